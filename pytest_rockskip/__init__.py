@@ -1,0 +1,1 @@
+"""Platform-aware skip tables and torch.compile graph snapshots for pytest."""

@@ -1,0 +1,1 @@
+"""The `rockskip` command, one module a subcommand."""

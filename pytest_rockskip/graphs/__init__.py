@@ -1,0 +1,1 @@
+"""Graph snapshots: capture, normalise, store, explain."""

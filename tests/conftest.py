@@ -1,0 +1,25 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def isolated_environment(monkeypatch):
+    """Keep the developer's settings out of inner runs."""
+    for name in list(os.environ):
+        if name.startswith(("ROCKSKIP_", "PYTEST_XDIST_")):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def pytester(pytester, monkeypatch):
+    """Inner runs keep their order and start quickly. A test of these plugins clears the variable."""
+    unwanted = ("randomly", "rerunfailures", "timeout", "cov", "pytest_cov", "hypothesispytest", "anyio")
+    monkeypatch.setenv("PYTEST_ADDOPTS", " ".join(f"-p no:{name}" for name in unwanted))
+    return pytester
