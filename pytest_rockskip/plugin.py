@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import pytest
@@ -43,12 +42,29 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    pass
+    option = config.option
+    if option.rockskip_log:
+        from pytest_rockskip.upkeep import run_log
+
+        run_log.install(config)
+    if option.rockskip_mode == "audit":
+        from pytest_rockskip.upkeep.audit import session as audit_session
+
+        audit_session.install(config)
+    updating = getattr(option, "update_snapshots", False)
+    if updating or option.rockskip_prune or option.rockskip_received or option.rockskip_report:
+        from pytest_rockskip.graphs.store import session as snapshot_session
+
+        snapshot_session.install(config)
+    if option.rockskip_report:
+        from pytest_rockskip.report import session as report_session
+
+        report_session.install(config)
 
 
 @pytest.fixture
-def graph_snapshot(request: pytest.FixtureRequest) -> Iterator[GraphSnapshot]:
+def graph_snapshot(request: pytest.FixtureRequest) -> GraphSnapshot:
     """Compare the graphs of `torch.compile` with snapshots, through `.check()` and `.capture()`."""
     from pytest_rockskip.graphs.fixture import GraphSnapshot
 
-    yield GraphSnapshot(request)
+    return GraphSnapshot(request)

@@ -1,0 +1,1 @@
+"""Keeping skip tables up: import, check, record, audit."""
