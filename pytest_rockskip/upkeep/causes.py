@@ -1,0 +1,133 @@
+"""Grouping failures by cause, and the `error` pattern that stands for each cause.
+
+A failure's pattern is its headline with `*` for whatever varies between occurrences of one cause.
+Failures with the same pattern have the same cause, so grouping takes one pass, and the pattern of a
+failure does not depend on which other failures were seen.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+# Bounds on what is read of a failure keep the work constant, however long its text is.
+_MAX_LINES = 4
+_MAX_LINE_LENGTH = 1000
+_MAX_PATTERN_LENGTH = 300
+
+_TRACEBACK = "Traceback (most recent call last):"
+_MODULE_OF_TYPE = re.compile(r"^(?:[\w<>]+\.)+(?=_*[A-Z]\w*(?::|$))")
+_TYPE = re.compile(r"^[^\W\d]\w*(?::|$)")
+_PYTEST_ASSERT = re.compile(r"(?:AssertionError: )?assert ")
+# From here on a message holds the test's own name, or details that follow pytest's verbosity.
+_EPILOGUE = ("To execute this test", "assert ")
+
+# JUnit files spell a control character as `#x1B`.
+_COLOUR = re.compile(r"(?:\x1b|#x1B)\[[0-9;?]*[A-Za-z]")
+_UNPRINTABLE = re.compile(r"#x[0-9A-F]{2,4}|[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffd-\uffff]")
+_ROOT = r"(?:[A-Za-z]:|~|\.\.?)?[\\/]"
+_PATH = re.compile(
+    rf"""(?<=['"]){_ROOT}[^'"]*(?=['"])"""
+    rf"""|(?<![\w*)\]/\\:.<]){_ROOT}[\w.\\/][^\s'":,;()\[\]<>]*"""
+    r"""|(?<![\w./\\-])(?:[\w.-]+[\\/]+)+[\w.-]+\.[A-Za-z]\w{0,4}\b"""
+)
+
+# What differs from one run of a test to the next.
+_VOLATILE = (
+    (re.compile(r"\b0x[0-9a-fA-F]+"), "0x*"),
+    (re.compile(r"\b[0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12}\b"), "*"),
+    (re.compile(r"\b(?=[a-f]*\d)[0-9a-fA-F]{8,}\b"), "*"),
+    (re.compile(r"\btmp\w{6,}"), "tmp*"),
+    (re.compile(r"(?<![\w.])-?\d+\.\d{3,}(?:e[-+]?\d+)?"), "*.*"),
+    (re.compile(r"\.{3,}|…"), "*"),
+)
+# What differs between tests that fail for one cause: op names and numbers.
+_INCIDENTAL = (
+    (re.compile(r"\b(aten|prims?|quantized|c10d|_c10d_functional)(\.|::)\w+(?:\.\w+)*"), r"\1\2*"),
+    (re.compile(r"(?<=^ )[\w.]+(?=\(\):? )"), "*"),
+    (re.compile(r"""(["'])\w+\1(?= not implemented for)"""), r"\1*\1"),
+    (re.compile(r"\bgfx\d\w*"), "gfx*"),
+    (re.compile(r"(?<![\w.])[-+]?\d+(?:\.\d+)*(?:e[-+]?\d+)?"), "*"),
+    (re.compile(r"\b(?!b?float\d|u?int\d|complex\d|[bf][fp]\d)([A-Za-z_]+)\d+(?:_\d+)*\b"), r"\1*"),
+    (re.compile(r"\*(?:(?:, ?|x|\.)?\*)+,?(?=[)\]])|\*(?:(?:, ?|x|\.)?\*)+|\*,(?=\))"), "*"),
+)
+
+# Words that failures of every kind share. A pattern of these and `*` alone would accept them all.
+_COMMON_WORDS = frozenset(
+    """actual and are assertion aten bad but call code cuda does equal err errno error exception exit
+    expected failed failure false for found from got has hip invalid none not number prim prims raised
+    result return returned should status tensor than that the torch true unexpected value was with
+    wrong""".split()  # noqa: SIM905
+)
+
+
+def error_pattern(failure: str) -> str | None:
+    """The `error` of a rule for a failure given as `Type: message`; None if it says nothing."""
+    lines = _headline(failure)
+    general = _general_pattern(lines)
+    # The operands of a bare `assert` are all that tells it from any other.
+    if _says_something(general) and not _PYTEST_ASSERT.match(lines[0]):
+        return general
+    exact = _join(_mask(_PATH.sub(_file_name, _COLOUR.sub("*", line)), _VOLATILE) for line in lines)
+    return exact or None
+
+
+def group_by_cause(failures: Iterable[str]) -> dict[str | None, list[str]]:
+    """The distinct failures under their `error_pattern`, in order of first appearance."""
+    groups: dict[str | None, list[str]] = {}
+    for failure in dict.fromkeys(failures):
+        groups.setdefault(error_pattern(failure), []).append(failure)
+    return groups
+
+
+def summary_of(failure: str) -> str:
+    """A failure's headline as one plain line, to serve as a rule's reason."""
+    line = " ".join(_UNPRINTABLE.sub(" ", _COLOUR.sub("", " ".join(_headline(failure)))).split())
+    return line if len(line) <= _MAX_PATTERN_LENGTH else line[:_MAX_PATTERN_LENGTH] + "..."
+
+
+def _headline(failure: str) -> list[str]:
+    """The first line, and the next ones as long as it only announces the cause."""
+    lines = failure.strip().splitlines()
+    if lines and lines[0] == _TRACEBACK:
+        last = max(index for index, line in enumerate(lines) if line == _TRACEBACK)
+        message = (index for index in range(last + 1, len(lines)) if not lines[index].startswith(" "))
+        lines = lines[next(message, 0) :]
+
+    headline: list[str] = []
+    for line in filter(None, (line.strip()[:_MAX_LINE_LENGTH] for line in lines)):
+        if headline and line.startswith(_EPILOGUE):
+            break
+        headline.append(line if headline else _MODULE_OF_TYPE.sub("", line))
+        announces = line.endswith(":") or not _says_something(_general_pattern(headline))
+        if not announces or len(headline) == _MAX_LINES or _PYTEST_ASSERT.match(line):
+            break
+    return headline
+
+
+def _general_pattern(lines: list[str]) -> str:
+    return _join(_mask(_PATH.sub("*", _COLOUR.sub("*", line)), _VOLATILE + _INCIDENTAL) for line in lines)
+
+
+def _mask(line: str, masks: Iterable[tuple[re.Pattern[str], str]]) -> str:
+    line = _UNPRINTABLE.sub("*", line)
+    # Digits in the exception's type are part of its name.
+    start = found.end() if (found := _TYPE.match(line)) else 0
+    message = line[start:]
+    for mask, replacement in masks:
+        message = mask.sub(replacement, message)
+    return line[:start] + message
+
+
+def _file_name(path: re.Match[str]) -> str:
+    return "*" + re.split(r"[\\/]", path.group())[-1]
+
+
+def _join(lines: Iterable[str]) -> str:
+    pattern = re.sub(r"\*+", "*", "*".join(lines))
+    return pattern[:_MAX_PATTERN_LENGTH].lstrip("*").strip()
+
+
+def _says_something(pattern: str) -> bool:
+    words = re.findall(r"[^\W\d]{3,}", _TYPE.sub("", pattern).lower())
+    return not _COMMON_WORDS.issuperset(words)
