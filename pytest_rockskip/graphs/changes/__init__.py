@@ -1,0 +1,1 @@
+"""Explaining the difference between two snapshots. Nothing here needs torch."""

@@ -1,0 +1,250 @@
+"""What changed, in one line and in a few."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
+
+from pytest_rockskip.graphs.changes.comparison import HEAD, Comparison
+from pytest_rockskip.graphs.lines import SOURCES, Line, parse_line
+from pytest_rockskip.graphs.results import Event
+from pytest_rockskip.graphs.snapshot import STAGES, Snapshot
+
+_HEADLINE_ITEMS = 4
+_LINE_ITEMS = 8
+_EVENTS = 5
+_REASON_WIDTH = 240
+
+_SHAPE = re.compile(r"(?<!\])\[[^\]]*\]")
+_STRIDES = re.compile(r"(?<=\])\[[^\]]*\]")
+
+
+@dataclass(frozen=True)
+class Fact:
+    """One line of a summary, such as "breaks: 0 -> 1", and the lines that belong under it."""
+
+    label: str
+    text: str
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Summary:
+    headline: str
+    facts: tuple[Fact, ...]
+
+    def lines(self) -> list[str]:
+        lines = []
+        for fact in self.facts:
+            lines += [f"{fact.label}: {fact.text}", *(f"    {note}" for note in fact.notes)]
+        return lines
+
+
+def summarise(
+    comparison: Comparison,
+    *,
+    breaks: Sequence[Event] = (),
+    recompiles: Sequence[Event] = (),
+    whole: bool = False,
+) -> Summary:
+    """`breaks` and `recompiles` are the new snapshot's. Long lists are cut unless `whole`."""
+    old, new = comparison.shared_old, comparison.shared_new
+    limit = None if whole else _LINE_ITEMS
+    counted = list(_options(comparison.old, comparison.new))
+    counted += _structure(comparison, breaks, recompiles, whole)
+    ops = {stage: _count_changes(old.ops.get(stage, {}), new.ops.get(stage, {})) for stage in STAGES}
+    op_facts = [Fact(f"ops in {stage}", _listed(changes, limit)) for stage, changes in ops.items() if changes]
+    dtypes, saved = list(_dtypes(comparison)), list(_saved(old, new))
+    aspects, module = list(_aspects(comparison)), list(_first_module(comparison))
+    facts = [*counted, *op_facts, *dtypes, *aspects, *saved, *module] or list(_last_resort(comparison))
+
+    parts = [f"{fact.label} {fact.text}" for fact in counted]
+    if op_facts:
+        # ATen's names say more than Dynamo's, and the forward graph is the one that people know.
+        parts.append(_listed(ops["forward"] or next(filter(None, ops.values())), _HEADLINE_ITEMS))
+    elif not parts:
+        parts += [f"{fact.label}: {fact.text}" for fact in (dtypes or facts)[:1]]
+    parts += [f"first in {fact.text}" for fact in module if facts != module]
+    return Summary("; ".join(parts) or "no change", tuple(facts))
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _options(old: Snapshot, new: Snapshot) -> Iterator[Fact]:
+    note = ("only what both snapshots store is compared",)
+    if old.detail != new.detail:
+        yield Fact("detail", f"{old.detail} -> {new.detail}", note)
+    if old.stages != new.stages and "structure" not in (old.detail, new.detail):
+        yield Fact("stages", f"({', '.join(old.stages)}) -> ({', '.join(new.stages)})", note)
+
+
+def _structure(
+    comparison: Comparison, breaks: Sequence[Event], recompiles: Sequence[Event], whole: bool
+) -> Iterator[Fact]:
+    old, new = comparison.shared_old, comparison.shared_new
+    if old.graphs != new.graphs:
+        yield Fact("graphs", f"{old.graphs} -> {new.graphs}")
+    moved = old.order != new.order and Counter(old.order) == Counter(new.order)
+    for kind, before, after, events in (
+        ("break", old.breaks, new.breaks, breaks),
+        ("recompile", old.recompiles, new.recompiles, recompiles),
+    ):
+        if before != after or (moved and _places(old, kind) != _places(new, kind)):
+            text = f"{before} -> {after}" if before != after else "moved"
+            yield Fact(f"{kind}s", text, _event_notes(events, _settled(comparison, kind), whole))
+
+
+def _places(snapshot: Snapshot, kind: str) -> list[int]:
+    return [at for at, entry in enumerate(snapshot.order) if entry == kind]
+
+
+def _settled(comparison: Comparison, kind: str) -> int:
+    """How many events of this kind lie among the leading graphs that have not changed."""
+    numbers = [diff.new_graph for diff in comparison.diffs if diff.new_graph]
+    unchanged = _places(comparison.new, "graph")[: min(numbers, default=1) - 1]
+    return comparison.new.order[: unchanged[-1]].count(kind) if unchanged else 0
+
+
+def _event_notes(events: Sequence[Event], settled: int, whole: bool) -> tuple[str, ...]:
+    # Files do not store reasons, so which event is new is unknown: show those nearest the change.
+    start = 0 if whole else min(settled, max(len(events) - _EVENTS, 0))
+    shown = list(Counter(events[start:]).items())[: None if whole else _EVENTS]
+    notes = []
+    for event, count in shown:
+        reason = " ".join(event.reason.split())
+        if not whole and len(reason) > _REASON_WIDTH:
+            reason = f"{reason[:_REASON_WIDTH]} ..."
+        place = f"{event.file}:{event.line}: " if event.file else ""
+        notes.append(f"{place}{reason}{f' ({count} times)' if count > 1 else ''}")
+    if left_out := len(events) - sum(count for _, count in shown):
+        notes.append(f"and {left_out:,} more")
+    return tuple(notes)
+
+
+def _count_changes(old: Mapping[str, int], new: Mapping[str, int]) -> list[str]:
+    """Such as "+2 aten.gelu.default". What came or went altogether is first, then the largest changes."""
+    changes = {name: new.get(name, 0) - old.get(name, 0) for name in {*old, *new}}
+    ranked = sorted(
+        changes, key=lambda name: (name in old and name in new, -abs(changes[name]), -changes[name], name)
+    )
+    return [f"{changes[name]:+,} {name}" for name in ranked if changes[name]]
+
+
+def _listed(items: Sequence[str], limit: int | None) -> str:
+    if limit is None or len(items) <= limit:
+        return ", ".join(items)
+    return f"{', '.join(items[:limit])} and {len(items) - limit:,} more"
+
+
+def _changed_values(comparison: Comparison) -> Iterator[tuple[Line | None, Line | None]]:
+    for diff in comparison.earliest:
+        for row in diff.rows:
+            if row.changed:
+                yield parse_line(row.old or ""), parse_line(row.new or "")
+
+
+def _dtypes(comparison: Comparison) -> Iterator[Fact]:
+    """Values that changed their dtype, and dtypes that came or went, in the first stage with any."""
+    for stage in STAGES:
+        diffs = [diff for diff in comparison.diffs if diff.stage == stage]
+        if not diffs:
+            continue
+        old, new = (
+            _dtypes_by_name([diff.old_text for diff in diffs]),
+            _dtypes_by_name([d.new_text for d in diffs]),
+        )
+        recast = Counter(
+            f"{'/'.join(old[name])} -> {'/'.join(dtypes)}"
+            for name, dtypes in new.items()
+            if name in old and len(old[name]) == len(dtypes) and old[name] != dtypes
+        )
+        changes = [f"{change} in {plural(count, 'value')}" for change, count in recast.most_common()]
+        if not changes:
+            before, after = (
+                _dtypes_in(snapshot, stage) for snapshot in (comparison.shared_old, comparison.shared_new)
+            )
+            if before and after:
+                changes += [f"{dtype} is new" for dtype in sorted(after - before)]
+                changes += [f"{dtype} is gone" for dtype in sorted(before - after)]
+        if changes:
+            yield Fact("dtypes", _listed(changes, _HEADLINE_ITEMS))
+            return
+
+
+def _dtypes_by_name(texts: Sequence[str]) -> dict[tuple[int, int, str], list[str]]:
+    found = {}
+    for graph, text in enumerate(texts):
+        # Each subgraph has names of its own.
+        for function, body in enumerate(text.split("\ndef ")):
+            for line in filter(None, map(parse_line, body.split("\n"))):
+                found[graph, function, line.name] = line.dtypes
+    return found
+
+
+def _dtypes_in(snapshot: Snapshot, stage: str) -> set[str]:
+    texts = [section.text for section in snapshot.sections if section.stage == stage]
+    return {dtype for dtypes in _dtypes_by_name(texts).values() for dtype in dtypes}
+
+
+def _aspects(comparison: Comparison) -> Iterator[Fact]:
+    """Changes that no count shows: to a shape, a stride, a scalar, or which value feeds which op."""
+    diffs = comparison.earliest
+    if not diffs or diffs[0].stage == HEAD:
+        return
+    aspects: Counter[str] = Counter()
+    for old, new in _changed_values(comparison):
+        if old and new and (old.name, old.op) == (new.name, new.op):
+            aspects["shapes"] += _SHAPE.findall(old.type) != _SHAPE.findall(new.type)
+            aspects["strides"] += _STRIDES.findall(old.type) != _STRIDES.findall(new.type)
+            aspects["arguments"] += old.arguments != new.arguments
+    rows = [row for diff in diffs for row in diff.rows if row.changed]
+    added, removed = sum(row.old is None for row in rows), sum(row.new is None for row in rows)
+    counts = {"added": added, "removed": removed, "changed": len(rows) - added - removed}
+    text = ", ".join(f"{count:,} {verb}" for verb, count in counts.items() if count)
+    details = ", ".join(f"{aspect} in {count:,}" for aspect, count in aspects.items() if count)
+    yield Fact(f"lines in {diffs[0].stage}", f"{text} ({details})" if details else text)
+
+
+def _saved(old: Snapshot, new: Snapshot) -> Iterator[Fact]:
+    if old.saved == new.saved:
+        return
+    before, after = (
+        f"{plural(saved.tensors, 'tensor')}, {_bytes(saved.bytes)} bytes" if saved else "nothing"
+        for saved in (old.saved, new.saved)
+    )
+    growth = ""
+    if old.saved and new.saved:
+        old_bytes, new_bytes = _number(old.saved.bytes), _number(new.saved.bytes)
+        if old_bytes and new_bytes and old_bytes != new_bytes:
+            growth = f" ({new_bytes / old_bytes - 1:+.1%})"
+    yield Fact("saved for backward", f"{before} -> {after}{growth}")
+
+
+def _number(text: str) -> int | None:
+    return int(text) if re.fullmatch(r"[0-9]{1,30}", text) else None
+
+
+def _bytes(text: str) -> str:
+    number = _number(text)
+    return text if number is None else f"{number:,}"
+
+
+def _first_module(comparison: Comparison) -> Iterator[Fact]:
+    lines = [line for old, new in _changed_values(comparison) for line in (new, old) if line]
+    # Parameters are listed ahead of all ops, so they say little about what comes first.
+    candidates = [line for line in lines if line.op not in SOURCES] or lines
+    if candidates and candidates[0].module:
+        yield Fact("first module that differs", candidates[0].module)
+    elif later := next((line.module for line in candidates if line.module), None):
+        yield Fact("first module that differs", f"the top level, then {later}")
+
+
+def _last_resort(comparison: Comparison) -> Iterator[Fact]:
+    """For differences that only a file edited by hand can have, such as sections out of order."""
+    for field in fields(Snapshot):
+        if field.compare and getattr(comparison.old, field.name) != getattr(comparison.new, field.name):
+            yield Fact(field.name, "not the same in order or numbering")
