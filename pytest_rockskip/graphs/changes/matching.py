@@ -32,14 +32,19 @@ def gaps(found: Sequence[Match], old: range, new: range) -> Iterator[tuple[range
     yield range(old_at, old.stop), range(new_at, new.stop), None
 
 
+def common_ends(old: Sequence[Hashable], new: Sequence[Hashable]) -> tuple[int, int]:
+    """How many items are equal at the start, and how many more at the end."""
+    shorter = min(len(old), len(new))
+    head = next((n for n in range(shorter) if old[n] != new[n]), shorter)
+    return head, next((n for n in range(shorter - head) if old[~n] != new[~n]), shorter - head)
+
+
 def _match(
     old: Sequence[Hashable], new: Sequence[Hashable], left: range, right: range, depth: int
 ) -> Iterator[Match]:
-    shorter = min(len(left), len(right))
-    head = next((n for n in range(shorter) if old[left[n]] != new[right[n]]), shorter)
-    tail = next((n for n in range(shorter - head) if old[left[~n]] != new[right[~n]]), shorter - head)
+    head, tail = common_ends(old[left.start : left.stop], new[right.start : right.stop])
     yield from zip(left[:head], right[:head], strict=True)
-    if head + tail < shorter and depth:
+    if head + tail < min(len(left), len(right)) and depth:
         inner_left, inner_right = left[head : len(left) - tail], right[head : len(right) - tail]
         found = _anchors(old[inner_left.start : inner_left.stop], new[inner_right.start : inner_right.stop])
         anchors = [(inner_left[i], inner_right[j]) for i, j in found]

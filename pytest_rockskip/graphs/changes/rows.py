@@ -35,8 +35,7 @@ def align(old: Sequence[str], new: Sequence[str]) -> list[Row]:
 
 def _align_changed(old: list[str], new: list[str]) -> Iterator[Row]:
     """Put the two versions of a value opposite each other: a line starts with its name."""
-    old_names, new_names = ([line.split(None, 1)[:1] for line in side] for side in (old, new))
-    found = matches([tuple(name) for name in old_names], [tuple(name) for name in new_names])
+    found = matches(*([line.lstrip().partition(" ")[0] for line in side] for side in (old, new)))
     for old_gap, new_gap, match in gaps(found, range(len(old)), range(len(new))):
         yield from map(Row._make, zip_longest((old[i] for i in old_gap), (new[j] for j in new_gap)))
         if match:

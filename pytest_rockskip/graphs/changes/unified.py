@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, groupby
-from os.path import commonprefix
 
 from pytest_rockskip.graphs.changes.comparison import Diff
+from pytest_rockskip.graphs.changes.matching import common_ends
 from pytest_rockskip.graphs.changes.rows import Row, hunks
 
 SCREEN_LINES = 40
@@ -58,7 +58,7 @@ def _narrowed(row: Row) -> Row:
     """Shorten very long lines, such as a `return` of every saved tensor, around their first difference."""
     if max(len(row.old or ""), len(row.new or "")) <= _SCREEN_WIDTH:
         return row
-    same = len(commonprefix([row.old or "", row.new or ""])) if row.changed else 0
+    same = common_ends(row.old or "", row.new or "")[0] if row.changed else 0
     margin = _SCREEN_WIDTH // 4
 
     def narrow(line: str | None) -> str | None:

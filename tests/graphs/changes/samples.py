@@ -1,0 +1,63 @@
+"""Snapshots built from text, with heads that agree with their sections."""
+
+from collections import Counter
+
+from pytest_rockskip.graphs.lines import SOURCES, parse_line
+from pytest_rockskip.graphs.snapshot import STAGES, Origin, Saved, Section, Snapshot
+
+LINUX = Origin("linux", "2.13.0", "cpu")
+
+
+def mlp(activation="silu", *, batch=4, layers=2, dtype="f32", scale="0.5", first=0):
+    """A stack of layers. Those from `first` on use `activation`."""
+    hidden = f'"{dtype}[{batch}, 8]"'
+    lines = ["def forward():", f"    arg0: {hidden} = input()"]
+    lines += [f'    self.layers.{n}.fc.weight: "{dtype}[8, 8]" = parameter()' for n in range(layers)]
+    value = "arg0"
+    for n in range(layers):
+        op, scope = activation if n >= first else "silu", f"layers.{n}"
+        lines += [
+            f'    {scope}.fc/t_0: "{dtype}[8, 8][1, 8]" = aten.t.default(self.{scope}.fc.weight)',
+            f"    {scope}.fc/mm_0: {hidden} = aten.mm.default({value}, {scope}.fc/t_0)",
+            f"    {scope}.act/{op}_0: {hidden} = aten.{op}.default({scope}.fc/mm_0)",
+            f"    {scope}/mul_0: {hidden} = aten.mul.Tensor({scope}.act/{op}_0, {scale})",
+            f"    {scope}/sub_0: {hidden} = aten.sub.Tensor({value}, {scope}/mul_0)",
+            *(f"    {scope}/neg_{i}: {hidden} = aten.neg.default({scope}/sub_0)" for i in range(7)),
+        ]
+        value = f"{scope}/neg_6"
+    return "\n".join([*lines, f"    return ({value},)"])
+
+
+def chain(*ops):
+    """One op after another."""
+    lines, value, seen = ["def forward():", '    arg0: "f32[4]" = input()'], "arg0", Counter()
+    for op in ops:
+        name = f"{op}_{seen[op]}"
+        lines.append(f'    {name}: "f32[4]" = aten.{op}.default({value})')
+        value = name
+        seen[op] += 1
+    return "\n".join([*lines, f"    return ({value},)"])
+
+
+def snapshot(*graphs, detail="full", between="break", saved=None, origin=LINUX):
+    """Each graph is the text of its forward stage, or a mapping from stage to text."""
+    graphs = [{"forward": graph} if isinstance(graph, str) else graph for graph in graphs]
+    order = tuple(f" {between} ".join(["graph"] * len(graphs)).split())
+    counts = (len(graphs), order.count("break"), order.count("recompile"))
+    if detail == "structure":
+        return Snapshot(detail, *counts, origin=origin)
+    sections = [Section(n, *item) for n, graph in enumerate(graphs, 1) for item in graph.items()]
+    ops = {}
+    for section in sections:
+        lines = filter(None, map(parse_line, section.text.split("\n")))
+        ops.setdefault(section.stage, Counter()).update(line.op for line in lines if line.op not in SOURCES)
+    return Snapshot(
+        detail,
+        *counts,
+        stages=tuple(stage for stage in STAGES if stage in ops),
+        order=order,
+        saved=saved and Saved(saved[0], str(saved[1])),
+        ops={stage: dict(counted) for stage, counted in ops.items()},
+        sections=tuple(sections) if detail == "full" else (),
+        origin=origin,
+    )
