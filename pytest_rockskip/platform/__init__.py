@@ -1,0 +1,1 @@
+"""The machine that tests run on: the frozen value, detecting it, and GPU names."""

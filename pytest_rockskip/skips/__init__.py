@@ -1,0 +1,1 @@
+"""Skip tables: reading them, matching tests against them, and applying them in pytest."""

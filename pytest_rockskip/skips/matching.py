@@ -1,0 +1,141 @@
+"""Which rules match a test, which of them wins, and whether a failure is the expected one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from pytest_rockskip.skips.pattern import PathPattern, Pattern, split_node_id
+from pytest_rockskip.skips.rule import ACTIONS, Rule
+from pytest_rockskip.skips.trie import WildcardTrie, walk
+from pytest_rockskip.skips.wildcard import wildcard_matches
+
+
+class Match(NamedTuple):
+    rule: Rule
+    pattern: Pattern
+
+
+# A match, led by its position among all patterns so that results keep the tables' order.
+_Entry = tuple[int, Match]
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    """What is left to match once a test's file and classes are known."""
+
+    _inherited: list[_Entry]
+    _nodes: list[WildcardTrie[_Entry]]
+
+    def matches(self, name: str) -> list[Match]:
+        reached = []
+        for node in self._nodes:
+            reached += node.step(name)
+            if "[" in name:
+                reached += node.step(name.partition("[")[0])
+        if not reached and not self._inherited:
+            return []
+        return _in_order([*self._inherited, *(entry for node in reached for entry in node.values)])
+
+
+class RuleIndex:
+    """Finds the patterns that match a test, whatever their rules' conditions, in the rules' order."""
+
+    def __init__(self, rules: Iterable[Rule]) -> None:
+        self._paths: WildcardTrie[PathPattern] = WildcardTrie()
+        self._names: dict[PathPattern | None, WildcardTrie[_Entry]] = {None: WildcardTrie()}
+        self._entries: dict[PathPattern | None, list[_Entry]] = {None: []}
+        self._scopes: dict[tuple[str, tuple[str, ...]], Scope] = {}
+        for entry in enumerate(Match(rule, pattern) for rule in rules for pattern in rule.patterns):
+            pattern = entry[1].pattern
+            if pattern.path is not None and pattern.path not in self._names:
+                self._names[pattern.path], self._entries[pattern.path] = WildcardTrie(), []
+                self._paths.add(pattern.path.components, pattern.path)
+            self._names[pattern.path].add(pattern.names, entry)
+            self._entries[pattern.path].append(entry)
+
+    def matches(self, node_id: str) -> list[Match]:
+        path, names = split_node_id(node_id)
+        return self.scope(path, names[:-1]).matches(names[-1]) if names else self.whole_file_matches(path)
+
+    def scope(self, path: str, classes: tuple[str, ...]) -> Scope:
+        """For the tests of one file and class. Paths are below the root directory, with forward slashes."""
+        if (path, classes) not in self._scopes:
+            roots = [self._names[key] for key in (None, *self._path_patterns(path))]
+            self._scopes[path, classes] = Scope(*walk(roots, classes))
+        return self._scopes[path, classes]
+
+    def whole_file_matches(self, path: str) -> list[Match]:
+        """The patterns that are a path alone and cover this file."""
+        return _in_order(entry for key in self._path_patterns(path) for entry in self._names[key].values)
+
+    def pointing_into(self, paths: Iterable[str]) -> list[Match]:
+        """The patterns whose path matches one of these files, whatever names follow it."""
+        keys = {key for path in paths for key in self._path_patterns(path)}
+        return _in_order(entry for key in keys for entry in self._entries[key])
+
+    def without_path(self) -> list[Match]:
+        """The patterns that may match in any file."""
+        return _in_order(self._entries[None])
+
+    def _path_patterns(self, path: str) -> set[PathPattern]:
+        components = path.split("/")
+        return {key for key in walk([self._paths], components)[0] if key.matches(components)}
+
+
+def _in_order(entries: Iterable[_Entry]) -> list[Match]:
+    return [match for _, match in sorted(dict(entries).items())]
+
+
+def winning_rule(rules: Iterable[Rule]) -> Rule | None:
+    """Of rules that all cover a test, the first with the strongest action."""
+    return min(rules, key=lambda rule: ACTIONS.index(rule.action), default=None)
+
+
+def skipping_rule_for_file(index: RuleIndex, path: str) -> Rule | None:
+    """The rule that keeps a file from being imported, given an index of the rules that apply."""
+    rule = winning_rule(match.rule for match in index.whole_file_matches(path))
+    if rule is None or rule.action != "skip":
+        return None
+    # A `run` pattern without a path could mean a test in any file, so only importing it can tell.
+    may_match = (*index.pointing_into([path]), *index.without_path())
+    return None if any(match.rule.action == "run" for match in may_match) else rule
+
+
+def error_matches(error: str, text: str) -> bool:
+    """Whether a rule's `error` occurs in a failure's `Type: message`."""
+    return wildcard_matches(f"*{error}*", text)
+
+
+def describe_exception(exception: BaseException) -> str:
+    """`Type: message`, with the type named as a traceback names it."""
+    kind = type(exception)
+    module = "" if kind.__module__ in ("builtins", "__main__") else f"{kind.__module__}."
+    try:
+        message = str(exception)
+    except Exception:
+        message = "<exception str() failed>"
+    return f"{module}{kind.__qualname__}: {message}"
+
+
+def exception_chain(exception: BaseException) -> list[BaseException]:
+    """The exception and its causes: those that a traceback shows above it."""
+    chain: dict[int, BaseException] = {}
+    link: BaseException | None = exception
+    while link is not None and id(link) not in chain:
+        chain[id(link)] = link
+        link = link.__cause__ if link.__suppress_context__ else link.__context__
+    return list(chain.values())
+
+
+def accepting_rule(rules: Sequence[Rule], exception: BaseException) -> Rule | None:
+    """The first rule that expects this failure. A group is expected only if each of its members is."""
+    texts = [describe_exception(link) for link in exception_chain(exception)]
+    for rule in rules:
+        if rule.error is None or any(error_matches(rule.error, text) for text in texts):
+            return rule
+    if any(kind.__name__ == "BaseExceptionGroup" for kind in type(exception).__mro__):
+        accepted = [accepting_rule(rules, member) for member in exception.exceptions]  # type: ignore[attr-defined]
+        return accepted[0] if all(accepted) else None
+    return None

@@ -1,0 +1,129 @@
+"""Patterns of tests: `[path::][Class::]name`, or a path alone."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.skips.wildcard import wildcard_matches
+
+_ESCAPES = {"\t": "t", "\n": "n", "\r": "r", "\f": "f", "\b": "b"}
+
+
+@dataclass(frozen=True, slots=True)
+class PathPattern:
+    components: tuple[str, ...]
+    is_folder: bool
+    is_pinned: bool
+
+    def matches(self, path: Sequence[str]) -> bool:
+        """Whether a file, given as its components below the root directory, is this one or is in it."""
+        size = len(self.components)
+        last_start = len(path) - size - self.is_folder
+        if last_start < 0 or (self.is_pinned and path[0] == ".." and self.components[:1] != ("..",)):
+            return False
+        starts = range(0 if self.is_folder else last_start, (0 if self.is_pinned else last_start) + 1)
+        return any(all(map(wildcard_matches, self.components, path[start:])) for start in starts)
+
+
+@dataclass(frozen=True, slots=True)
+class Pattern:
+    text: str
+    path: PathPattern | None
+    names: tuple[str, ...]  # Classes, then a test or a class. Empty for a path alone.
+    line: int = 0
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def split_node_id(node_id: str) -> tuple[str, tuple[str, ...]]:
+    """A test's path with forward slashes, and its classes and name."""
+    path, _, names = node_id.partition("::")
+    return path.replace("\\", "/"), _split_names(names) if names else ()
+
+
+def _split_names(text: str) -> tuple[str, ...]:
+    # Within a parametrization's brackets, `::` is data.
+    outside, bracket, parameters = text.partition("[")
+    names = outside.split("::")
+    names[-1] += bracket + parameters
+    return tuple(names)
+
+
+def parse_pattern(text: str, line: int = 0) -> Pattern:
+    text = text.strip()
+    if not text:
+        raise RockskipError("a pattern is empty")
+    head, separator, rest = text.partition("::")
+    try:
+        if _is_path(head):
+            return Pattern(text, _parse_path(head), _parse_names(rest) if separator else (), line)
+        if re.search(r"[\s,]", text.partition("[")[0]):
+            raise RockskipError(
+                _control_hint(head) or "it holds a space or comma; give each test its own string"
+            )
+        return Pattern(text, None, _parse_names(text), line)
+    except RockskipError as error:
+        raise RockskipError(f"bad pattern {text!r}: {error}") from None
+
+
+def _is_path(head: str) -> bool:
+    before, bracket, _ = head.partition("[")
+    if "/" in before or "\\" in before:
+        return True
+    if not bracket:
+        return "." in head
+    # Brackets may be in a file's name too: `test[1].py`, as against `test[1.py]`.
+    after = head.rpartition("]")[2]
+    return head.count("[") == head.count("]") and any(mark in after for mark in "./\\")
+
+
+@lru_cache(maxsize=1024)
+def _parse_path(text: str) -> PathPattern:
+    if hint := _control_hint(text):
+        raise RockskipError(hint)
+    if text != text.strip():
+        raise RockskipError("it has a space before '::'")
+    path = text.replace("\\", "/")
+    if re.match(r"[A-Za-z]:/", path):
+        raise RockskipError("give the path below the root directory, without the drive")
+    if single_colon := re.search(r"\.py(:)", path):
+        mended = path[: single_colon.start(1)] + ":" + path[single_colon.start(1) :]
+        raise RockskipError(f"names follow a path after two colons; did you mean {mended!r}?")
+    components = tuple(part for part in path.split("/") if part not in ("", "."))
+    is_folder = path.endswith("/")
+    if not is_folder:
+        name = path.rpartition("/")[2]
+        if name in (".", "..") or ("." not in name and "*" not in name):
+            raise RockskipError(f"a folder ends in a slash; did you mean {path + '/'!r} or {path + '.py'!r}?")
+        if name.rpartition(".")[2].startswith("test_") and "." in name:
+            raise RockskipError(
+                f"names are joined by '::'; did you mean {'::'.join(name.split('.')[-2:])!r}?"
+            )
+    return PathPattern(components, is_folder, is_pinned=path.startswith("/"))
+
+
+def _control_hint(path: str) -> str | None:
+    for character, letter in _ESCAPES.items():
+        if character in path:
+            return (
+                f"TOML reads \\{letter} in double quotes as a control character; "
+                "write a Windows path in single quotes, or with forward slashes"
+            )
+    return None
+
+
+def _parse_names(text: str) -> tuple[str, ...]:
+    names = _split_names(text)
+    for name in names:
+        if not name or name[0] in "[:":
+            raise RockskipError("a name is missing beside '::' or before '['")
+        if name != name.strip():
+            raise RockskipError("it has a space beside '::'")
+    if "[" in text and "]" not in text and not text.endswith("*"):
+        raise RockskipError("its '[' is never closed; brackets are literal, and '*' is the only wildcard")
+    return names
