@@ -35,9 +35,9 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141
 def main(argv: Sequence[str] | None = None) -> int:
     """Return 0 for fine, 1 for findings or differences, 2 for bad usage or unreadable input."""
     for stream in (sys.stdout, sys.stderr):
-        # A test's name must not crash a console or a pipe whose encoding lacks one of its letters.
+        # Redirected output is read back as UTF-8, and no test's name may crash a legacy console.
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
     try:
         status = _dispatch(list(sys.argv[1:] if argv is None else argv))
         sys.stdout.flush()

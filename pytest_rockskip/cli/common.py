@@ -1,0 +1,83 @@
+"""The options that several commands share, and how commands talk."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from pathlib import Path
+
+from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.platform.detect import detect_platform, requested_overrides
+from pytest_rockskip.platform.value import Platform
+from pytest_rockskip.skips.rule import Rule
+from pytest_rockskip.skips.table import DEFAULT_NAME, Table, bundled_table, load_tables, tables_in_environment
+from pytest_rockskip.upkeep.collected import read_collected
+
+
+def add_table_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--table",
+        action="append",
+        type=Path,
+        default=[],
+        metavar="PATH",
+        help=f"a skip table; may be repeated (default: {DEFAULT_NAME})",
+    )
+    # Spelled out, because an optional value would swallow the word after a bare `--bundled`.
+    parser.add_argument(
+        "--bundled", "--bundled=on", action="store_true", help="use the bundled table for PyTorch on ROCm"
+    )
+    parser.add_argument("--bundled=off", dest="bundled", action="store_false", help=argparse.SUPPRESS)
+
+
+def add_platform_option(
+    parser: argparse.ArgumentParser, help: str = "override keys of the detected platform"
+) -> None:
+    parser.add_argument("--platform", metavar="KEY=VALUE,...", help=help)
+
+
+def add_collected_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--collected", type=Path, metavar="FILE", help="node ids, as `pytest --collect-only -q` prints them"
+    )
+
+
+def named_table_paths(args: argparse.Namespace) -> list[Path]:
+    """The tables that the user named, whether or not they exist."""
+    return list(args.table) or tables_in_environment()
+
+
+def table_paths(args: argparse.Namespace) -> list[Path]:
+    """The project's tables. Without `--bundled` there has to be one."""
+    if named := named_table_paths(args):
+        return named
+    if Path(DEFAULT_NAME).exists():
+        return [Path(DEFAULT_NAME)]
+    if args.bundled:
+        return []
+    raise RockskipError(f"there is no {DEFAULT_NAME} here; name a table with --table=PATH, or use --bundled")
+
+
+def tables_from(args: argparse.Namespace) -> list[Table]:
+    return [*load_tables(table_paths(args)), *([bundled_table()] if args.bundled else [])]
+
+
+def rules_from(args: argparse.Namespace) -> list[Rule]:
+    return [rule for table in tables_from(args) for rule in table.rules]
+
+
+def platform_from(args: argparse.Namespace) -> Platform:
+    return detect_platform(requested_overrides(args.platform))
+
+
+def collected_from(args: argparse.Namespace) -> list[str] | None:
+    return None if args.collected is None else read_collected(args.collected)
+
+
+def printable(line: str) -> str:
+    """Users' text with its newlines and escape codes spelled out, so that it cannot act on a terminal."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in line)
+
+
+def warn(message: object) -> None:
+    print(f"warning: {printable(str(message))}", file=sys.stderr)
