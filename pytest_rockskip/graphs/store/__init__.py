@@ -1,0 +1,1 @@
+"""Everything between a `Snapshot` value and the disk."""

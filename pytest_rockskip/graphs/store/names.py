@@ -1,0 +1,122 @@
+"""Snapshot file names. They are stored data: nothing here may change after a release.
+
+An ordinary id is its own file name. Of all the spellings that a file system could confuse, only one
+counts as ordinary; the others get a digest after `~`, a character that no ordinary name holds. Class
+names are the exception, as nothing tells `TestMLP` from `TestMlp`: the keeper refuses such twins.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from pytest_rockskip.graphs.snapshot import DEVICE_KINDS, Origin
+
+SUFFIX = ".fx"
+
+Series = tuple[int, int]
+
+_TEST_LENGTH, _NAME_LENGTH, _DIGEST_LENGTH = 100, 50, 10
+_SAFE = r"A-Za-z0-9_.,+=() \-"
+_TEXT = rf"[{_SAFE.removeprefix('A-Z')}]"
+# A function has an underscore and a class has none, so `a.b` splits one way only, whatever its case.
+_CLASS = re.compile(r"(?!(?i:test)$|Test[a-z])[A-Z][A-Za-z0-9]*")
+_FUNCTION = re.compile(r"test|[a-z0-9]*_[a-z0-9_]*")
+_PARAMETER = re.compile(rf"True|False|None|(?!(?:true|false|none)$){_TEXT}*")
+_NAME = re.compile(rf"{_TEXT}+")
+_WINDOWS_DEVICE = re.compile(r"(?:con|prn|aux|nul|com\d|lpt\d) *(?:\.|$)", re.IGNORECASE)
+_NUMBER = r"(0|[1-9]\d{0,8})"
+_FILE_NAME = re.compile(
+    rf"((?!\.)[{_SAFE}\[\]~]+)\.torch{_NUMBER}\.{_NUMBER}-({'|'.join(DEVICE_KINDS)})(?:-(\w+))?\{SUFFIX}",
+    re.ASCII,
+)
+
+
+@dataclass(frozen=True, order=True)
+class Variant:
+    """The last part of a file's name. With the GPU filled in, also the platform that reads files."""
+
+    series: Series
+    kind: str
+    gpu: str = ""
+
+    @classmethod
+    def of(cls, origin: Origin) -> Variant:
+        return cls(origin.series, origin.kind, "" if origin.kind == "cpu" else origin.gpu or "")
+
+    @property
+    def devices(self) -> tuple[str, str]:
+        return self.kind, self.gpu
+
+    def __str__(self) -> str:
+        return f"torch{series_text(self.series)}-{self.kind}" + (f"-{self.gpu}" if self.gpu else "")
+
+
+@dataclass(frozen=True, order=True)
+class Check:
+    """What all the files of one check share."""
+
+    folder: str  # the test file less `.py`, with forward slashes
+    stem: str
+
+    def path(self, variant: Variant) -> PurePosixPath:
+        """Relative to the snapshot folder."""
+        return PurePosixPath(self.folder, f"{self.stem}.{variant}{SUFFIX}")
+
+    def __str__(self) -> str:
+        return f"{self.folder}/{self.stem}"
+
+
+def series_text(series: Series) -> str:
+    return f"{series[0]}.{series[1]}"
+
+
+def parse_file_name(name: str) -> tuple[str, Variant] | None:
+    """Split a file name into its stem and variant. None for a name that is not a snapshot's."""
+    match = _FILE_NAME.fullmatch(name)
+    return (match[1], Variant((int(match[2]), int(match[3])), match[4], match[5] or "")) if match else None
+
+
+def parse_path(path: PurePosixPath) -> tuple[Check, Variant] | None:
+    """The reverse of `Check.path`."""
+    parsed = parse_file_name(path.name)
+    return (Check(str(path.parent), parsed[0]), parsed[1]) if parsed and len(path.parts) > 1 else None
+
+
+def stem_of(test: Sequence[str], name: str | None = None) -> str:
+    """`test` holds the classes, then the function with its parameters, as in a node id."""
+    stem = ".".join(test)
+    if not _is_ordinary(test):
+        stem = _with_digest(stem, ["test", *test], _TEST_LENGTH)
+    return stem if name is None else f"{stem}.{name_part(name)}"
+
+
+def name_part(name: str) -> str:
+    ordinary = len(name) <= _NAME_LENGTH and _NAME.fullmatch(name)
+    return name if ordinary else _with_digest(name, ["name", name], _NAME_LENGTH)
+
+
+def _is_ordinary(test: Sequence[str]) -> bool:
+    *classes, last = test
+    function, bracket, parameters = last.partition("[")
+    joined = ".".join(test)
+    return (
+        len(joined) <= _TEST_LENGTH
+        and not _WINDOWS_DEVICE.match(joined)
+        and all(map(_CLASS.fullmatch, classes))
+        and bool(_FUNCTION.fullmatch(function))
+        and (not bracket or parameters.endswith("]"))
+        and all(map(_PARAMETER.fullmatch, parameters[:-1].split("-")))
+    )
+
+
+def _with_digest(text: str, identity: list[str], length: int) -> str:
+    readable = re.sub(rf"[^{_SAFE}\[\]]", "_", text)
+    if _WINDOWS_DEVICE.match(readable) or readable.startswith("."):
+        readable = f"_{readable}"
+    digest = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:_DIGEST_LENGTH]
+    return f"{readable[: length - _DIGEST_LENGTH - 1]}~{digest}"
