@@ -1,0 +1,1 @@
+"""Rerunning what rules cover, and lifting what is fixed."""

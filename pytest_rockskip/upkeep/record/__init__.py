@@ -1,0 +1,1 @@
+"""Turning the failures of finished runs into rules."""

@@ -1,0 +1,215 @@
+"""Reading JUnit XML as a stream: pytest's, and the dialect of PyTorch's test runner."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TextIO
+from xml.parsers import expat
+
+from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.files import MEGABYTE
+from pytest_rockskip.upkeep.record.failures import error_text, last_exception, outcome_of
+from pytest_rockskip.upkeep.record.result import JUnitName, Outcome, Result, dotted_form
+from pytest_rockskip.upkeep.record.streams import MAX_PIECE_MEGABYTES, OtherFormatError
+
+MAX_DEPTH = 100
+
+_PLATFORM, _NODE_ID = "rockskip.platform", "rockskip.nodeid"
+# How pytest spells the characters that XML forbids.
+_ESCAPED = re.compile(r"#x(0[0-8BCEF]|1[0-9A-F]|7F)")
+
+
+def read_junit(text: TextIO, path: Path, add: Callable[[Result], None]) -> None:
+    parser = expat.ParserCreate()
+    reader = _Reader(path, parser, add)
+    parser.buffer_text = True
+    parser.StartElementHandler = reader.start
+    parser.EndElementHandler = reader.end
+    parser.CharacterDataHandler = reader.text
+    parser.StartDoctypeDeclHandler = reader.doctype
+    fed = 0
+    try:
+        while chunk := text.read(MEGABYTE):
+            # XML allows nothing before its declaration, but a pasted file often has a blank line there.
+            chunk = chunk if fed else chunk.lstrip()
+            parser.Parse(chunk, False)
+            fed += len(chunk.encode())
+            # Expat scans an unfinished tag again with each chunk, so its length needs a bound.
+            if fed - parser.CurrentByteIndex > MAX_PIECE_MEGABYTES * MEGABYTE:
+                raise reader.error(f"a tag is longer than the limit of {MAX_PIECE_MEGABYTES} MB")
+    except expat.ExpatError as error:
+        raise RockskipError(f"not valid XML: {expat.ErrorString(error.code)}", path, error.lineno) from None
+    try:
+        parser.Parse("", True)
+    except expat.ExpatError as error:
+        cause = f"the XML is cut off or not valid ({expat.ErrorString(error.code)})"
+        raise RockskipError(cause, path, error.lineno) from None
+
+
+@dataclass(slots=True)
+class _Case:
+    name: JUnitName
+    properties: dict[str, str] = field(default_factory=dict)
+    errors: list[str] = field(default_factory=list)
+    rerun_errors: list[str] = field(default_factory=list)
+    outcome: Outcome = Outcome.PASSED
+
+
+@dataclass
+class _Suite:
+    """Held until it ends, because its platform may come last and a test may have several cases."""
+
+    passes_claimed: int | None
+    platforms: set[str] = field(default_factory=set)
+    # A case with nothing in it is a pass, or an attempt that pytest-rerunfailures went on to repeat.
+    empty: Counter[JUnitName] = field(default_factory=Counter)
+    cases: defaultdict[JUnitName, list[_Case]] = field(default_factory=lambda: defaultdict(list))
+
+    def results(self, inherited: set[str]) -> Iterator[Result]:
+        named = self.platforms or inherited
+        seen = named | {
+            case.properties[_PLATFORM]
+            for cases in self.cases.values()
+            for case in cases
+            if _PLATFORM in case.properties
+        }
+        platform = next(iter(seen)) if len(seen) == 1 else None
+        # Among workers on several platforms, a pass that names none cannot be placed.
+        passed = Outcome.PASSED if len(seen) <= 1 else Outcome.SKIPPED
+        claimed, counted = self.passes_claimed, self.empty.total()
+        for name, count in self.empty.items():
+            if name in self.cases and claimed not in (None, counted):
+                continue
+            yield Result(name, platform, passed)
+            if count > 1 and len(seen) <= 1 and claimed is not None and counted > claimed:
+                yield Result(name, platform, Outcome.FAILED)
+        for cases in self.cases.values():
+            yield from _results_of(cases, platform, passed)
+
+
+def _results_of(cases: list[_Case], suite_platform: str | None, passed: Outcome) -> Iterator[Result]:
+    """The cases of one name. Their properties are shared, since pytest may write them to only one."""
+    shared = {key: value for case in cases for key, value in case.properties.items()}
+    for case in cases:
+        properties = shared | case.properties
+        test = properties.get(_NODE_ID, case.name)
+        platform = properties.get(_PLATFORM, suite_platform)
+        if case.rerun_errors:
+            yield Result(test, platform, outcome_of(case.rerun_errors), tuple(case.rerun_errors))
+        if case.outcome is Outcome.FAILED:
+            yield Result(test, platform, outcome_of(case.errors), tuple(case.errors))
+        elif case.outcome is not Outcome.PASSED:
+            yield Result(test, platform, case.outcome, tuple(case.errors))
+        elif case is cases[-1] or not case.rerun_errors:
+            yield Result(test, platform, Outcome.PASSED if _PLATFORM in case.properties else passed)
+
+
+class _Reader:
+    def __init__(self, path: Path, parser: expat.XMLParserType, add: Callable[[Result], None]) -> None:
+        self.path, self.parser, self.add = path, parser, add
+        self.depth = 0
+        self.suites: list[_Suite] = []
+        self.case: _Case | None = None
+        self.message: str | None = None  # Of the failure that is being read.
+        self.traceback = ""
+
+    def error(self, cause: str) -> RockskipError:
+        return RockskipError(cause, self.path, self.parser.CurrentLineNumber)
+
+    def doctype(self, name: str, system_id: str | None, public_id: str | None, has_subset: bool) -> None:
+        if has_subset:
+            raise self.error("its DOCTYPE may declare entities, whose expansion is refused; remove it")
+
+    def start(self, tag: str, attributes: dict[str, str]) -> None:
+        self.depth += 1
+        if self.depth > MAX_DEPTH:
+            raise self.error(f"nested deeper than the limit of {MAX_DEPTH} levels")
+        if tag in ("testsuite", "testsuites"):
+            self.suites.append(_Suite(_passes_claimed(attributes)))
+        elif not self.suites:
+            raise OtherFormatError(f"not JUnit XML: it starts with <{tag}>, not <testsuites>", self.path)
+        elif tag == "testcase":
+            if not attributes.get("name"):
+                # pytest leaves such a case behind when it is interrupted.
+                return
+            self.case = _Case(_name_of(attributes))
+        elif tag == "property":
+            self._property(attributes.get("name"), _unescape(attributes.get("value", "")))
+        elif self.case is not None and tag in ("failure", "error", "rerun"):
+            self.message, self.traceback = _unescape(attributes.get("message", "")), ""
+        elif self.case is not None and tag == "skipped" and self.case.outcome is Outcome.PASSED:
+            self.case.outcome = Outcome.SKIPPED
+
+    def text(self, data: str) -> None:
+        if self.message is not None:
+            self.traceback += data
+            if len(self.traceback) > 2 * MEGABYTE:
+                self.traceback = self.traceback[-MEGABYTE:]
+
+    def end(self, tag: str) -> None:
+        self.depth -= 1
+        if tag in ("testsuite", "testsuites"):
+            suite = self.suites.pop()
+            inherited = next((outer.platforms for outer in reversed(self.suites) if outer.platforms), set())
+            for result in suite.results(inherited):
+                self.add(result)
+        elif self.case is None:
+            return
+        elif tag == "testcase":
+            case, self.case = self.case, None
+            if case.outcome is Outcome.PASSED and not case.properties and not case.rerun_errors:
+                self.suites[-1].empty[case.name] += 1
+            else:
+                self.suites[-1].cases[case.name].append(case)
+        elif self.message is not None and tag in ("failure", "error", "rerun"):
+            _note_failure(self.case, tag, self.message, _unescape(self.traceback))
+            self.message = None
+
+    def _property(self, name: str | None, value: str) -> None:
+        if self.case is None:
+            if name == _PLATFORM:
+                self.suites[-1].platforms.add(value)
+        elif name in (_PLATFORM, _NODE_ID):
+            self.case.properties[name] = value
+
+
+def _note_failure(case: _Case, tag: str, message: str, traceback: str) -> None:
+    if message == "internal error" or traceback.startswith("Different tests were collected"):
+        case.outcome = Outcome.SKIPPED  # The run's failure, filed as if it were a test's.
+    elif message == "collection failure":
+        case.name = case.name._replace(dotted=".".join(filter(None, case.name[:2])), name="")
+        case.outcome, case.errors = Outcome.NOT_COLLECTED, [last_exception(traceback)]
+    elif (error := error_text(message, traceback)) is None:
+        return
+    elif tag == "rerun":
+        case.rerun_errors.append(error)
+    else:
+        case.outcome = Outcome.FAILED
+        case.errors.append(error)
+
+
+def _name_of(attributes: dict[str, str]) -> JUnitName:
+    dotted, name = attributes.get("classname", ""), _unescape(attributes["name"])
+    module = dotted_form(attributes.get("file", "").replace("\\", "/"))
+    # pytest's own `file` is where the function is defined, which may be a base class's module. It
+    # comes with a `line`. PyTorch's runner moves all but the last part of `classname` into `file`.
+    is_pytests = "." in dotted or dotted == module or ("line" in attributes and not dotted[:1].isupper())
+    if module and dotted and not is_pytests:
+        return JUnitName(f"{module}.{dotted}", name, from_pytorch=True)
+    return JUnitName(dotted, name)
+
+
+def _passes_claimed(attributes: dict[str, str]) -> int | None:
+    try:
+        others = sum(int(attributes.get(key, "0")) for key in ("failures", "errors", "skipped"))
+        return int(attributes["tests"]) - others
+    except (KeyError, ValueError):
+        return None
+
+
+def _unescape(text: str) -> str:
+    return _ESCAPED.sub(lambda found: chr(int(found[1], 16)), text) if "#x" in text else text
