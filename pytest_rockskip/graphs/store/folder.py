@@ -1,0 +1,98 @@
+"""The files in a snapshot folder."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path, PurePosixPath
+
+from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.files import write_atomically
+from pytest_rockskip.graphs import snapshot_file
+from pytest_rockskip.graphs.snapshot import Snapshot
+from pytest_rockskip.graphs.store.names import Check, Variant, parse_file_name, parse_path
+
+DEFAULT_FOLDER = "snapshots"
+
+
+def paths_of(folder: Path, check: Check) -> dict[Variant, Path]:
+    """One check's files. Case is ignored everywhere, as Windows and macOS ignore it."""
+    parent, stem = folder / check.folder, check.stem.lower()
+    try:
+        names = sorted(name for name in os.listdir(parent) if name.lower().startswith(stem))
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except OSError as error:
+        raise _unreadable(error) from None
+    parsed = ((parse_file_name(name), name) for name in names)
+    return {found[1]: parent / name for found, name in parsed if found and found[0].lower() == stem}
+
+
+def walk(folder: Path) -> Iterator[Path]:
+    """Every file below a folder, in order, less hidden ones and those in linked folders."""
+
+    def refuse(error: OSError) -> None:
+        if not isinstance(error, FileNotFoundError):
+            raise _unreadable(error)
+
+    for parent, folders, names in os.walk(folder, onerror=refuse):
+        folders.sort()
+        yield from (Path(parent, name) for name in sorted(names) if not name.startswith("."))
+
+
+def all_paths(folder: Path) -> dict[Check, dict[Variant, Path]]:
+    checks: dict[Check, dict[Variant, Path]] = {}
+    for path in walk(folder):
+        if parsed := parse_path(PurePosixPath(path.relative_to(folder).as_posix())):
+            checks.setdefault(parsed[0], {})[parsed[1]] = path
+    return checks
+
+
+def read_files(paths: Mapping[Variant, Path]) -> dict[Variant, Snapshot | None]:
+    files: dict[Variant, Snapshot | None] = dict.fromkeys(paths)
+    for variant, path in paths.items():
+        with contextlib.suppress(RockskipError):
+            files[variant] = snapshot_file.read(path)
+    return files
+
+
+def refuse_newer_format(path: Path) -> None:
+    try:
+        snapshot_file.read(path)
+    except snapshot_file.NewerFormatError:
+        raise
+    except RockskipError:
+        pass  # A missing or damaged file may be replaced.
+
+
+def write(path: Path, snapshot: Snapshot) -> None:
+    refuse_newer_format(path)
+    write_atomically(path, snapshot_file.render(snapshot).encode())
+
+
+def delete(path: Path, folder: Path) -> None:
+    """Delete a file, and the folders below `folder` that this leaves empty."""
+    try:
+        path.unlink(missing_ok=True)
+    except OSError as error:
+        raise RockskipError(f"cannot delete it: {error.strerror}", path) from None
+    with contextlib.suppress(OSError):
+        for parent in path.relative_to(folder).parents[:-1]:
+            (folder / parent).rmdir()
+
+
+def shown(path: Path, base: Path) -> str:
+    """A path as messages give it."""
+    try:
+        return Path(os.path.relpath(path, base)).as_posix()
+    except ValueError:  # on another drive
+        return path.as_posix()
+
+
+def is_inside(path: Path, folder: Path) -> bool:
+    return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))
+
+
+def _unreadable(error: OSError) -> RockskipError:
+    return RockskipError(f"cannot read it: {error.strerror}", error.filename)

@@ -1,0 +1,118 @@
+"""Arranging one check's files so that every platform reads the graph that it wants."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+
+from pytest_rockskip.graphs.snapshot import DEVICE_KINDS, Snapshot
+from pytest_rockskip.graphs.store.names import Series, Variant
+from pytest_rockskip.graphs.store.nearest import Files, destination, nearest, recorded_by
+
+Wanted = Mapping[Variant, Snapshot]
+
+
+def read_by(files: Files, platform: Variant) -> Snapshot | None:
+    file = nearest(files, platform)
+    return None if file is None else files[file]
+
+
+def after_update(files: Files, wanted: Wanted) -> Files:
+    """As if each platform had run an update in turn, without undoing another's. Deletes nothing."""
+    result = dict(files)
+    for platform in _in_order(wanted):
+        if read_by(result, platform) != wanted[platform]:
+            result[destination(result, platform)] = wanted[platform]
+    return _serving(result, wanted)
+
+
+def after_accept(files: Files, heard: Wanted) -> Files:
+    """Few files that serve the platforms heard from, and still serve those that recorded `files`."""
+    wanted = {**_recorders(files), **heard}
+    result = dict(files)
+    for platform in _in_order(heard):
+        if read_by(result, platform) != heard[platform]:
+            # One GPU's word is not enough for a new file that every GPU of its kind would read.
+            file = destination(result, platform)
+            result[file if any(other.devices == file.devices for other in files) else platform] = heard[
+                platform
+            ]
+    best = _trimmed(_serving(result, wanted), wanted, files)
+
+    for kind, gpu in sorted({file.devices for file in best if file.gpu}):
+        own = {file: snapshot for file, snapshot in best.items() if file.devices == (kind, gpu)}
+        widened = {file: snapshot for file, snapshot in best.items() if file not in own}
+        widened |= {replace(file, gpu=""): snapshot for file, snapshot in own.items()}
+        trial = _trimmed(_serving(widened, wanted), wanted, files)
+        # A new check has no green readers to disturb, so it takes the names that an update would.
+        if len(trial) < len(best) or (
+            len(trial) == len(best) and not files and _general(trial) > _general(best)
+        ):
+            best = trial
+    return best
+
+
+def after_retiring(files: Files, series: Series, heard: Wanted) -> Files:
+    """Hand each file of a series on to the next series, unless that has its own."""
+    following = (series[0], series[1] + 1)
+    result = {file: snapshot for file, snapshot in files.items() if file.series != series}
+    for file, snapshot in files.items():
+        heir = replace(file, series=following)
+        earlier = [other for other in result if other.devices == file.devices and other.series < series]
+        if file.series == series and not (earlier and result[max(earlier)] == snapshot):
+            result.setdefault(heir, snapshot)
+    known = {**_recorders(files), **heard}
+    return _serving(result, {platform: known[platform] for platform in known if platform.series > series})
+
+
+def _in_order(platforms: Iterable[Variant]) -> list[Variant]:
+    """Those whose files others fall back on come first."""
+    return sorted(platforms, key=lambda platform: (platform.kind != "cpu", bool(platform.gpu), platform))
+
+
+def _recorders(files: Files) -> dict[Variant, Snapshot]:
+    platforms = (recorded_by(file, snapshot) for file, snapshot in files.items())
+    return {platform: snapshot for platform in platforms if (snapshot := read_by(files, platform))}
+
+
+def _general(files: Files) -> int:
+    return sum(not file.gpu for file in files)
+
+
+def _unserved(files: Files, wanted: Wanted) -> Iterator[Variant]:
+    return (platform for platform in _in_order(wanted) if read_by(files, platform) != wanted[platform])
+
+
+def _serving(files: Files, wanted: Wanted) -> Files:
+    """Add files until all are served. This ends, as nothing is nearer than a platform's very own file."""
+    result = dict(files)
+    while platform := next(_unserved(result, wanted), None):
+        result[platform] = wanted[platform]
+    return result
+
+
+def _trimmed(files: Files, wanted: Wanted, before: Files) -> Files:
+    """Drop the files that no wanted platform needs, and whose loss no unknown platform would notice."""
+    named = [*files, *before, *wanted]
+    devices = {variant.devices for variant in named} | {(kind, "") for kind in DEVICE_KINDS}
+    anyone = [
+        Variant(series, *device) for series in {variant.series for variant in named} for device in devices
+    ]
+    originally = {platform: snapshot for platform in anyone if (snapshot := read_by(before, platform))}
+
+    while True:
+        undisturbed = {one: graph for one, graph in originally.items() if read_by(files, one) == graph}
+        needed = {**undisturbed, **wanted}
+        fewer = next((trial for trial in _smaller(files) if not any(_unserved(trial, needed))), None)
+        if fewer is None:
+            return files
+        files = fewer
+
+
+def _smaller(files: Files) -> Iterator[Files]:
+    """A device's files may be needless only all together, since any one of them hides the fallback."""
+    readable = _in_order(file for file in files if files[file])[::-1]
+    devices = dict.fromkeys(file.devices for file in readable)
+    groups = [[file for file in readable if file.devices == device] for device in devices]
+    for group in [*groups, *([file] for file in readable)]:
+        yield {file: snapshot for file, snapshot in files.items() if file not in group}

@@ -1,0 +1,99 @@
+"""A received folder: what a CI job's missing or failed snapshots would be, and which ones passed.
+
+It has the snapshot folder's layout. Its names always carry the GPU, so that jobs' folders can be
+unpacked over each other. The list of passed checks tells `accept` what must not change, and marks
+the top of the folder.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.files import read_text_file, write_atomically
+from pytest_rockskip.graphs.store import folder
+from pytest_rockskip.graphs.store.change import Outcome
+from pytest_rockskip.graphs.store.names import SUFFIX, Check, Variant, parse_path
+
+_LIST_NAME = re.compile(r"rockskip-passed-[0-9a-f]+\.txt")
+_LIST_TITLE = "# rockskip passed checks, format 1"
+_LIST_MEGABYTES = 64
+
+
+@dataclass(frozen=True)
+class Result:
+    """What one job says of one check."""
+
+    check: Check
+    platform: Variant
+    source: Path  # the received snapshot, or the list that says it passed
+    passed: bool
+
+
+def keep(received: Path, outcome: Outcome) -> None:
+    """Write a difference. Remove an earlier attempt's or run's, once the check passes."""
+    path = received / outcome.check.path(outcome.platform)
+    if outcome.change and outcome.change.status != "updated":
+        folder.write(path, outcome.change.new)
+    else:
+        folder.delete(path, received)
+
+
+def write_passed(received: Path, outcomes: Collection[Outcome]) -> None:
+    """Add to the lists of earlier runs into this folder, which may be other shards of one job."""
+    earlier = [path for path in received.glob("*.txt") if _LIST_NAME.fullmatch(path.name)]
+    passed = {result.check.path(result.platform) for path in earlier for result in _read_list(path)}
+    passed |= {outcome.check.path(outcome.platform) for outcome in outcomes if not outcome.change}
+    passed -= {outcome.check.path(outcome.platform) for outcome in outcomes if outcome.change}
+    data = "\n".join([_LIST_TITLE, *sorted(map(str, passed)), ""]).encode()
+    path = received / f"rockskip-passed-{hashlib.sha256(data).hexdigest()[:12]}.txt"
+    write_atomically(path, data)
+    for other in earlier:
+        if other != path:
+            folder.delete(other, received)
+
+
+def read_results(download: Path) -> list[Result]:
+    """Everything in a received folder, or in a folder that holds one for each job."""
+    if not download.is_dir():
+        raise RockskipError(
+            "not a folder; unpack it first" if download.exists() else "no such folder", download
+        )
+    paths = [
+        path for path in folder.walk(download) if path.suffix == SUFFIX or _LIST_NAME.fullmatch(path.name)
+    ]
+    for path in paths:
+        if path.is_symlink() or not path.is_file():
+            raise RockskipError("not a plain file, so no job wrote it", path)
+    lists = [path for path in paths if path.suffix != SUFFIX]
+    tops = {download, *(path.parent for path in lists)}
+
+    results = [result for path in lists for result in _read_list(path)]
+    for path in paths:
+        if path.suffix == SUFFIX:
+            top = next(parent for parent in path.parents if parent in tops)
+            results.append(Result(*_parse(path.relative_to(top).as_posix(), path), path, passed=False))
+    return results
+
+
+def _read_list(path: Path) -> Iterable[Result]:
+    title, *lines = read_text_file(path, max_megabytes=_LIST_MEGABYTES).text.split("\n")
+    if title.strip() != _LIST_TITLE:
+        cause = f"should start with '{_LIST_TITLE}'; it is damaged, or needs a newer pytest-rockskip"
+        raise RockskipError(cause, path, 1)
+    numbered = ((number, line.rstrip()) for number, line in enumerate(lines, 2))
+    return [Result(*_parse(line, path, number), path, passed=True) for number, line in numbered if line]
+
+
+def _parse(relative: str, file: Path, line: int | None = None) -> tuple[Check, Variant]:
+    path = PurePosixPath(relative)
+    parsed = parse_path(path)
+    if parsed is None or path.is_absolute() or any(part == ".." or "\\" in part for part in path.parts):
+        raise RockskipError(
+            f"{relative!r} is not of the form <test file>/<test>.torch2.13-cpu.fx", file, line
+        )
+    return parsed

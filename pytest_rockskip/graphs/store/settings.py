@@ -1,0 +1,69 @@
+"""A run's options for graph snapshots, and where its tests' files lie."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.graphs.store.folder import DEFAULT_FOLDER, is_inside, shown
+
+
+@dataclass(frozen=True)
+class Settings:
+    root: Path
+    folder: Path
+    update: bool
+    received: Path | None
+    other_torch: str
+
+
+def settings_of(config: pytest.Config) -> Settings:
+    option = config.option
+    other_torch = option.rockskip_other_torch or config.getini("rockskip_other_torch") or "fail"
+    if other_torch not in ("fail", "warn"):
+        raise RockskipError(f"rockskip_other_torch must be fail or warn, not {other_torch!r}", config.inipath)
+    folder = Path(
+        os.path.normpath(config.rootpath / (config.getini("rockskip_snapshot_dir") or DEFAULT_FOLDER))
+    )
+    received = config.invocation_params.dir / option.rockskip_received if option.rockskip_received else None
+    if received and (is_inside(received, folder) or is_inside(folder, received)):
+        raise RockskipError(
+            f"--rockskip-received={option.rockskip_received} overlaps the snapshot folder "
+            f"{shown(folder, config.rootpath)}; name a folder of its own"
+        )
+    return Settings(
+        config.rootpath, folder, getattr(option, "update_snapshots", False), received, other_torch
+    )
+
+
+def refuse_shared_folder(config: pytest.Config, settings: Settings) -> None:
+    """syrupy deletes whatever it does not know in its own folder, which it looks for beside every test."""
+    theirs = Path(getattr(config.option, "snapshot_dirname", "__snapshots__"))
+    if theirs.is_absolute():
+        overlaps = is_inside(theirs, settings.folder) or is_inside(settings.folder, theirs)
+    else:
+        ours = shown(settings.folder, settings.root).lower().split("/")
+        first = next((part for part in theirs.parts if part != ".."), None)
+        overlaps = first is None or first.lower() in ours
+    if overlaps:
+        raise RockskipError(
+            f"syrupy's folder (--snapshot-dirname={theirs}) overlaps the graph snapshots in "
+            f"{shown(settings.folder, settings.root)}, and syrupy would delete them; "
+            "change it or rockskip_snapshot_dir"
+        )
+
+
+def folder_for(test_file: Path, root: Path) -> str | None:
+    """A test file's folder within the snapshot folder. None outside the root directory."""
+    if not test_file.is_relative_to(root):
+        return None
+    return test_file.relative_to(root).as_posix().removesuffix(".py")
+
+
+def names_of(item: pytest.Item) -> tuple[str, ...]:
+    """The classes and the test. Not from the node id, where xdist adds a group and `::` may be data."""
+    return (*(node.name for node in item.listchain() if isinstance(node, pytest.Class)), item.name)
