@@ -1,0 +1,1 @@
+"""Runs the function given to `check`: compiled, then eagerly, leaving the caller's state as it was."""

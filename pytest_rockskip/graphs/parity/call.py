@@ -1,0 +1,155 @@
+"""The user's call, which can be run again and again from the same state."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from . import torch_internals
+from .gradients import gradients_of
+from .reach import reach_of
+from .saved_state import SavedState
+from .stand_ins import StandIns
+from .values import Value, values_in
+
+Function = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What one run computed, by name: its outputs and the state that it left, and then its gradients."""
+
+    values: dict[str, Any]
+    gradients: dict[str, Tensor | None]
+
+
+class Call:
+    def __init__(self, fn: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        self.fn, self._args, self._kwargs = fn, list(args), dict(kwargs)
+        self.owner = fn.__self__ if inspect.ismethod(fn) else fn
+        self._arg_names = _positional_names(fn, len(self._args))
+        roots = [(root.path, root.value) for root in self._own_roots()]
+        self.reach = reach_of([*roots, ("fn", fn), ("args", self._args), ("kwargs", self._kwargs)])
+        self._state = SavedState(self.reach)
+        self._unnamed_leaves: dict[int, tuple[str, Tensor]] = {}
+
+    def run(self, fn: Function, around: AbstractContextManager[Any]) -> None:
+        """Run `fn`, which is this call's function in some form, only for what `around` sees of it."""
+        __tracebackhide__ = True
+        with self._state.borrowed(), around:
+            fn(*self._args, **self._kwargs)
+
+    def observe(self, fn: Function, around: AbstractContextManager[Any]) -> Outcome:
+        """Run `fn` and its backward."""
+        __tracebackhide__ = True
+        with self._state.borrowed() as stand_ins, around:
+            before = _tensors(values_in(self._roots(stand_ins)))
+            with torch_internals.bookkeeping():
+                histories = {id(each.value): each.value.grad_fn for each in before}
+            outputs = list(values_in([Value("output", "output", fn(*self._args, **self._kwargs))]))
+            state = list(values_in(self._roots(stand_ins)))
+            with torch_internals.bookkeeping():
+                values = {each.name: self._frozen(each.value) for each in outputs}
+                values |= self._frozen_state(state)
+                results = [each for each in _tensors(outputs) if each.value.requires_grad]
+                results += [
+                    each
+                    for each in _tensors(state)
+                    if not each.in_module and each.value.grad_fn not in (None, histories.get(id(each.value)))
+                ]
+                leaves = _named_leaves([*before, *_tensors(state)], stand_ins)
+            return Outcome(values, self._gradients({each.name: each.value for each in results}, leaves))
+
+    def _own_roots(self) -> list[Value]:
+        arguments = [*zip(self._arg_names, self._args, strict=True), *self._kwargs.items()]
+        owner = Value(
+            "attribute", "" if isinstance(self.owner, nn.Module) else "fn", self.owner, in_module=True
+        )
+        return [owner, *(Value("input", name, value) for name, value in arguments)]
+
+    def _roots(self, stand_ins: StandIns) -> list[Value]:
+        modules_first = sorted(self.reach.closed_over, key=lambda each: not isinstance(each[1], nn.Module))
+        closed_over = [Value("closed-over", path, stand_ins.replace(each)) for path, each in modules_first]
+        return self._own_roots() + closed_over
+
+    def _frozen_state(self, state: list[Value]) -> dict[str, Any]:
+        values = {}
+        for each in state:
+            values[f"mutated {each.name}" if each.role == "input" else each.name] = self._frozen(each.value)
+            if isinstance(each.value, Tensor) and each.value.is_leaf and each.value.requires_grad:
+                values[f".grad of {each.name}"] = self._frozen(each.value.grad)
+        return values
+
+    def _frozen(self, value: Any) -> Any:
+        """The value as it is now, safe from the backward and from the state being put back."""
+        if isinstance(value, Tensor):
+            return value.detach() if self._state.tensors.is_intact(value) else value.detach().clone()
+        numpy = sys.modules.get("numpy")
+        is_mutable = isinstance(value, (set, bytearray)) or (numpy and isinstance(value, numpy.ndarray))
+        return copy.copy(value) if is_mutable else value
+
+    def _gradients(
+        self, results: dict[str, Tensor], leaves: dict[int, tuple[str, Tensor]]
+    ) -> dict[str, Tensor | None]:
+        __tracebackhide__ = True
+        if not results:
+            # Not an empty answer: that the other run does have gradients would be a mismatch.
+            return {f"gradient of {name}": None for name, _ in leaves.values()}
+        # Whatever a backward would compile must not reach the snapshot, which is the same without parity.
+        with torch.compiler.set_stance("eager_on_recompile"):
+            found = gradients_of(results, [leaf for _, leaf in leaves.values()])
+        gradients = {}
+        for leaf, gradient in found:
+            if id(leaf) not in leaves:
+                name = f"closed-over tensor {len(self._unnamed_leaves) + 1} of shape {list(leaf.shape)}"
+                leaves[id(leaf)] = self._unnamed_leaves.setdefault(id(leaf), (name, leaf))
+            gradients[f"gradient of {leaves[id(leaf)][0]}"] = gradient
+        return gradients
+
+
+@contextmanager
+def eagerly() -> Iterator[None]:
+    """Turn `torch.compile` off, also inside the function. Its warnings were given in the compiled run."""
+    with torch.compiler.set_stance("force_eager"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield
+
+
+def _tensors(values: Iterator[Value] | list[Value]) -> list[Value]:
+    return [each for each in values if isinstance(each.value, Tensor)]
+
+
+def _named_leaves(tensors: list[Value], stand_ins: StandIns) -> dict[int, tuple[str, Tensor]]:
+    leaves: dict[int, tuple[str, Tensor]] = {}
+    names = set()
+    for each in sorted(tensors, key=lambda each: not each.value.is_leaf):
+        leaf = stand_ins.leaf_behind(each.value)
+        is_view = leaf is not each.value and torch_internals.base_of(each.value) is not None
+        name = f"the base of {each.name}" if is_view else each.name
+        if leaf.is_leaf and leaf.requires_grad and id(leaf) not in leaves and name not in names:
+            leaves[id(leaf)] = name, leaf
+            names.add(name)
+    return leaves
+
+
+def _positional_names(fn: Function, count: int) -> list[str]:
+    try:
+        signature = inspect.signature(
+            torch_internals.uncompiled(fn).forward if isinstance(fn, nn.Module) else fn
+        )
+        parameters = list(signature.parameters.values())
+    except (TypeError, ValueError):
+        parameters = []
+    names = [
+        each.name for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)
+    ]
+    return [names[index] if index < len(names) else f"args[{index}]" for index in range(count)]

@@ -1,0 +1,177 @@
+"""One way to read and rewrite what any Python object holds: items, attributes, slots, closures."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import enum
+import functools
+import sys
+import types
+from collections import ChainMap, OrderedDict, UserDict, UserList, deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+Items = list[tuple[Any, Any]]
+
+# Loggers, locks, mocks, pytest's fixtures and the like are live machinery: winding them back breaks them.
+_MACHINERY = sys.stdlib_module_names | {"_pytest", "execnet", "pluggy", "pytest_rockskip", "syrupy", "xdist"}
+_DATA = (
+    *(dict, list, tuple, set, frozenset, deque, ChainMap, UserDict, UserList),
+    *(types.SimpleNamespace, argparse.Namespace, functools.partial, types.MethodType),
+    *(torch.Tensor, torch.nn.Module),
+)
+
+
+@dataclass(frozen=True)
+class Holder:
+    """Keys and values, which `write` replaces as a whole. It does nothing to an immutable holder."""
+
+    read: Callable[[], Items]
+    write: Callable[[Items], object] = lambda items: None
+    by_attribute: bool = False
+
+    def members(self, path: str) -> Iterator[tuple[str, Any]]:
+        """Each value with its path, written as Python would reach it."""
+        for position, (key, value) in enumerate(self.read()):
+            if self.by_attribute:
+                yield attribute_path(path, key), value
+            else:
+                yield f"{path}[{key!r}]" if _has_stable_repr(key) else f"{path}[<key {position}>]", value
+
+
+def attribute_path(path: str, name: str) -> str:
+    return f"{path}.{name}" if path else name
+
+
+def is_data(value: object) -> bool:
+    """Whether to look inside this object."""
+    kind = type(value)
+    if issubclass(kind, _DATA):
+        return True
+    package = str(kind.__module__)
+    return not (
+        issubclass(kind, (type, types.ModuleType, enum.Enum))
+        or package.partition(".")[0] in _MACHINERY
+        or package.startswith("torch._")
+    )
+
+
+def holders_of(value: Any) -> Iterator[Holder]:
+    """What a data object holds. Its own methods are bypassed: they may refuse, as a frozen dataclass does."""
+    kind = type(value)
+    if issubclass(kind, dict):
+        yield _mapping(value)
+    elif issubclass(kind, (list, deque)):
+        yield _sequence(value)
+    elif issubclass(kind, set):
+        yield Holder(lambda: list(enumerate(set.__iter__(value))), functools.partial(_refill_set, value))
+    elif issubclass(kind, (tuple, frozenset)):
+        fields = getattr(kind, "__match_args__", ())
+        named = 0 < len(fields) == len(value)
+        yield Holder(
+            lambda: list(zip(fields, value, strict=True) if named else enumerate(value)), by_attribute=named
+        )
+    elif issubclass(kind, functools.partial):
+        yield _partial(value)
+    elif kind is types.MethodType:
+        yield Holder(lambda: [("__self__", value.__self__), ("__func__", value.__func__)], by_attribute=True)
+        return
+    with contextlib.suppress(AttributeError):
+        if isinstance(attributes := object.__getattribute__(value, "__dict__"), dict):
+            yield _mapping(attributes, by_attribute=True)
+    slots = {
+        name: slot
+        for owner in kind.__mro__
+        if "__slots__" in vars(owner)
+        for name, slot in vars(owner).items()
+        if isinstance(slot, types.MemberDescriptorType)
+    }
+    if slots:
+        yield _slots(value, slots)
+
+
+def variables_of(function: types.FunctionType, *, with_globals: bool) -> Iterator[Holder]:
+    """What a function can reach by name, its arguments aside."""
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        yield _slots(cell, {name: vars(types.CellType)["cell_contents"]})
+    yield _slots(
+        function, {name: vars(types.FunctionType)[name] for name in ("__defaults__", "__kwdefaults__")}
+    )
+    if with_globals:
+        scope, names = function.__globals__, dict.fromkeys(_names_in(function.__code__))
+        yield Holder(lambda: [(name, scope[name]) for name in names if name in scope], scope.update, True)
+
+
+def same_items(left: Items, right: Items) -> bool:
+    return len(left) == len(right) and all(
+        value is other and (key is other_key or (type(key) is type(other_key) is int and key == other_key))
+        for (key, value), (other_key, other) in zip(left, right, strict=True)
+    )
+
+
+def _has_stable_repr(key: object) -> bool:
+    if isinstance(key, tuple):
+        return all(map(_has_stable_repr, key))
+    return isinstance(key, (str, bytes, int, float, enum.Enum, types.NoneType, torch.dtype, torch.device))
+
+
+def _names_in(code: types.CodeType) -> Iterable[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _names_in(constant)
+
+
+def _mapping(mapping: dict[Any, Any], *, by_attribute: bool = False) -> Holder:
+    plain: Any = OrderedDict if isinstance(mapping, OrderedDict) else dict
+
+    def write(items: Items) -> None:
+        plain.clear(mapping)
+        for key, value in items:
+            plain.__setitem__(mapping, key, value)
+
+    return Holder(lambda: list(plain.items(mapping)), write, by_attribute)
+
+
+def _sequence(sequence: list[Any] | deque[Any]) -> Holder:
+    plain: Any = list if isinstance(sequence, list) else deque
+
+    def write(items: Items) -> None:
+        plain.clear(sequence)
+        plain.extend(sequence, (value for _, value in items))
+
+    return Holder(lambda: list(enumerate(plain.__iter__(sequence))), write)
+
+
+def _refill_set(members: set[Any], items: Items) -> None:
+    set.clear(members)
+    set.update(members, (value for _, value in items))
+
+
+def _partial(partial: Any) -> Holder:
+    return Holder(
+        lambda: [(name, getattr(partial, name)) for name in ("func", "args", "keywords")],
+        lambda items: partial.__setstate__((*(value for _, value in items), vars(partial))),
+        by_attribute=True,
+    )
+
+
+def _slots(owner: object, slots: dict[str, Any]) -> Holder:
+    def read() -> Items:
+        items = []
+        for name, slot in slots.items():
+            with contextlib.suppress(AttributeError, ValueError):  # An empty slot, an empty cell.
+                items.append((name, slot.__get__(owner)))
+        return items
+
+    def write(items: Items) -> None:
+        for name in dict(read()).keys() - dict(items).keys():
+            slots[name].__delete__(owner)
+        for name, value in items:
+            slots[name].__set__(owner, value)
+
+    return Holder(read, write, by_attribute=True)

@@ -1,0 +1,108 @@
+"""The way in: run a function compiled, and check it against eager."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
+
+import torch
+
+from ...errors import RockskipError
+from . import torch_internals
+from .call import Call, Function
+from .compare import Tolerance
+from .locate import first_diverging, submodules_of
+from .verdict import Mismatch, mismatch_with_eager
+
+_VALUES_LISTED = 8
+
+
+class ParityError(AssertionError):
+    """The compiled function and the eager one disagree."""
+
+
+def run_checked(
+    fn: Function,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any] | None,
+    *,
+    compile: Callable[[Function], Function],
+    recording: AbstractContextManager[Any],
+    parity: bool,
+    backend: str,
+    rtol: float | None,
+    atol: float | None,
+) -> None:
+    """Call `compile(fn)` once inside `recording`, and leave the caller's state as it was.
+
+    The compiled run comes first, so that no eager run has warmed a cache or initialised a lazy module.
+    """
+    __tracebackhide__ = True
+    tolerance = Tolerance(_checked("rtol", rtol), _checked("atol", atol))
+    call = Call(fn, args, kwargs or {})
+
+    def compiled(*args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        return compile(fn)(*args, **kwargs)
+
+    if not parity:
+        call.run(compiled, recording)
+        return
+    mismatch = mismatch_with_eager(call, call.observe(compiled, recording), tolerance)
+    if mismatch is None:
+        return
+    if not mismatch.repeatable:
+        raise ParityError(_not_repeatable(mismatch))
+
+    def diverges(part: Call) -> bool:
+        found = mismatch_with_eager(
+            part, part.observe(compile(part.fn), _compiling_aside(backend)), tolerance
+        )
+        return found is not None and found.repeatable and (mismatch.in_backward or not found.in_backward)
+
+    has_submodules = bool(submodules_of(call))
+    culprit = first_diverging(call, diverges) if has_submodules else None
+    raise ParityError(_disagrees(mismatch, culprit, has_submodules))
+
+
+def _checked(name: str, value: Any) -> float | None:
+    if value is None:
+        return None
+    if not isinstance(value, numbers.Real) or not float(value) >= 0:
+        raise RockskipError(f"{name} must be a number that is not negative, or None; got {value!r}")
+    return float(value)
+
+
+@contextmanager
+def _compiling_aside(backend: str) -> Iterator[None]:
+    """Compile in the middle of an eager run, and leave nothing in Dynamo's caches."""
+    random_numbers = torch_internals.eager_random_numbers() if backend == "inductor" else nullcontext()
+    try:
+        with torch.compiler.set_stance("default"), random_numbers:
+            yield
+    finally:
+        torch.compiler.reset()
+
+
+def _disagrees(mismatch: Mismatch, culprit: str | None, has_submodules: bool) -> str:
+    head = f"compiled and eager results differ in {next(iter(mismatch.differences))}"
+    lines = [f"{head}; first submodule that diverges: {culprit}" if culprit else head, *_listed(mismatch)]
+    if has_submodules and not culprit:
+        lines.append("No submodule diverges when compiled alone, so look at the code that calls them.")
+    lines.append("Nothing was recorded. If this much error is expected, pass rtol= and atol= to check().")
+    return "\n".join(lines)
+
+
+def _not_repeatable(mismatch: Mismatch) -> str:
+    head = "the function is not repeatable even in eager mode; pass parity=False to check only its graphs"
+    cause = "Two eager runs from the same arguments, module and random state differ in:"
+    return "\n".join([head, cause, *_listed(mismatch)])
+
+
+def _listed(mismatch: Mismatch) -> list[str]:
+    lines = [f"  {name}: {problem}" for name, problem in mismatch.differences.items()]
+    if len(lines) > _VALUES_LISTED:
+        lines[_VALUES_LISTED:] = [f"  and {len(lines) - _VALUES_LISTED} more"]
+    return lines
