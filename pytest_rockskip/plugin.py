@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
+import os
 from typing import TYPE_CHECKING
 
 import pytest
 
 if TYPE_CHECKING:
     from pytest_rockskip.graphs.fixture import GraphSnapshot
+    from pytest_rockskip.platform.value import Platform
 
 # Loads syrupy, and so `--snapshot-update`, also when plugin autoloading is off.
 pytest_plugins = ["syrupy"]
+
+
+_INI_NAMES = ("tables", "bundled", "strict", "other_torch", "snapshot_dir")
+
+
+def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
+    from pytest_rockskip import hookspecs
+
+    pluginmanager.add_hookspecs(hookspecs)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -42,6 +53,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers", "rockskip(reason, action='skip', **conditions): skip or xfail on some platforms"
+    )
+    if _is_active(config):
+        _activate(config)
     option = config.option
     if option.rockskip_log:
         from pytest_rockskip.upkeep import run_log
@@ -60,6 +76,51 @@ def pytest_configure(config: pytest.Config) -> None:
         from pytest_rockskip.report import session as report_session
 
         report_session.install(config)
+
+
+def pytest_collectstart(collector: pytest.Collector) -> None:
+    # A conftest.py in a subfolder is loaded during collection, and may bring the first table.
+    if collector.config.hook.pytest_rockskip_tables.get_hookimpls():
+        _activate(collector.config)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_protocol(item: pytest.Item) -> None:
+    if item.get_closest_marker("rockskip"):
+        from pytest_rockskip.skips import actions
+
+        actions.install(item.config)
+
+
+def _is_active(config: pytest.Config) -> bool:
+    try:
+        in_ini = [config.getini(f"rockskip_{name}") for name in _INI_NAMES]
+    except (TypeError, ValueError) as error:
+        raise pytest.UsageError(f"a rockskip setting has a bad value: {error}") from None
+    return bool(
+        any(in_ini)
+        or any(value for name, value in vars(config.option).items() if name.startswith("rockskip_"))
+        or any(name.strip() == "rockskip" for name in config.option.plugins)
+        or os.environ.get("ROCKSKIP_PLATFORM")
+        or os.environ.get("ROCKSKIP_TABLES")
+        or os.path.lexists(config.rootpath / "rockskip.toml")
+        or config.hook.pytest_rockskip_tables.get_hookimpls()
+        or "rockskip_link" in getattr(config, "workerinput", ())
+    )
+
+
+def _activate(config: pytest.Config) -> None:
+    from pytest_rockskip.skips import hooks
+
+    hooks.install(config)
+
+
+@pytest.fixture(scope="session")
+def rockskip_platform(pytestconfig: pytest.Config) -> Platform:
+    """The platform that rules see, as a frozen value."""
+    from pytest_rockskip.skips.actions import platform_or_fail
+
+    return platform_or_fail(pytestconfig)
 
 
 @pytest.fixture

@@ -116,9 +116,8 @@ def _parse_gpu(name: str) -> str:
     if target_of(name) or family_members(name) or _GPU_PATTERN.fullmatch(name.lower()):
         return name
     advice = did_you_mean(name, [*FAMILIES, "sm_80", "sm_90", "sm_100"])
-    raise RockskipError(
-        f"unknown gpu {name!r}: not a target (gfx942, sm_90), a family (gfx110X) or a pattern (gfx11*){advice}"
-    )
+    forms = "a target (gfx942, sm_90), a family (gfx110X) or a pattern (gfx11*)"
+    raise RockskipError(f"unknown gpu {name!r}: not {forms}{advice}")
 
 
 def _parse_version(key: str, text: str) -> str:
