@@ -16,6 +16,7 @@ from torch import Tensor, nn
 
 from . import torch_internals
 from .gradients import gradients_of
+from .lazy_modules import lazy_modules
 from .reach import reach_of
 from .saved_state import SavedState
 from .stand_ins import StandIns
@@ -30,28 +31,32 @@ class Outcome:
 
     values: dict[str, Any]
     gradients: dict[str, Tensor | None]
+    random_state: Tensor
 
 
 class Call:
     def __init__(self, fn: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         self.fn, self._args, self._kwargs = fn, list(args), dict(kwargs)
-        self.owner = fn.__self__ if inspect.ismethod(fn) else fn
+        self._owner = fn.__self__ if inspect.ismethod(fn) else fn
         self._arg_names = _positional_names(fn, len(self._args))
         roots = [(root.path, root.value) for root in self._own_roots()]
-        self.reach = reach_of([*roots, ("fn", fn), ("args", self._args), ("kwargs", self._kwargs)])
-        self._state = SavedState(self.reach)
+        self._reach = reach_of([*roots, ("fn", fn), ("args", self._args), ("kwargs", self._kwargs)])
+        self._state = SavedState(self._reach)
+        top = torch_internals.uncompiled(self._owner) if isinstance(self._owner, nn.Module) else None
+        self.submodules = [(path, each) for path, each in self._reach.modules if path and each is not top]
+        self._lazy_modules = lazy_modules(each for _, each in self.submodules)
         self._unnamed_leaves: dict[int, tuple[str, Tensor]] = {}
 
     def run(self, fn: Function, around: AbstractContextManager[Any]) -> None:
         """Run `fn`, which is this call's function in some form, only for what `around` sees of it."""
         __tracebackhide__ = True
-        with self._state.borrowed(), around:
+        with self._borrowed(), around:
             fn(*self._args, **self._kwargs)
 
     def observe(self, fn: Function, around: AbstractContextManager[Any]) -> Outcome:
         """Run `fn` and its backward."""
         __tracebackhide__ = True
-        with self._state.borrowed() as stand_ins, around:
+        with self._borrowed() as stand_ins, around:
             before = _tensors(values_in(self._roots(stand_ins)))
             with torch_internals.bookkeeping():
                 histories = {id(each.value): each.value.grad_fn for each in before}
@@ -67,17 +72,28 @@ class Call:
                     if not each.in_module and each.value.grad_fn not in (None, histories.get(id(each.value)))
                 ]
                 leaves = _named_leaves([*before, *_tensors(state)], stand_ins)
-            return Outcome(values, self._gradients({each.name: each.value for each in results}, leaves))
+            random_state = torch.get_rng_state()
+            gradients = self._gradients({each.name: each.value for each in results}, leaves)
+            return Outcome(values, gradients, random_state)
+
+    @contextmanager
+    def _borrowed(self) -> Iterator[StandIns]:
+        with self._state.borrowed() as stand_ins:
+            for module in self._lazy_modules:
+                module.prepare()
+            yield stand_ins
+            for module in self._lazy_modules:
+                module.remember()
 
     def _own_roots(self) -> list[Value]:
         arguments = [*zip(self._arg_names, self._args, strict=True), *self._kwargs.items()]
         owner = Value(
-            "attribute", "" if isinstance(self.owner, nn.Module) else "fn", self.owner, in_module=True
+            "attribute", "" if isinstance(self._owner, nn.Module) else "fn", self._owner, in_module=True
         )
         return [owner, *(Value("input", name, value) for name, value in arguments)]
 
     def _roots(self, stand_ins: StandIns) -> list[Value]:
-        modules_first = sorted(self.reach.closed_over, key=lambda each: not isinstance(each[1], nn.Module))
+        modules_first = sorted(self._reach.closed_over, key=lambda each: not isinstance(each[1], nn.Module))
         closed_over = [Value("closed-over", path, stand_ins.replace(each)) for path, each in modules_first]
         return self._own_roots() + closed_over
 
@@ -119,7 +135,7 @@ class Call:
 @contextmanager
 def eagerly() -> Iterator[None]:
     """Turn `torch.compile` off, also inside the function. Its warnings were given in the compiled run."""
-    with torch.compiler.set_stance("force_eager"), warnings.catch_warnings():
+    with torch_internals.compiler_off(), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         yield
 

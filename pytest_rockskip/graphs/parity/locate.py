@@ -23,19 +23,10 @@ Diverges = Callable[[Call], bool]
 _CHECKS_PER_MODULE = 3
 
 
-def submodules_of(call: Call) -> list[tuple[str, nn.Module]]:
-    """Those that can be watched: a scripted module takes no hooks."""
-    owner = torch_internals.uncompiled(call.owner) if isinstance(call.owner, nn.Module) else None
-    return [
-        (path, module)
-        for path, module in call.reach.modules
-        if torch_internals.uncompiled(module) is not owner and not isinstance(module, torch.jit.ScriptModule)
-    ]
-
-
 def first_diverging(call: Call, diverges: Diverges) -> str | None:
     """Its path and class."""
-    modules = submodules_of(call)
+    # A scripted module takes no hooks.
+    modules = [(path, each) for path, each in call.submodules if not isinstance(each, torch.jit.ScriptModule)]
     search = _Search(diverges)
     # The mismatch is reported in any case, so a function that cannot run under hooks only loses this hint.
     with suppress(Exception):

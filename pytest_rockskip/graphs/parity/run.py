@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import numbers
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
@@ -13,8 +14,10 @@ from ...errors import RockskipError
 from . import torch_internals
 from .call import Call, Function
 from .compare import Tolerance
-from .locate import first_diverging, submodules_of
+from .locate import first_diverging
 from .verdict import Mismatch, mismatch_with_eager
+
+Compile = Callable[[Function], Function]
 
 _VALUES_LISTED = 8
 
@@ -28,7 +31,7 @@ def run_checked(
     args: Sequence[Any],
     kwargs: Mapping[str, Any] | None,
     *,
-    compile: Callable[[Function], Function],
+    compile: Compile,
     recording: AbstractContextManager[Any],
     parity: bool,
     backend: str,
@@ -50,21 +53,18 @@ def run_checked(
     if not parity:
         call.run(compiled, recording)
         return
-    mismatch = mismatch_with_eager(call, call.observe(compiled, recording), tolerance)
-    if mismatch is None:
-        return
-    if not mismatch.repeatable:
-        raise ParityError(_not_repeatable(mismatch))
-
-    def diverges(part: Call) -> bool:
-        found = mismatch_with_eager(
-            part, part.observe(compile(part.fn), _compiling_aside(backend)), tolerance
-        )
-        return found is not None and found.repeatable and (mismatch.in_backward or not found.in_backward)
-
-    has_submodules = bool(submodules_of(call))
-    culprit = first_diverging(call, diverges) if has_submodules else None
-    raise ParityError(_disagrees(mismatch, culprit, has_submodules))
+    outcome = call.observe(compiled, recording)
+    try:
+        mismatch = mismatch_with_eager(call, outcome, tolerance)
+        if mismatch is None:
+            return
+        if not mismatch.repeatable:
+            raise ParityError(_not_repeatable(mismatch))
+        diverges = functools.partial(_diverges, mismatch, compile, backend, tolerance)
+        culprit = first_diverging(call, diverges) if call.submodules else None
+        raise ParityError(_disagrees(mismatch, culprit, bool(call.submodules)))
+    finally:
+        torch.compiler.reset()  # `torch.cond` compiles even in eager mode.
 
 
 def _checked(name: str, value: Any) -> float | None:
@@ -75,15 +75,14 @@ def _checked(name: str, value: Any) -> float | None:
     return float(value)
 
 
-@contextmanager
-def _compiling_aside(backend: str) -> Iterator[None]:
-    """Compile in the middle of an eager run, and leave nothing in Dynamo's caches."""
-    random_numbers = torch_internals.eager_random_numbers() if backend == "inductor" else nullcontext()
-    try:
-        with torch.compiler.set_stance("default"), random_numbers:
-            yield
-    finally:
-        torch.compiler.reset()
+def _diverges(whole: Mismatch, compile: Compile, backend: str, tolerance: Tolerance, part: Call) -> bool:
+    """Whether a submodule, compiled alone in the middle of an eager run, could explain the mismatch."""
+    torch.compiler.reset()
+    with torch.compiler.set_stance("default"):
+        random_numbers = torch_internals.eager_random_numbers() if backend == "inductor" else nullcontext()
+        outcome = part.observe(compile(part.fn), random_numbers)
+    found = mismatch_with_eager(part, outcome, tolerance)
+    return found is not None and found.repeatable and (whole.in_backward or not found.in_backward)
 
 
 def _disagrees(mismatch: Mismatch, culprit: str | None, has_submodules: bool) -> str:
@@ -91,6 +90,11 @@ def _disagrees(mismatch: Mismatch, culprit: str | None, has_submodules: bool) ->
     lines = [f"{head}; first submodule that diverges: {culprit}" if culprit else head, *_listed(mismatch)]
     if has_submodules and not culprit:
         lines.append("No submodule diverges when compiled alone, so look at the code that calls them.")
+    if mismatch.other_random_numbers:
+        lines.append(
+            "The two runs drew different amounts of random numbers. The compiler drops an unused draw and"
+            " replaces NumPy's; if that is the cause, pass parity=False."
+        )
     lines.append("Nothing was recorded. If this much error is expected, pass rtol= and atol= to check().")
     return "\n".join(lines)
 

@@ -14,7 +14,9 @@ from . import torch_internals
 class SavedTensors:
     def __init__(self, tensors: Iterable[Tensor]) -> None:
         with torch_internals.bookkeeping():
-            self._tensors = [_SavedTensor(tensor) for tensor in tensors]
+            # Bases first: a view that is looked at while its base has changed takes on the base's history.
+            ordered = sorted(tensors, key=lambda each: torch_internals.base_of(each) is not None)
+            self._tensors = [_SavedTensor(tensor) for tensor in ordered]
             storages = {id(each.storage): each.storage for each in self._tensors if each.storage is not None}
             # On the host, since a model may fill most of its GPU.
             self._memory = {key: (each, _words(each).to("cpu", copy=True)) for key, each in storages.items()}
@@ -36,19 +38,15 @@ class SavedTensors:
                     _words(storage).copy_(words)
             for tensor in self._tensors:
                 tensor.restore()
-            # Last, because views share one counter. With it back, the caller's own graphs still run.
-            for tensor in self._tensors:
-                if tensor.version is not None:
-                    torch_internals.set_version(tensor.tensor, tensor.version)
 
 
 class _SavedTensor:
     """All of a tensor but the contents of its storage."""
 
     def __init__(self, tensor: Tensor) -> None:
-        self.tensor = tensor
+        self._tensor = tensor
         self.storage = _storage_of(tensor)
-        self.version = torch_internals.version_of(tensor)
+        self._version = torch_internals.version_of(tensor)
         # A wrapper's contents are the tensors among its attributes, which are saved in their own right.
         self._is_copy = self.storage is None and not torch_internals.is_wrapper(tensor)
         self.data = tensor.data.clone() if self._is_copy else tensor if self.storage is None else tensor.data
@@ -58,14 +56,14 @@ class _SavedTensor:
         self._hooks = [dict(hooks or {}) for hooks in torch_internals.gradient_hooks(tensor)]
 
     def restore(self) -> None:
-        tensor = self.tensor
+        tensor = self._tensor
         if self._is_leaf and not tensor.is_leaf and torch_internals.base_of(tensor) is None:
             tensor.detach_()
         if self._is_leaf and tensor.is_leaf and tensor.requires_grad != self._requires_grad:
             tensor.requires_grad_(self._requires_grad)
         if self.storage is not None and layout_of(tensor) != layout_of(self.data):
             tensor.data = self.data
-        elif self._is_copy and torch_internals.version_of(tensor) != self.version:
+        elif self._is_copy and torch_internals.version_of(tensor) != self._version:
             with torch.no_grad():
                 tensor.copy_(self.data)
         if self._has_grad and (tensor.is_leaf or tensor.retains_grad) and tensor.grad is not self._grad:
@@ -74,6 +72,8 @@ class _SavedTensor:
             if hooks is not None and hooks != saved:
                 hooks.clear()
                 hooks.update(saved)
+        if self._version is not None:  # With this back, the caller's own graphs still run.
+            torch_internals.set_version(tensor, self._version)
 
 
 def layout_of(tensor: Tensor) -> tuple[object, ...]:

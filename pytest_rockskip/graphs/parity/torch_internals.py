@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
@@ -12,6 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 # Where a module keeps what `named_parameters`, `named_buffers` and `named_children` list.
 MODULE_TABLES = ("_parameters", "_buffers", "_modules")
+_COMPILING_IN_EAGER = ("torch._higher_order_ops.", "torch.nn.attention.")
 
 
 @contextmanager
@@ -74,6 +76,30 @@ def eager_random_numbers() -> AbstractContextManager[Any]:
     return patch
 
 
+@contextmanager
+def compiler_off() -> Iterator[None]:
+    """Make `torch.compile` do nothing, but for `torch.cond` and its kin, which need it even in eager mode."""
+    real_compile = torch.compile
+
+    def compile_for_torch_only(*args: Any, **kwargs: Any) -> Any:
+        compiled = real_compile(*args, **kwargs)
+        if not sys._getframe(1).f_globals.get("__name__", "").startswith(_COMPILING_IN_EAGER):
+            return compiled
+
+        def run(*args: Any, **kwargs: Any) -> Any:
+            with torch.compiler.set_stance("default"):
+                return compiled(*args, **kwargs)
+
+        return run
+
+    torch.compile = compile_for_torch_only
+    try:
+        with torch.compiler.set_stance("force_eager"):
+            yield
+    finally:
+        torch.compile = real_compile
+
+
 class AroundEachOp(TorchDispatchMode):  # type: ignore[misc]
     """Passes the operands and results of each op through `change`, in the backward too.
 
@@ -85,6 +111,10 @@ class AroundEachOp(TorchDispatchMode):  # type: ignore[misc]
     def __init__(self, change: Callable[[Tensor], Tensor]) -> None:
         super().__init__()
         self._change = change
+
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        return True
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}

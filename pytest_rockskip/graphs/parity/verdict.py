@@ -20,8 +20,9 @@ class Mismatch:
     """How each value differs, by name. Gradients are listed only where the forward agrees."""
 
     differences: dict[str, str]
-    in_backward: bool
-    repeatable: bool
+    repeatable: bool = True
+    in_backward: bool = False
+    other_random_numbers: bool = False
 
 
 def mismatch_with_eager(call: Call, compiled: Outcome, tolerance: Tolerance) -> Mismatch | None:
@@ -32,11 +33,14 @@ def mismatch_with_eager(call: Call, compiled: Outcome, tolerance: Tolerance) -> 
     if not any(suspects):
         return None
     if unsteady := _unsteady_values(call, eager, tolerance):
-        return Mismatch(unsteady, in_backward=False, repeatable=False)
+        return Mismatch(unsteady, repeatable=False)
     if tolerance.atol is None:
         suspects = _differences(compiled, eager, tolerance, coarser_outcomes(call))
     forward, backward = suspects
-    return Mismatch(forward or backward, in_backward=not forward, repeatable=True) if any(suspects) else None
+    if not (forward or backward):
+        return None
+    other_numbers = not torch.equal(compiled.random_state, eager.random_state)
+    return Mismatch(forward or backward, in_backward=not forward, other_random_numbers=other_numbers)
 
 
 def _eager_outcome(call: Call) -> Outcome:
