@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 from pytest_rockskip.errors import RockskipError
@@ -79,5 +80,6 @@ def printable(line: str) -> str:
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in line)
 
 
-def warn(message: object) -> None:
-    print(f"warning: {printable(str(message))}", file=sys.stderr)
+def warn(message: object, details: Iterable[str] = ()) -> None:
+    lines = [f"warning: {message}", *(f"    {detail}" for detail in details)]
+    print("\n".join(map(printable, lines)), file=sys.stderr)

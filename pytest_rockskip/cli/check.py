@@ -1,0 +1,59 @@
+"""`rockskip check`: find faults in skip tables without running a test."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from pathlib import Path
+
+from pytest_rockskip.cli import common
+from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.files import read_text_file
+from pytest_rockskip.skips.rule import Rule
+from pytest_rockskip.skips.table import MAX_MEGABYTES, bundled_table, parse_table
+from pytest_rockskip.upkeep.check.finding import Finding
+from pytest_rockskip.upkeep.check.overlaps import overlaps
+from pytest_rockskip.upkeep.check.rules import faults_against, faults_of
+from pytest_rockskip.upkeep.wording import counted
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("tables", nargs="*", type=Path, metavar="TABLE", help="like --table, for pre-commit")
+    common.add_table_options(parser)
+    common.add_collected_option(parser)
+    common.add_platform_option(
+        parser, help="where the ids were collected; other platforms' rules are not dead"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    args.table = [*args.table, *args.tables]
+    rules, findings = _read_rules(args)
+    findings += [finding for rule in rules for finding in faults_of(rule)]
+    findings += overlaps(rules)
+    platform = None if args.platform is None else common.platform_from(args)
+    if (collected := common.collected_from(args)) is not None:
+        judged = [rule for rule in rules if platform is None or rule.applies_on(platform)]
+        findings += faults_against(judged, collected)
+
+    for finding in sorted(findings):
+        if finding.is_fault:
+            print(common.printable(str(finding)))
+        else:
+            common.warn(finding)
+    faults = sum(finding.is_fault for finding in findings)
+    print(f"{counted(len(rules), 'rule')} checked, {counted(faults, 'finding')}")
+    return 1 if faults else 0
+
+
+def _read_rules(args: argparse.Namespace) -> tuple[list[Rule], list[Finding]]:
+    """A table that can be read but is not valid is a finding, and the others are still checked."""
+    rules: list[Rule] = []
+    invalid = []
+    for path in {os.path.realpath(path): path for path in common.table_paths(args)}.values():
+        text = read_text_file(path, max_megabytes=MAX_MEGABYTES).text
+        try:
+            rules += parse_table(text, path.as_posix()).rules
+        except RockskipError as error:
+            invalid.append(Finding(path.as_posix(), error.line or 1, "invalid", error.cause))
+    return [*rules, *(bundled_table().rules if args.bundled else ())], invalid

@@ -1,0 +1,92 @@
+"""`rockskip import`: turn other tools' skip lists into a table."""
+
+from __future__ import annotations
+
+import argparse
+from collections import Counter
+from pathlib import Path
+
+from pytest_rockskip.cli import common
+from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.files import MEGABYTE, TextFile, read_text_file, write_atomically
+from pytest_rockskip.platform.value import parse_overrides
+from pytest_rockskip.skips.table import MAX_MEGABYTES, parse_table
+from pytest_rockskip.upkeep.importers.comparison import compare_with_collected
+from pytest_rockskip.upkeep.importers.sources import open_source, read_entries
+from pytest_rockskip.upkeep.importers.table import narrowed, table_of
+from pytest_rockskip.upkeep.table_writer import is_as_generated, same_content, without_mark
+from pytest_rockskip.upkeep.wording import counted, shortened
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("sources", nargs="+", type=Path, metavar="SOURCE", help="a list in any of the known formats")
+    add("-o", dest="output", type=Path, metavar="FILE", help="the table to write (default: standard output)")
+    common.add_collected_option(parser)
+    add("--keep-hidden", action="store_true", help="also skip the further tests that -k was hiding")
+    add("--check", action="store_true", help="write nothing; exit 1 if FILE is out of step with its sources")
+    common.add_platform_option(parser, help="where the lists apply, for the keys that they do not name")
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.keep_hidden and args.collected is None:
+        raise RockskipError("--keep-hidden needs --collected=FILE, to know which tests exist")
+    if args.check and args.output is None:
+        raise RockskipError("--check needs -o FILE, the table to compare with")
+    table = _imported_table(args)
+    if args.output is None:
+        print(table, end="")
+        return 0
+    old = read_text_file(args.output, max_megabytes=MAX_MEGABYTES) if args.output.exists() else None
+    if args.check:
+        return _check(args.output, old, table)
+    _write(args.output, old, table)
+    return 0
+
+
+def _imported_table(args: argparse.Namespace) -> str:
+    platform = parse_overrides(args.platform or "")
+    collected = common.collected_from(args)
+    # Sorted, because shells and systems expand `*.py` in different orders.
+    paths = sorted(set(args.sources), key=lambda path: (path.name, path.as_posix()))
+    sources = [open_source(path) for path in paths]
+    entries = [narrowed(entry, platform) for source in sources for entry in read_entries(source)]
+    if collected is not None:
+        entries = compare_with_collected(entries, collected, args.keep_hidden)
+    table = table_of(entries)
+    for source in sources:
+        for remark in sorted(set(source.remarks)):
+            common.warn(f"{source.path}:{remark.line}: {remark.text}", remark.details)
+    return table
+
+
+def _write(path: Path, old: TextFile | None, table: str) -> None:
+    if old is not None and old.text.strip() and not is_as_generated(old.text):
+        raise RockskipError(
+            "is hand-kept or was edited since import wrote it, so it is not overwritten; "
+            "write to another file, or delete this one",
+            path,
+        )
+    data = (old or TextFile("")).encode(table)
+    if len(data) > MAX_MEGABYTES * MEGABYTE:
+        raise RockskipError(f"would exceed a table's limit of {MAX_MEGABYTES} MB; import fewer lists", path)
+    rules = parse_table(table, str(path)).rules
+    write_atomically(path, data)
+    patterns = sum(len(rule.patterns) for rule in rules)
+    print(f"{path}: {counted(patterns, 'pattern')} in {counted(len(rules), 'rule')}")
+
+
+def _check(path: Path, old: TextFile | None, table: str) -> int:
+    if old is None:
+        print(f"{path} does not exist; run this without --check to write it")
+        return 1
+    if same_content(old.text, table):
+        print(f"{path} is in step with its sources")
+        return 0
+    advice = "run this without --check" if is_as_generated(old.text) else "it is hand-kept or was edited"
+    print(f"{path} is out of step with its sources; {advice}")
+    has, wants = (Counter(map(str.strip, without_mark(text).split("\n"))) for text in (old.text, table))
+    for sign, lines in (("-", has - wants), ("+", wants - has)):
+        for line in shortened([line for line in lines if line]):
+            print(f"{sign} {common.printable(line)}")
+    return 1

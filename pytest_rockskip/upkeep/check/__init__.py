@@ -1,0 +1,1 @@
+"""Finding faults in skip tables without running a test."""

@@ -1,0 +1,1 @@
+"""Reading other tools' skip lists, one module a format, and turning them into a table."""

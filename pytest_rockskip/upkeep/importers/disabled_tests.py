@@ -1,0 +1,135 @@
+"""PyTorch's disabled tests: `{"test_name (__main__.Class)": [issue number, url, [platforms]]}`."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from pytest_rockskip.skips.condition import ALWAYS, Clause, Condition
+from pytest_rockskip.skips.pattern import split_node_id
+from pytest_rockskip.suggest import did_you_mean
+from pytest_rockskip.upkeep.importers.comments import issue_in
+from pytest_rockskip.upkeep.importers.entry import Entry, Reach, Source
+
+_MAX_NESTING = 16
+
+_PLATFORMS = {
+    "linux": ("os", "linux"),
+    "mac": ("os", "macos"),
+    "macos": ("os", "macos"),
+    "win": ("os", "windows"),
+    "windows": ("os", "windows"),
+    "rocm": ("backend", "rocm"),
+    "xpu": ("backend", "xpu"),
+    "asan": ("tag", "asan"),
+    "dynamo": ("tag", "dynamo"),
+    "dynamo_wrapped": ("tag", "dynamo"),
+    "inductor": ("tag", "inductor"),
+    "slow": ("tag", "slow"),
+}
+_KEY = re.compile(r"(\S+)\s+\(([\w.]+)\)")
+# The closing quote is optional, so that a broken file is scanned once and not again from each quote.
+_TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|[\[\]{}:\n]')
+_DEVICE_AND_DTYPE = re.compile(
+    r"(?:_(?:cpu|cuda|xpu|mps|meta|hpu|xla|lazy))?_(?:bool|b?float\d+|u?int\d+|complex\d+)"
+)
+
+
+def recognises(text: str) -> bool:
+    return text.lstrip().startswith("{")
+
+
+def read(source: Source) -> Iterator[Entry]:
+    lines = _lines_of_keys(source)
+    try:
+        # As pairs, since a dictionary would drop a repeated key.
+        pairs = json.loads(source.text, object_pairs_hook=tuple, parse_int=str)
+    except json.JSONDecodeError as error:
+        raise source.error(error.lineno, f"not valid JSON: {error.msg}") from None
+
+    first_lines: dict[str, int] = {}
+    for (key, value), line in zip(pairs, lines, strict=True):
+        if key in first_lines:
+            source.warn(
+                line, f"the key {key!r} is repeated, which dropped line {first_lines[key]}; imported both"
+            )
+        first_lines.setdefault(key, line)
+        if entry := _entry_of(source, line, key, value):
+            yield entry
+
+
+def _lines_of_keys(source: Source) -> list[int]:
+    lines, line, depth, string_line = [], 1, 0, 1
+    for token in _TOKEN.findall(source.text):
+        if token == "\n":
+            line += 1
+        elif token in "[]{}":
+            depth += 1 if token in "[{" else -1
+            if depth > _MAX_NESTING:
+                raise source.error(line, f"nested deeper than the limit of {_MAX_NESTING} levels")
+        elif token != ":":
+            string_line = line
+        elif depth == 1:
+            lines.append(string_line)
+    return lines
+
+
+def _entry_of(source: Source, line: int, key: str, value: Any) -> Entry | None:
+    found = _KEY.fullmatch(key.strip())
+    if found is None or not re.fullmatch(r"[^*:/\\]+", found[1]):
+        source.warn(line, f"{key!r} does not read like 'test_name (__main__.Class)'; left out")
+        return None
+    if key != key.strip():
+        source.warn(line, f"{key!r} has leading or trailing spaces; removed them")
+    # The copy that PyTorch's runner keeps has no issue number.
+    if not (isinstance(value, list) and len(value) in (2, 3) and isinstance(value[-1], list)):
+        source.warn(line, f"the value of {key!r} is not [issue number, url, [platforms]]; left out")
+        return None
+    when = _condition_of(source, line, value[-1])
+    if when is None:
+        return None
+
+    name = found[1]
+    # From Python 3.11 on, unittest repeats the test's name after its class.
+    suite = found[2].removesuffix(f".{name}").rpartition(".")[2]
+    if not suite:
+        source.warn(line, f"{key!r} names no class; left out")
+        return None
+    return Entry(
+        source=source,
+        line=line,
+        # PyTorch takes the class as a prefix, so that TestNN disables the test in TestNNCUDA too.
+        pattern=f"{suite}*::{name}",
+        reason="Disabled in PyTorch's CI",
+        issue=issue_in(str(value[-2])),
+        when=when,
+        reach=Reach((name, suite), partial(_is_variant, suite, name)),
+    )
+
+
+def _is_variant(suite: str, name: str, node_id: str) -> bool:
+    """PyTorch also disables a name with a dtype, or a device and a dtype, appended."""
+    *classes, test = split_node_id(node_id)[1]
+    in_suite = any(found.startswith(suite) for found in classes)
+    return in_suite and test.startswith(name) and _DEVICE_AND_DTYPE.fullmatch(test, len(name)) is not None
+
+
+def _condition_of(source: Source, line: int, platforms: list[Any]) -> Condition | None:
+    if not platforms:
+        return ALWAYS
+    values: dict[str, dict[str, None]] = {}
+    for platform in platforms:
+        word = platform.strip().lower() if isinstance(platform, str) else ""
+        key, value = _PLATFORMS.get(word, ("tag", word))
+        if not re.fullmatch(r"[\w.+-]+", word):
+            source.warn(line, f"{platform!r} is not a platform; left out")
+            continue
+        if word not in _PLATFORMS:
+            advice = did_you_mean(word, _PLATFORMS)
+            source.warn(line, f"unknown platform {platform!r}, so it holds only under that tag{advice}")
+        values.setdefault(key, {})[value] = None
+    alternatives = tuple((Clause(key, tuple(sorted(values[key]))),) for key in sorted(values))
+    return Condition(alternatives) if alternatives else None

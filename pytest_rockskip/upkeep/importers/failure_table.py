@@ -1,0 +1,176 @@
+"""Markdown or CSV rows of a test and its error."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.skips.condition import Condition, parse_clause
+from pytest_rockskip.upkeep.causes import error_pattern, summary_of
+from pytest_rockskip.upkeep.importers.comments import issue_in
+from pytest_rockskip.upkeep.importers.entry import Entry, Source
+from pytest_rockskip.upkeep.importers.node_ids import looks_like_test, mended_node_id, mended_path
+from pytest_rockskip.upkeep.importers.rows import DELIMITERS, Row, plain_text, read_rows, split_line
+
+_HEADER_SEARCH_LINES = 200
+
+# Where several columns could serve, the earlier heading wins.
+_HEADINGS = {
+    "test": (
+        "nodeid",
+        "testid",
+        "testname",
+        "test",
+        "tests",
+        "testcase",
+        "failingtest",
+        "failedtest",
+        "name",
+    ),
+    "error": ("error", "errors", "errormessage", "errormsg", "message", "failure", "exception", "reason"),
+    "file": ("file", "testfile", "filename", "path"),
+    "class": ("class", "testclass", "classname"),
+    "issue": ("issue", "link", "url"),
+    "os": ("os",),
+    "backend": ("backend",),
+    "gpu": ("gpu", "arch"),
+    "torch": ("torch",),
+}
+_PLATFORM_KEYS = ("os", "backend", "gpu", "torch")
+_CRASH = re.compile(
+    r"^(?:Fatal Python error|Windows fatal exception|Segmentation fault|Aborted|Failed: Timeout"
+    r"|(?:segfault|SIGSEGV|SIGABRT|crash(?:e[sd])?|hang(?:s|ing)?|time(?:d )?out)\b|worker '\w+' crashed)",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class _Layout:
+    delimiter: str
+    first_line: int
+    columns: dict[str, int]
+    headings: Sequence[str] = ()
+
+
+def recognises(text: str) -> bool:
+    return _find_layout(text) is not None
+
+
+def read(source: Source) -> Iterator[Entry]:
+    layout = _find_layout(source.text)
+    assert layout is not None
+    entries = []
+    failures: defaultdict[str | None, set[str]] = defaultdict(set)
+    for row in read_rows(source, layout.delimiter, layout.first_line):
+        if header := _as_header(row.cells, layout.delimiter, row.line):
+            layout = header
+            _warn_of_unread_columns(source, layout)
+        elif entry := _entry_of(source, row.line, _cells_by_column(row, layout)):
+            entries.append(entry)
+            failures[entry.error].add(entry.reason)
+    for entry in entries:
+        # One test's message would mislead about the others of its cause.
+        is_shared = entry.error is not None and len(failures[entry.error]) > 1
+        yield replace(entry, reason=str(entry.error)) if is_shared else entry
+
+
+def _find_layout(text: str) -> _Layout | None:
+    """From the header, below any title, or else from the first row of a table without one."""
+    lines = [(number, line) for number, line in enumerate(text.split("\n"), start=1) if line.strip()]
+    rows = [
+        (split_line(line, delimiter), delimiter, number)
+        for number, line in lines[:_HEADER_SEARCH_LINES]
+        for delimiter in DELIMITERS
+    ]
+    for cells, delimiter, number in rows:
+        if header := _as_header(cells, delimiter, number):
+            return header
+        test, error, *_ = (plain_text(cell, delimiter) for cell in [*cells, "", ""])
+        # Not an error: a second id, the rest of a path after a swallowed `\t`, or a comment.
+        if looks_like_test(test) and error and not looks_like_test(error) and not error.startswith("#"):
+            return _Layout(delimiter, number, {"test": 0, "error": 1})
+    return None
+
+
+def _as_header(cells: Sequence[str], delimiter: str, line: int) -> _Layout | None:
+    if not cells or re.match(r"#\s*\w", cells[0]):
+        return None
+    headings = [plain_text(cell, delimiter) for cell in cells]
+    words = [re.sub(r"[\W_]", "", heading.lower()) for heading in headings]
+    columns = {
+        column: next(words.index(word) for word in choices if word in words)
+        for column, choices in _HEADINGS.items()
+        if not set(words).isdisjoint(choices)
+    }
+    return _Layout(delimiter, line, columns, headings) if {"test", "error"} <= columns.keys() else None
+
+
+def _warn_of_unread_columns(source: Source, layout: _Layout) -> None:
+    for index, heading in enumerate(layout.headings):
+        if index not in layout.columns.values() and any(map(str.isalpha, heading)):
+            source.warn(layout.first_line, f"the column {heading!r} is not read, and narrows no rule")
+
+
+def _cells_by_column(row: Row, layout: _Layout) -> dict[str, str]:
+    cells, delimiter = list(row.cells), layout.delimiter
+    # Pasted rows seldom escape a delimiter within a test's brackets or within the error.
+    test, error = layout.columns["test"], layout.columns["error"]
+    if test < len(cells) and "[" in cells[test] and not cells[test].rstrip(' `"*').endswith(("]", ")")):
+        end = next(
+            (index for index in range(test, len(cells)) if cells[index].rstrip(" `").endswith("]")), test
+        )
+        cells[test : end + 1] = [delimiter.join(cells[test : end + 1])]
+    if (surplus := len(cells) - (len(layout.headings) or 2)) > 0:
+        cells[error : error + surplus + 1] = [delimiter.join(cells[error : error + surplus + 1])]
+    return {
+        column: plain_text(cells[index], delimiter) if index < len(cells) else ""
+        for column, index in layout.columns.items()
+    }
+
+
+def _entry_of(source: Source, line: int, cells: dict[str, str]) -> Entry | None:
+    pattern = _pattern_of(source, line, cells)
+    if pattern is None:
+        return None
+    try:
+        clauses = tuple(parse_clause(key, cells[key], None) for key in _PLATFORM_KEYS if cells.get(key))
+    except RockskipError as error:
+        source.warn(line, f"{error}; left out")
+        return None
+    failure = cells["error"]
+    entry = Entry(
+        source=source,
+        line=line,
+        pattern=pattern,
+        reason=summary_of(failure) or "The imported table gives no error",
+        issue=issue_in(cells.get("issue", "")),
+        when=Condition((clauses,)),
+    )
+    if _CRASH.match(failure):  # An xfail test still runs, and would take the run down with it.
+        return entry
+    if (error_text := error_pattern(failure)) is None:
+        source.warn(line, f"{pattern} has no error, so its rule accepts any failure")
+    return replace(entry, action="xfail", error=error_text)
+
+
+def _pattern_of(source: Source, line: int, cells: dict[str, str]) -> str | None:
+    test, suite = cells["test"], cells.get("class", "").rpartition(".")[2]
+    if unittest_name := re.fullmatch(r"(\w+) \(([\w.]+)\)", test):
+        test, suite = (
+            unittest_name[1],
+            unittest_name[2].removesuffix(f".{unittest_name[1]}").rpartition(".")[2],
+        )
+    elif dotted := re.fullmatch(r"(?:\w+\.)*([A-Z]\w*)\.(test\w*)", test):
+        test, suite = dotted[2], dotted[1]
+    if not looks_like_test(test):
+        source.warn(line, f"{test[:200]!r} is not a test's name or node id; left out")
+        return None
+    pattern = mended_node_id(source, line, test)
+    if "::" not in pattern and suite:
+        pattern = f"{suite}::{pattern}"
+    if cells.get("file") and ".py" not in pattern.partition("[")[0]:
+        pattern = f"{mended_path(source, line, cells['file'])}::{pattern}"
+    return pattern

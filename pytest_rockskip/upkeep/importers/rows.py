@@ -1,0 +1,80 @@
+"""Splitting Markdown tables and CSV files into rows of cells."""
+
+from __future__ import annotations
+
+import csv
+import html
+import io
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from pytest_rockskip.upkeep.importers.entry import Source
+
+MARKDOWN = "|"
+DELIMITERS = (MARKDOWN, "\t", ";", ",")
+
+_RULER = re.compile(r"[\s|:-]*")
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]  # As written, less the empty ones at the end.
+
+
+def split_line(line: str, delimiter: str) -> list[str]:
+    if delimiter == MARKDOWN:
+        cells = re.split(r"(?<!\\)\|", line.strip().removeprefix("|"))
+    else:
+        cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter), [])
+    return _trimmed(cells)
+
+
+def read_rows(source: Source, delimiter: str, first_line: int) -> Iterator[Row]:
+    """The rows that are not blank, from a line on."""
+    lines = source.text.split("\n")[first_line - 1 :]
+    if delimiter == MARKDOWN:
+        for number, line in enumerate(lines, start=first_line):
+            if not _RULER.fullmatch(line):
+                yield Row(number, split_line(line, delimiter))
+        return
+
+    # Strict, as a quote that is never closed would otherwise swallow the rows after it.
+    text = io.StringIO("\n".join(line.rstrip(" ") for line in lines))
+    reader = csv.reader(text, delimiter=delimiter, strict=True, skipinitialspace=delimiter == "\t")
+    number = first_line
+    limit = csv.field_size_limit(max(len(source.text), csv.field_size_limit()))
+    try:
+        for cells in reader:
+            if _trimmed(cells):
+                yield Row(number, _trimmed(cells))
+            number = first_line + reader.line_num
+    except csv.Error as error:
+        cause = f'not valid CSV ({error}); quote the whole cell, and double each " in it'
+        raise source.error(number, cause) from None
+    finally:
+        csv.field_size_limit(limit)
+
+
+def plain_text(cell: str, delimiter: str) -> str:
+    """A cell without its padding and its Markdown."""
+    text = cell.strip()
+    if delimiter != MARKDOWN:
+        # A space after the delimiter hides the quotes from the CSV reader.
+        is_quoted = cell.startswith(" ") and re.fullmatch(r'"[^"]*(?:""[^"]*)*"', text)
+        return text[1:-1].replace('""', '"').strip() if is_quoted else text
+    text = text.replace("\\|", "|")
+    if link := re.fullmatch(r"\[(.*)\]\(https?://[^\s()]*\)", text):
+        text = link[1]
+    if bold := re.fullmatch(r"\*\*(.+)\*\*", text):
+        text = bold[1]
+    if code := re.fullmatch(r"(`{1,3})([^`]+)\1|<code>(.*)</code>", text):
+        return (code[2] or html.unescape(code[3])).strip()
+    text = re.sub(r"<br ?/?>", "\n", text)
+    text = re.sub(r"\\([_*`<>\[\]])", r"\1", text)
+    return re.sub(r"&#?\w{1,8};", lambda entity: html.unescape(entity[0]), text)
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    last = max((index for index, cell in enumerate(cells) if cell.strip()), default=-1)
+    return cells[: last + 1]

@@ -1,0 +1,16 @@
+"""Small pieces of the commands' messages."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+_SHOWN = 12
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def shortened(items: Sequence[str]) -> list[str]:
+    """The first few, and how many more there are."""
+    return [*items[:_SHOWN], f"and {len(items) - _SHOWN} more"] if len(items) > _SHOWN else list(items)
