@@ -13,7 +13,14 @@ from pytest_rockskip.graphs import snapshot_file
 from pytest_rockskip.graphs.snapshot import Snapshot
 from pytest_rockskip.graphs.store.names import Check, Variant, parse_file_name, parse_path
 
-DEFAULT_FOLDER = "snapshots"
+
+def snapshot_folder(root: Path, setting: str | None) -> Path:
+    return Path(os.path.normpath(root / (setting or "snapshots")))
+
+
+def source_of(root: Path, folder: str) -> Path:
+    """The test file that a check's folder belongs to, whether or not it exists."""
+    return root / folder if (root / folder).is_file() else root / f"{folder}.py"
 
 
 def paths_of(folder: Path, check: Check) -> dict[Variant, Path]:

@@ -114,7 +114,7 @@ class SnapshotKeeper:
             )
         folder = folder_for(item.path, item.config.rootpath)
         if folder is None:
-            cause = f"lies outside the root directory {item.config.rootpath}, so its graph snapshots have no place"
+            cause = f"lies outside the root directory {item.config.rootpath}, so its snapshots have no place"
             raise RockskipError(f"{cause}; pass --rootdir=DIR", item.path)
         return Check(folder, stem_of(names_of(item), name))
 

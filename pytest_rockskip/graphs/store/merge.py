@@ -57,10 +57,8 @@ def after_retiring(files: Files, series: Series, heard: Wanted) -> Files:
     following = (series[0], series[1] + 1)
     result = {file: snapshot for file, snapshot in files.items() if file.series != series}
     for file, snapshot in files.items():
-        heir = replace(file, series=following)
-        earlier = [other for other in result if other.devices == file.devices and other.series < series]
-        if file.series == series and not (earlier and result[max(earlier)] == snapshot):
-            result.setdefault(heir, snapshot)
+        if file.series == series:
+            result.setdefault(replace(file, series=following), snapshot)
     known = {**_recorders(files), **heard}
     return _serving(result, {platform: known[platform] for platform in known if platform.series > series})
 

@@ -47,7 +47,7 @@ def install(config: pytest.Config) -> None:
     if config.option.rockskip_prune:
         from pytest_rockskip.graphs.store.census import Census
 
-        config.pluginmanager.register(Census(config, settings, None if is_worker else ledger.outcomes))
+        config.pluginmanager.register(Census(config, settings, {} if is_worker else ledger.outcomes))
 
 
 def changes_of(config: pytest.Config) -> tuple[Change, ...]:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
 from pytest_rockskip.errors import RockskipError
-from pytest_rockskip.graphs.store.folder import DEFAULT_FOLDER, is_inside, shown
+from pytest_rockskip.graphs.store.folder import is_inside, shown, snapshot_folder
 
 
 @dataclass(frozen=True)
@@ -26,9 +25,7 @@ def settings_of(config: pytest.Config) -> Settings:
     other_torch = option.rockskip_other_torch or config.getini("rockskip_other_torch") or "fail"
     if other_torch not in ("fail", "warn"):
         raise RockskipError(f"rockskip_other_torch must be fail or warn, not {other_torch!r}", config.inipath)
-    folder = Path(
-        os.path.normpath(config.rootpath / (config.getini("rockskip_snapshot_dir") or DEFAULT_FOLDER))
-    )
+    folder = snapshot_folder(config.rootpath, config.getini("rockskip_snapshot_dir"))
     received = config.invocation_params.dir / option.rockskip_received if option.rockskip_received else None
     if received and (is_inside(received, folder) or is_inside(folder, received)):
         raise RockskipError(

@@ -43,7 +43,7 @@ def write_update(snapshots: Path, outcomes: Sequence[Outcome]) -> Update:
         if snapshot and snapshot != before.get(file):
             folder.write(path, snapshot)
             written[path] = _other_readers(before, after, file)
-    return Update({one: paths[file] for one in wanted if (file := nearest(after, one))}, written)
+    return Update({one: paths[read] for one in wanted if (read := nearest(after, one))}, written)
 
 
 def _other_readers(before: Files, after: Files, file: Variant) -> str:
