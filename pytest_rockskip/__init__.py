@@ -1,1 +1,31 @@
-"""Platform-aware skip tables and torch.compile graph snapshots for pytest."""
+"""Platform-aware skip tables and torch.compile graph snapshots for pytest.
+
+The names here are for type annotations. They, the fixtures, the marker, the hooks, the options and the
+command are the public interface; the modules below are not.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pytest_rockskip.graphs.fixture import GraphSnapshot
+    from pytest_rockskip.graphs.results import Graph, Graphs
+    from pytest_rockskip.platform.value import Platform
+
+__all__ = ["Graph", "GraphSnapshot", "Graphs", "Platform"]
+
+# Imported on first use, because every pytest run imports this package.
+_HOMES = {
+    "Graph": "graphs.results",
+    "GraphSnapshot": "graphs.fixture",
+    "Graphs": "graphs.results",
+    "Platform": "platform.value",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -7,7 +7,8 @@ def forward():
     fc/mm_0: "f32[4, 2]" = aten.mm.default(arg0, fc/t_0)
     return (fc/mm_0,)
 
-A subgraph is a further `def` in the same section, with names of its own.
+A `return` of more than two values takes a line for each. A subgraph is a further `def` in the same
+section, with names of its own.
 """
 
 from __future__ import annotations
@@ -16,7 +17,7 @@ import re
 from dataclasses import dataclass
 
 # What a line may call instead of an op. These bring a value into the graph and are not counted.
-SOURCES = frozenset({"input", "parameter", "buffer", "constant", "size", "saved", "tangent"})
+SOURCES = frozenset({"input", "parameter", "buffer", "constant", "saved", "tangent"})
 
 _NAME = r"[\w./%]+"
 _LINE = re.compile(rf'    ({_NAME})(?:: "([^"]*)")? = ([^\s(]+)\((.*)\)')

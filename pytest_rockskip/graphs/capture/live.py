@@ -1,0 +1,229 @@
+"""Adds to a dumped graph what only the live one knows: types, modules, inputs' roles and constants."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch._dynamo.source import TensorPropertySource, is_constant_source
+from torch._functorch._aot_autograd import descriptors as roles
+
+from pytest_rockskip.graphs.capture.dumper import ascii_name, dump
+from pytest_rockskip.graphs.capture.names import Names, step
+from pytest_rockskip.graphs.capture.patching import InternalsMovedError
+from pytest_rockskip.graphs.capture.sources import InputLabels
+from pytest_rockskip.graphs.capture.values import Types, digest, value_of
+from pytest_rockskip.graphs.normalise.dump import GET_ATTR
+from pytest_rockskip.graphs.normalise.program import (
+    Call,
+    Function,
+    Input,
+    Literal,
+    Node,
+    Output,
+)
+
+
+@dataclass(frozen=True)
+class DynamoInputs:
+    """What AOTAutograd's descriptors refer to."""
+
+    by_position: Sequence[Input]
+    by_attribute: Mapping[str, Input]
+
+
+class GraphReader:
+    """Reads the stages of one compile, Dynamo's first."""
+
+    def __init__(self, names: Names, labels: InputLabels, owner: object) -> None:
+        self._names, self._labels = names, labels
+        self._inputs = DynamoInputs((), {})
+        self._owner = owner
+
+    def dynamo(self, module: torch.fx.GraphModule, attribute_sources: Mapping[str, Any]) -> Function:
+        placeholders = list(module.graph.find_nodes(op="placeholder"))
+        sources = [node.meta["grapharg"].source for node in placeholders]
+        # Dynamo keeps some of the user's tensors as attributes, such as an optimizer's state.
+        held = {
+            name: source
+            for name, source in attribute_sources.items()
+            if source is not None and not is_constant_source(source)
+        }
+        sources += held.values()
+        inputs = [
+            self._dynamo_input(source, label)
+            for source, label in zip(sources, self._labels.label(sources), strict=True)
+        ]
+        self._inputs = DynamoInputs(
+            inputs[: len(placeholders)], dict(zip(held, inputs[len(placeholders) :], strict=True))
+        )
+        return self._read(module, self._inputs.by_position)
+
+    def aot(self, module: torch.fx.GraphModule, stage: str) -> Function:
+        placeholders = list(module.graph.find_nodes(op="placeholder"))
+        inputs = [self._aot_input(node, position, stage) for position, node in enumerate(placeholders)]
+        function = self._read(module, inputs, is_backward=stage == "backward")
+        described = module.graph.output_node().meta.get("desc") or ()
+        if len(described) != len(function.outputs):
+            raise InternalsMovedError(f"the {stage} graph does not describe its outputs")
+        outputs = map(self._aot_output, function.outputs, described)
+        return replace(function, outputs=tuple(outputs))
+
+    def _dynamo_input(self, source: Any, label: str) -> Input:
+        value = self._labels.value(source)
+        kind = "buffer" if self._names.is_buffer(label) else "input"
+        if isinstance(value, torch.nn.Parameter):
+            kind = "parameter"
+        elif _is_size(source):
+            kind = "size"
+        return Input("", label, kind, requires_grad=isinstance(value, torch.Tensor) and value.requires_grad)
+
+    def _aot_input(self, node: torch.fx.Node, position: int, stage: str) -> Input:
+        role = node.meta.get("desc")
+        if isinstance(role, roles.TangentAOTInput):
+            return Input("", f"{self._output_label(role.output)}.grad", "tangent")
+        if stage == "backward" or role is None:
+            is_size = isinstance(value_of(node), torch.SymInt)
+            kind = "size" if is_size else "saved" if stage == "backward" else "input"
+            return Input("", self._input_for(role).label if role else f"extra{position}", kind)
+        return self._input_for(role)
+
+    def _input_for(self, role: Any) -> Input:
+        match role:
+            case roles.PlainAOTInput(idx) if idx < len(self._inputs.by_position):
+                return self._inputs.by_position[idx]
+            case roles.ParamAOTInput(target) | roles.BufferAOTInput(target):
+                return self._held(target) or Input("", f"held.{step(target)}", "constant")
+            case roles.SubclassSizeAOTInput() | roles.SubclassStrideAOTInput():
+                return Input("", "size", "size")
+            case roles.SubclassGetAttrAOTInput(base, attribute):
+                whole = self._input_for(base)
+                return replace(whole, label=f"{whole.label}.{step(attribute)}")
+            case roles.ViewBaseAOTInput(view) | roles.SyntheticBaseAOTInput(view):
+                whole = self._input_for(view)
+                return replace(whole, label=f"{whole.label}.base")
+            case roles.TangentAOTInput(output):
+                return Input("", f"{self._output_label(output)}.grad", "tangent")
+        return Input("", _generic_label(role))
+
+    def _held(self, target: str) -> Input | None:
+        attribute, _, rest = target.partition(".")
+        found = self._inputs.by_attribute.get(target)
+        if found is None and (owner := self._inputs.by_attribute.get(attribute)):
+            return Input("", f"{owner.label}.{step(rest)}", "parameter")
+        return found
+
+    def _output_label(self, role: Any) -> str:
+        match role:
+            case roles.PlainAOTOutput(idx):
+                return f"out{idx}"
+            case roles.InputMutationAOTOutput(mutated):
+                return f"{self._input_for(mutated).label}.new"
+            case roles.IntermediateBaseAOTOutput(view):
+                return f"{self._output_label(view)}.base"
+            case roles.SubclassGetAttrAOTOutput(base, attribute):
+                return f"{self._output_label(base)}.{step(attribute)}"
+        return _generic_label(role)
+
+    def _aot_output(self, output: Output, role: Any) -> Output:
+        inner = ""
+        while isinstance(role, roles.SubclassGetAttrAOTOutput):
+            role, inner = role.base, f".{step(role.attr)}{inner}"
+        match role:
+            case roles.PlainAOTOutput():
+                return output
+            case roles.GradAOTOutput(of):
+                return Output(output.value, "gradient of", self._input_for(of).label + inner)
+            case roles.InputMutationAOTOutput(mutated):
+                return Output(output.value, "new value of", self._input_for(mutated).label + inner)
+            case roles.IntermediateBaseAOTOutput(view):
+                return Output(output.value, "base of", self._output_label(view) + inner)
+        if type(role).__name__.startswith("SavedForBackwards"):
+            return Output(output.value, "saved", getattr(output.value, "name", ""))
+        return Output(output.value, _generic_label(role))
+
+    def _read(
+        self, module: torch.fx.GraphModule, inputs: Sequence[Input] | None, *, is_backward: bool = False
+    ) -> Function:
+        """`inputs` is None for a subgraph, whose inputs go by position."""
+        dumped, types = dump(module.graph), Types()
+        live = [node for node in module.graph.nodes if node.op != "output"]
+        placeholders = [node for node in live if node.op == "placeholder"]
+        computed = [node for node in live if node.op != "placeholder"]
+        if [ascii_name(node.name) for node in (*placeholders, *computed)] != [
+            item.name for item in (*dumped.inputs, *dumped.nodes)
+        ]:
+            raise InternalsMovedError("a graph's dump does not match its nodes")
+
+        all_inputs = [
+            replace(known, name=item.name, type=types.of(value_of(node)))
+            for item, node, known in zip(dumped.inputs, placeholders, inputs or dumped.inputs, strict=True)
+        ]
+        nodes = []
+        for item, node in zip(dumped.nodes, computed, strict=True):
+            type_, call = types.of(value_of(node)), item.call
+            if node.op == "get_attr":
+                value = _attribute(module, node.target)
+                if isinstance(value, torch.Tensor) and (
+                    held := inputs is not None and self._held(node.target)
+                ):
+                    all_inputs.append(replace(held, name=item.name, type=type_ or types.of(value)))
+                    continue
+                type_, call = type_ or types.of(value), self._constant(value)
+            elif node.op == "call_module":
+                callee = self._constant(_attribute(module, node.target))
+                call = replace(
+                    call, args=(callee.args[0] if callee.op == GET_ATTR else callee, *call.args[1:])
+                )
+            backward = inputs is not None and (is_backward or _in_backward(node))
+            scope = self._scope(node) if inputs is not None else ""
+            nodes.append(Node(item.name, call, type_, scope, backward, _policy(node)))
+        return Function(tuple(all_inputs), tuple(nodes), dumped.outputs)
+
+    def _constant(self, value: object) -> Call:
+        if isinstance(value, torch.fx.GraphModule):
+            return Call(GET_ATTR, (self._read(value, None),))
+        if isinstance(value, torch.nn.Parameter):
+            return Call("parameter", (Literal(repr(self._names.of(value))),))
+        if isinstance(value, torch.Tensor):
+            return Call("constant", kwargs=(("sha256", Literal(repr(digest(value)))),))
+        details = value.extra_repr() if isinstance(value, torch.nn.Module) else ""
+        return Call("constant", (Literal(ascii(f"{type(value).__name__}({details})")),))
+
+    def _scope(self, node: torch.fx.Node) -> str:
+        stack = node.meta.get("nn_module_stack") or node.meta.get("fwd_nn_module_stack") or {}
+        # The keys are the modules' ids, with "@1" for a second call.
+        identities = [int(key.partition("@")[0]) for key in stack if key.partition("@")[0].isdigit()]
+        for identity in reversed([id(self._owner), *identities]):
+            if name := self._names.of_module(identity):
+                return "" if name == "self" else name.removeprefix("self.")
+        return ""
+
+
+def _is_size(source: Any) -> bool:
+    return source is not None and (
+        isinstance(source, TensorPropertySource) or _is_size(getattr(source, "base", None))
+    )
+
+
+def _generic_label(role: object) -> str:
+    """`ForwardTokenAOTInput(idx=0)` becomes `forward_token0`."""
+    words = re.findall(r"[A-Z][a-z]+", re.sub(r"AOT(In|Out)put$", "", type(role).__name__))
+    return "_".join(words).lower() + str(getattr(role, "idx", ""))
+
+
+def _attribute(module: torch.fx.GraphModule, path: str) -> object:
+    for name in path.split("."):
+        module = getattr(module, name)
+    return module
+
+
+def _in_backward(node: torch.fx.Node) -> bool:
+    return node.meta.get("partitioner_tag") in ("is_backward", "must_be_in_backward")
+
+
+def _policy(node: torch.fx.Node) -> str:
+    return str(getattr(node.meta.get("recompute"), "name", "")).lower()

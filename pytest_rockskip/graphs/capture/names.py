@@ -1,0 +1,149 @@
+"""Names for the tensors and modules that reach a graph, by identity, so that they hold across breaks."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+import re
+import types
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch.utils.weak import WeakIdKeyDictionary
+
+_MAX_DEPTH = 8
+_MAX_OBJECTS = 20_000  # an argument may refer to half of the process, as a TestCase does
+_NOT_DATA = (type, types.ModuleType, types.FunctionType, types.MethodType, str, bytes)
+
+
+def step(key: object) -> str:
+    """One component of a name, in the characters that `lines` reads."""
+    text = re.sub(
+        r"[^A-Za-z0-9_.]", lambda match: "".join(f"%{byte:02X}" for byte in _utf8(match[0])), str(key)
+    )
+    return text or "%"
+
+
+def _utf8(text: str) -> bytes:
+    return text.encode("utf-8", "surrogatepass")
+
+
+def field_names(value: object) -> Sequence[str]:
+    """The fields of a dataclass or named tuple. Like arguments, they go by position, not by name."""
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return [field.name for field in dataclasses.fields(value)]
+    return getattr(type(value), "_fields", ()) if isinstance(value, tuple) else ()
+
+
+def key_step(key: object, position: int) -> str:
+    return step(key) if isinstance(key, str | int) else f"key{position}"
+
+
+def call_labels(fn: Any, args: Sequence[object], kwargs: Mapping[str, object]) -> dict[int | str, str]:
+    """Each argument's label, by index or keyword: its position in the signature."""
+    fn = getattr(fn, "_orig_mod", fn)
+    try:
+        parameters = inspect.signature(fn.forward if isinstance(fn, torch.nn.Module) else fn).parameters
+    except (TypeError, ValueError):
+        parameters = types.MappingProxyType({})
+    positional = [name for name, item in parameters.items() if item.kind < item.VAR_POSITIONAL]
+    keyword_only = [name for name, item in parameters.items() if item.kind == item.KEYWORD_ONLY]
+    slots = [*positional, *[""] * (len(args) - len(positional)), *keyword_only]
+    labels: dict[int | str, str] = {position: f"arg{position}" for position in range(len(args))}
+    for key in kwargs:
+        labels[key] = f"arg{slots.index(key)}" if key in slots else f"kwargs.{step(key)}"
+    return labels
+
+
+class Names:
+    def __init__(self) -> None:
+        # The modules are held, so that their ids, which torch's module stacks give, stay theirs.
+        self._modules: dict[int, tuple[str, torch.nn.Module]] = {}
+        self._state = WeakIdKeyDictionary()
+        self._buffers: set[str] = set()
+        self._of_this_call = WeakIdKeyDictionary()
+        self._counts: Counter[str] = Counter()
+        self._roots: set[str] = set()
+        self._free: dict[object, str] = {}
+
+    def of(self, value: object) -> str | None:
+        if isinstance(value, torch.nn.Module):
+            return self.of_module(id(value))
+        if isinstance(value, torch.Tensor):
+            name: str | None = self._state.get(value) or self._of_this_call.get(value)
+            return name
+        return None
+
+    def of_module(self, identity: int) -> str | None:
+        return self._modules[identity][0] if identity in self._modules else None
+
+    def is_buffer(self, name: str) -> bool:
+        return name in self._buffers
+
+    def start_call(self, fn: Callable[..., Any] | None, arguments: Mapping[str, object]) -> None:
+        """Name the module that is called and the tensors among the arguments, by their labels."""
+        self._of_this_call = WeakIdKeyDictionary()
+        owner = fn.__self__ if isinstance(fn, types.MethodType) else fn
+        if isinstance(owner, torch.nn.Module):
+            self.add_module(owner)
+        for label, value in _contents(arguments):
+            if isinstance(value, torch.nn.Module):
+                self.add_module(value, label)
+            else:
+                self.add_tensor(value, label)
+
+    def add_tensor(self, tensor: object, name: str) -> None:
+        if isinstance(tensor, torch.Tensor) and self.of(tensor) is None:
+            self._of_this_call[tensor] = name
+
+    def add_module(self, root: torch.nn.Module, name: str = "self") -> None:
+        root = getattr(root, "_orig_mod", root)
+        if id(root) in self._modules:
+            return
+        if name in self._roots:
+            self._counts["module"] += 1
+            name = f"module{self._counts['module']}"
+        self._roots.add(name)
+        for path, module in root.named_modules():
+            # A submodule that is compiled by itself keeps the path that it has uncompiled.
+            label = ".".join(
+                [name, *(step(part) for part in path.split(".") if part not in ("", "_orig_mod"))]
+            )
+            self._modules.setdefault(id(module), (label, module))
+            for key, tensor in (*module._parameters.items(), *module._buffers.items()):
+                if tensor is not None and tensor not in self._state:
+                    self._state[tensor] = f"{label}.{step(key)}"
+            self._buffers.update(f"{label}.{step(key)}" for key in module._buffers)
+
+    def free(self, variable: object) -> str:
+        """The name of a global or a closure's variable."""
+        return self._free.setdefault(variable, f"free{len(self._free)}")
+
+
+def _contents(arguments: Mapping[str, object]) -> Iterator[tuple[str, object]]:
+    """Every tensor and module within the arguments, the shallowest first."""
+    level, seen = list(arguments.items()), set()
+    for _ in range(_MAX_DEPTH):
+        below: list[tuple[str, object]] = []
+        for label, value in level:
+            if isinstance(value, torch.Tensor | torch.nn.Module):
+                yield label, value
+            elif id(value) not in seen and len(seen) < _MAX_OBJECTS and not isinstance(value, _NOT_DATA):
+                seen.add(id(value))
+                below += [(f"{label}.{part}", child) for part, child in _children(value)]
+        level = below
+
+
+def _children(value: Any) -> list[tuple[str, object]]:
+    if isinstance(value, dict):
+        # Sorted, so that a tensor under two keys has one name, however the dictionary was built.
+        items = [(key_step(key, place), child) for place, (key, child) in enumerate(dict.items(value))]
+        return sorted(items, key=lambda item: item[0])
+    if isinstance(value, list | tuple):
+        return [(str(position), child) for position, child in enumerate(value)]
+    if fields := field_names(value):
+        return [(str(position), getattr(value, name, None)) for position, name in enumerate(fields)]
+    attributes = getattr(value, "__dict__", None)
+    return [(step(name), child) for name, child in attributes.items()] if isinstance(attributes, dict) else []

@@ -1,0 +1,77 @@
+"""Temporary changes to torch's private names, with a clear error where a name has moved."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import types
+from collections.abc import Callable, Iterator
+from typing import Any
+from unittest import mock
+
+import torch
+
+from pytest_rockskip.errors import RockskipError
+
+MET_VERSIONS = "2.9, 2.13, 2.14 and 2.16"
+
+
+class InternalsMovedError(RockskipError):
+    def __init__(self, detail: str) -> None:
+        super().__init__(
+            f"cannot capture graphs on torch {torch.__version__}, because its internals are not where "
+            f"pytest-rockskip expects them: {detail}. This release has met torch {MET_VERSIONS}; "
+            "upgrade pytest-rockskip, or report this with the torch version"
+        )
+
+
+def find(path: str) -> Any:
+    """Look up `module:attribute.attribute`."""
+    module, _, attributes = path.partition(":")
+    try:
+        found = importlib.import_module(module)
+        for attribute in filter(None, attributes.split(".")):
+            found = getattr(found, attribute)
+    except (ImportError, AttributeError):
+        raise InternalsMovedError(f"{path.replace(':', '.')} is missing") from None
+    return found
+
+
+@contextlib.contextmanager
+def intercepted(path: str, hook: Callable[..., Any]) -> Iterator[None]:
+    """Have calls of a function go to `hook(original, *args, **kwargs)`.
+
+    Torch's modules import functions by name, so this swaps the function's code, which they share.
+    """
+    function = find(path)
+    if not isinstance(function, types.FunctionType):
+        raise InternalsMovedError(f"{path.replace(':', '.')} is not a plain function")
+    code, defaults, keyword_defaults = function.__code__, function.__defaults__, function.__kwdefaults__
+    original = types.FunctionType(code, function.__globals__, None, defaults, function.__closure__)
+    original.__kwdefaults__ = keyword_defaults
+
+    def trampoline(*args: Any, _rockskip: Any = None, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        return _rockskip[0](_rockskip[1], *args, **kwargs)
+
+    try:
+        function.__kwdefaults__, function.__defaults__ = {"_rockskip": (hook, original)}, None
+        # A function's code must name as many free variables as its closure has cells.
+        function.__code__ = trampoline.__code__.replace(co_freevars=code.co_freevars)
+        yield
+    finally:
+        function.__code__, function.__defaults__, function.__kwdefaults__ = code, defaults, keyword_defaults
+
+
+@contextlib.contextmanager
+def forced(module: str, settings: dict[str, object]) -> Iterator[None]:
+    """Set those of a torch config's settings that this version has."""
+    config = find(module)
+    entries = find(f"{module}:_config")
+    present = {name: value for name, value in settings.items() if name in entries}
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(config.patch(present))
+        # `patch` yields to variables such as TORCHINDUCTOR_FX_GRAPH_CACHE, and holds in this thread only.
+        for name, value in present.items():
+            stack.enter_context(mock.patch.object(entries[name], "env_value_force", value))
+        yield

@@ -1,0 +1,120 @@
+"""What a live graph knows about its values and its dump does not: types and constants."""
+
+from __future__ import annotations
+
+import hashlib
+from typing import Any
+
+import sympy
+import torch
+from torch._subclasses.fake_tensor import FakeTensor
+from torch._subclasses.functional_tensor import FunctionalTensor
+from torch.utils._python_dispatch import _disable_current_modes
+
+from pytest_rockskip.graphs.normalise.program import SymbolicType, TensorType, Type
+
+# Our own table, not torch's, so that a new torch cannot change the text.
+_DTYPES = {"bfloat": "bf", "float": "f", "complex": "c", "uint": "u", "int": "i", "bool": "b8"}
+_PLAIN_TENSORS = (torch.Tensor, torch.nn.Parameter, FakeTensor, FunctionalTensor)
+
+
+def value_of(node: torch.fx.Node) -> Any:
+    return node.meta.get("val", node.meta.get("example_value"))
+
+
+class Types:
+    """Types within one graph. Printing a size is slow and sizes repeat, so they are remembered."""
+
+    def __init__(self) -> None:
+        self._sizes: dict[Any, str] = {}
+
+    def of(self, value: object) -> Type:
+        if isinstance(value, torch.Tensor):
+            return self._tensor(value)
+        if isinstance(value, torch.SymInt | torch.SymBool | torch.SymFloat):
+            return SymbolicType(self._text(_expression(value)), is_float=isinstance(value, torch.SymFloat))
+        if isinstance(value, int):
+            return SymbolicType(str(value))
+        if isinstance(value, tuple | list):
+            return tuple(self.of(item) for item in value)
+        return None
+
+    def _tensor(self, tensor: torch.Tensor) -> TensorType:
+        variety = "" if type(tensor) in _PLAIN_TENSORS else type(tensor).__name__
+        shape = [_expression(size) for size in tensor.shape]
+        strides = None
+        if tensor.layout != torch.strided:
+            variety = str(tensor.layout).removeprefix("torch.")
+        elif 0 not in shape:
+            actual = [_expression(stride) for stride in tensor.stride()]
+            strides = None if _is_contiguous(shape, actual) else self._strides(shape, actual)
+        return TensorType(
+            _dtype(tensor.dtype), tuple(map(self._text, shape)), strides, str(tensor.device), variety
+        )
+
+    def _strides(self, shape: list[Any], strides: list[Any]) -> tuple[str, ...]:
+        # The stride of a dimension of size 1 is never used, and differs between devices and versions.
+        pairs = zip(shape, strides, strict=True)
+        return tuple("_" if size == 1 else self._text(_nonempty(stride)) for size, stride in pairs)
+
+    def _text(self, size: Any) -> str:
+        if isinstance(size, int):
+            return str(size)
+        if size not in self._sizes:
+            self._sizes[size] = str(size)
+        return self._sizes[size]
+
+
+def _expression(size: Any) -> Any:
+    """A number or a sympy expression. Comparing torch's own symbols would add guards to the program."""
+    if isinstance(size, int):
+        return size
+    expression = getattr(size.node, "expr", None)
+    if expression is None:
+        return sympy.Symbol(str(size))  # a ragged dimension
+    return int(expression) if getattr(expression, "is_Integer", False) else expression
+
+
+def _nonempty(stride: Any) -> Any:
+    """Torch versions differ in where they guard a stride against empty tensors with `Max(1, size)`."""
+    if isinstance(stride, int):
+        return stride
+    return stride.replace(
+        lambda part: type(part).__name__ == "Max" and len(part.args) == 2 and 1 in part.args,
+        lambda part: part.args[1] if part.args[0] == 1 else part.args[0],
+    )
+
+
+def _is_contiguous(shape: list[Any], strides: list[Any]) -> bool:
+    expected = 1
+    for size, stride in zip(reversed(shape), reversed(strides), strict=True):
+        if size != 1 and stride != expected:
+            difference = _nonempty(stride) - _nonempty(expected)
+            if isinstance(difference, int) or sympy.expand(difference) != 0:
+                return False
+        expected = expected * size
+    return True
+
+
+def _dtype(dtype: torch.dtype) -> str:
+    name = str(dtype).removeprefix("torch.")
+    for long, short in _DTYPES.items():
+        if name.startswith(long):
+            return short + name.removeprefix(long)
+    return name
+
+
+def digest(tensor: torch.Tensor) -> str:
+    """A fingerprint of a constant's values."""
+    if isinstance(tensor, FakeTensor):
+        tensor = tensor.constant
+    if tensor is None or tensor.is_meta:
+        return "unknown"
+    with _disable_current_modes(), torch._C.DisableTorchFunction(), torch._C._DisableFuncTorch():
+        dense = tensor.detach().to_dense().cpu().resolve_conj().resolve_neg()
+        flat = dense.reshape(-1).clone(memory_format=torch.contiguous_format)
+        hasher = hashlib.sha256()
+        # Not through numpy, which torch does not require.
+        for chunk in flat.view(torch.uint8).split(1 << 20):
+            hasher.update(bytes(chunk.tolist()))
+    return hasher.hexdigest()[:16]

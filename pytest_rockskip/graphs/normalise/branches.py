@@ -1,0 +1,94 @@
+"""Orders the operands of `cond` and `while_loop`.
+
+Dynamo sorts the values that their subgraphs close over by Python name, so renaming a variable
+permutes the operands, the subgraphs' inputs and, in backward, the gradients that they return.
+Each permutation here is applied to both ends, so it cannot hide a change.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from pytest_rockskip.graphs.normalise.program import (
+    Argument,
+    Call,
+    Function,
+    Group,
+    Node,
+    Ref,
+    Size,
+    map_function,
+    refs,
+)
+from pytest_rockskip.graphs.normalise.sizes import Symbols
+
+_COND = "higher_order.cond"
+# Each takes its subgraphs and, as the fourth argument, the operands that end their inputs.
+_SORTED_BY_NAME = frozenset({_COND, "higher_order.while_loop", "higher_order.while_loop_stack_output"})
+
+
+def in_canonical_order(function: Function, symbols: Symbols) -> Function:
+    """The function's own inputs must be in their final order."""
+    for position, node in enumerate(function.nodes):
+        if node.call.op in _SORTED_BY_NAME:
+            function = _sort_operands(function, position, symbols)
+            if node.call.op == _COND and node.in_backward:
+                function = _sort_results(function, position)
+    return function
+
+
+def _sort_operands(function: Function, position: int, symbols: Symbols) -> Function:
+    node = function.nodes[position]
+    if len(node.call.args) != 4 or not isinstance(operands := node.call.args[3], Group):
+        return function
+    names = [item.name for item in function.inputs] + [item.name for item in function.nodes]
+    defined_at = {name: place for place, name in enumerate(names)}
+
+    def rank(operand: Argument) -> tuple[int, tuple[int, ...], str]:
+        if isinstance(operand, Ref):
+            return defined_at[operand.name], operand.index, ""
+        return len(names), (), symbols.text(operand.expression) if isinstance(operand, Size) else ""
+
+    order = sorted(range(len(operands.items)), key=lambda place: rank(operands.items[place]))
+    args: list[Argument] = []
+    for argument in node.call.args[:3]:
+        if isinstance(argument, Function):
+            start = len(argument.inputs) - len(order)
+            if start < 0:
+                return function
+            inputs = [*argument.inputs[:start], *(argument.inputs[start + place] for place in order)]
+            relabelled = tuple(replace(item, label=f"arg{place}") for place, item in enumerate(inputs))
+            argument = replace(argument, inputs=relabelled)
+        args.append(argument)
+    args.append(Group("()", tuple(operands.items[place] for place in order)))
+    return _with_node(function, position, replace(node, call=replace(node.call, args=tuple(args))))
+
+
+def _sort_results(function: Function, position: int) -> Function:
+    """Order a backward `cond`'s results by first use, and drop those that nothing reads."""
+    node = function.nodes[position]
+    outputs = sorted(function.outputs, key=lambda output: (output.role, output.subject))
+    readers = [later.call for later in function.nodes[position + 1 :]] + [item.value for item in outputs]
+    uses = [ref for reader in readers for ref in refs(reader) if ref.name == node.name]
+    if not all(ref.index for ref in uses):
+        return function
+    order = list(dict.fromkeys(ref.index[0] for ref in uses))
+
+    def renumber(leaf: Argument) -> Argument:
+        if isinstance(leaf, Ref) and leaf.name == node.name:
+            return Ref(leaf.name, (order.index(leaf.index[0]), *leaf.index[1:]))
+        return leaf
+
+    args = tuple(
+        replace(item, outputs=tuple(item.outputs[place] for place in order))
+        if isinstance(item, Function)
+        else item
+        for item in node.call.args
+    )
+    type_ = tuple(node.type[place] for place in order) if isinstance(node.type, tuple) else node.type
+    sorted_node = replace(node, call=Call(node.call.op, args, node.call.kwargs), type=type_)
+    return map_function(_with_node(function, position, sorted_node), renumber)
+
+
+def _with_node(function: Function, position: int, node: Node) -> Function:
+    return replace(function, nodes=(*function.nodes[:position], node, *function.nodes[position + 1 :]))

@@ -1,0 +1,156 @@
+"""A parsed graph, as frozen values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+
+@dataclass(frozen=True)
+class TensorType:
+    dtype: str  # as FX abbreviates it: "f32"
+    shape: tuple[str, ...]  # numbers, or expressions in torch's symbols
+    strides: tuple[str, ...] | None = None  # None where contiguous
+    device: str = "cpu"
+    variety: str = ""  # a tensor subclass or a sparse layout
+
+
+@dataclass(frozen=True)
+class SymbolicType:
+    """A Python number that is known only at run time."""
+
+    expression: str
+    is_float: bool = False
+
+
+Type: TypeAlias = "TensorType | SymbolicType | tuple[Type, ...] | None"
+
+
+@dataclass(frozen=True)
+class Ref:
+    """An input or an earlier node, or an element of one that returns several values."""
+
+    name: str
+    index: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Literal:
+    """Python source that is data, whatever it looks like."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Size:
+    expression: str
+
+
+@dataclass(frozen=True)
+class Device:
+    name: str
+
+
+@dataclass(frozen=True)
+class Group:
+    brackets: str  # "()", "[]" or "{}"; a dictionary's items are pairs in ":"
+    items: tuple[Argument, ...]
+
+
+@dataclass(frozen=True)
+class Call:
+    op: str
+    args: tuple[Argument, ...] = ()
+    kwargs: tuple[tuple[str, Argument], ...] = ()
+
+
+@dataclass(frozen=True)
+class Input:
+    name: str
+    label: str  # what the snapshot calls it
+    kind: str = "input"  # one of lines.SOURCES, or "size" for one that its tensor's type already shows
+    type: Type = None
+    requires_grad: bool = False
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    call: Call
+    type: Type = None
+    scope: str = ""  # the module path
+    in_backward: bool = False
+    policy: str = ""  # what activation checkpointing asks of the partitioner
+
+
+@dataclass(frozen=True)
+class Output:
+    value: Argument
+    role: str = ""  # "" for a result, or "saved", "gradient of", "new value of", ...
+    subject: str = ""  # the label of what the role speaks of; for "saved", the backward input's name
+
+
+@dataclass(frozen=True, eq=False)
+class Function:
+    inputs: tuple[Input, ...]
+    nodes: tuple[Node, ...]
+    outputs: tuple[Output, ...]
+
+
+Argument: TypeAlias = "Ref | Literal | Size | Device | Group | Call | Function"
+
+
+def leaves(argument: Argument) -> Iterator[Argument]:
+    if isinstance(argument, Group):
+        for item in argument.items:
+            yield from leaves(item)
+    elif isinstance(argument, Call):
+        for item in (*argument.args, *(value for _, value in argument.kwargs)):
+            yield from leaves(item)
+    else:
+        yield argument
+
+
+def refs(argument: Argument) -> list[Ref]:
+    return [leaf for leaf in leaves(argument) if isinstance(leaf, Ref)]
+
+
+def map_leaves(argument: Argument, change: Callable[[Argument], Argument]) -> Argument:
+    if isinstance(argument, Group):
+        return Group(argument.brackets, tuple([map_leaves(item, change) for item in argument.items]))
+    if isinstance(argument, Call):
+        return map_call(argument, change)
+    return change(argument)
+
+
+def map_call(call: Call, change: Callable[[Argument], Argument]) -> Call:
+    args = tuple([map_leaves(item, change) for item in call.args])
+    return Call(call.op, args, tuple([(key, map_leaves(item, change)) for key, item in call.kwargs]))
+
+
+def map_function(function: Function, change: Callable[[Argument], Argument]) -> Function:
+    return Function(
+        function.inputs,
+        tuple(replace(node, call=map_call(node.call, change)) for node in function.nodes),
+        tuple(replace(output, value=map_leaves(output.value, change)) for output in function.outputs),
+    )
+
+
+def tensor_types(type_: Type) -> Iterator[TensorType]:
+    if isinstance(type_, TensorType):
+        yield type_
+    elif isinstance(type_, tuple):
+        for item in type_:
+            yield from tensor_types(item)
+
+
+def types_by_name(function: Function) -> dict[str, Type]:
+    return {item.name: item.type for item in function.inputs} | {n.name: n.type for n in function.nodes}
+
+
+def type_of(ref: Ref, types: dict[str, Type]) -> Type:
+    found = types.get(ref.name)
+    for position in ref.index:
+        found = found[position] if isinstance(found, tuple) and position < len(found) else None
+    return found
