@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pytest_rockskip.graphs.changes.comparison import compare
-from pytest_rockskip.graphs.changes.summary import plural, summarise
+from pytest_rockskip.graphs.changes.comparison import Comparison, compare
+from pytest_rockskip.graphs.changes.summary import Summary, plural, summarise
 from pytest_rockskip.graphs.changes.unified import cut_diff, whole_diff
 from pytest_rockskip.graphs.results import Event
 from pytest_rockskip.graphs.snapshot import Snapshot
@@ -25,6 +25,10 @@ def describe_change(
     """
     comparison = compare(old, new)
     summary = summarise(comparison, breaks=breaks, recompiles=recompiles, whole=whole)
+    return describe_comparison(comparison, summary, whole=whole)
+
+
+def describe_comparison(comparison: Comparison, summary: Summary, *, whole: bool) -> list[str]:
     lines = [summary.headline, *(f"  {line}" for line in summary.lines())]
     diff, left_out = (whole_diff(comparison.earliest), 0) if whole else cut_diff(comparison.earliest)
     if diff:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
+from itertools import groupby
 
-from pytest_rockskip.graphs.changes.comparison import HEAD, Comparison
+from pytest_rockskip.graphs.changes.comparison import HEAD, Comparison, Diff
 from pytest_rockskip.graphs.lines import SOURCES, Line, parse_line
 from pytest_rockskip.graphs.results import Event
 from pytest_rockskip.graphs.snapshot import STAGES, Snapshot
@@ -17,6 +18,7 @@ _LINE_ITEMS = 8
 _EVENTS = 5
 _REASON_WIDTH = 240
 
+_TYPE = re.compile(r': "([^"\n]*)" = ')
 _SHAPE = re.compile(r"(?<!\])\[[^\]]*\]")
 _STRIDES = re.compile(r"(?<=\])\[[^\]]*\]")
 
@@ -140,54 +142,38 @@ def _listed(items: Sequence[str], limit: int | None) -> str:
     return f"{', '.join(items[:limit])} and {len(items) - limit:,} more"
 
 
-def _changed_values(comparison: Comparison) -> Iterator[tuple[Line | None, Line | None]]:
-    for diff in comparison.earliest:
+def _changed_values(diffs: Iterable[Diff]) -> Iterator[tuple[Line | None, Line | None]]:
+    for diff in diffs:
         for row in diff.rows:
             if row.changed:
                 yield parse_line(row.old or ""), parse_line(row.new or "")
 
 
 def _dtypes(comparison: Comparison) -> Iterator[Fact]:
-    """Values that changed their dtype, and dtypes that came or went, in the first stage with any."""
-    for stage in STAGES:
-        diffs = [diff for diff in comparison.diffs if diff.stage == stage]
-        if not diffs:
-            continue
-        old, new = (
-            _dtypes_by_name([diff.old_text for diff in diffs]),
-            _dtypes_by_name([d.new_text for d in diffs]),
-        )
+    """Values that changed their dtype, or else dtypes that came or went, in the first stage with any."""
+    for stage, diffs in groupby(comparison.diffs, lambda diff: diff.stage):
         recast = Counter(
-            f"{'/'.join(old[name])} -> {'/'.join(dtypes)}"
-            for name, dtypes in new.items()
-            if name in old and len(old[name]) == len(dtypes) and old[name] != dtypes
+            f"{before} -> {after}"
+            for old, new in _changed_values(diffs)
+            if old and new and old.name == new.name and old.type != new.type
+            for before, after in dict.fromkeys(zip(old.dtypes, new.dtypes, strict=False))
+            if before != after
         )
         changes = [f"{change} in {plural(count, 'value')}" for change, count in recast.most_common()]
         if not changes:
-            before, after = (
-                _dtypes_in(snapshot, stage) for snapshot in (comparison.shared_old, comparison.shared_new)
-            )
-            if before and after:
-                changes += [f"{dtype} is new" for dtype in sorted(after - before)]
-                changes += [f"{dtype} is gone" for dtype in sorted(before - after)]
+            had, has = _dtypes_in(comparison.old, stage), _dtypes_in(comparison.new, stage)
+            if had and has:
+                changes += [f"{dtype} is new" for dtype in sorted(has - had)]
+                changes += [f"{dtype} is gone" for dtype in sorted(had - has)]
         if changes:
             yield Fact("dtypes", _listed(changes, _HEADLINE_ITEMS))
             return
 
 
-def _dtypes_by_name(texts: Sequence[str]) -> dict[tuple[int, int, str], list[str]]:
-    found = {}
-    for graph, text in enumerate(texts):
-        # Each subgraph has names of its own.
-        for function, body in enumerate(text.split("\ndef ")):
-            for line in filter(None, map(parse_line, body.split("\n"))):
-                found[graph, function, line.name] = line.dtypes
-    return found
-
-
 def _dtypes_in(snapshot: Snapshot, stage: str) -> set[str]:
-    texts = [section.text for section in snapshot.sections if section.stage == stage]
-    return {dtype for dtypes in _dtypes_by_name(texts).values() for dtype in dtypes}
+    # Far quicker than parsing every line, as a graph has few distinct types.
+    types = {found for part in snapshot.sections if part.stage == stage for found in _TYPE.findall(part.text)}
+    return {dtype for text in types for dtype in Line("", text, "", "").dtypes}
 
 
 def _aspects(comparison: Comparison) -> Iterator[Fact]:
@@ -196,7 +182,7 @@ def _aspects(comparison: Comparison) -> Iterator[Fact]:
     if not diffs or diffs[0].stage == HEAD:
         return
     aspects: Counter[str] = Counter()
-    for old, new in _changed_values(comparison):
+    for old, new in _changed_values(diffs):
         if old and new and (old.name, old.op) == (new.name, new.op):
             aspects["shapes"] += _SHAPE.findall(old.type) != _SHAPE.findall(new.type)
             aspects["strides"] += _STRIDES.findall(old.type) != _STRIDES.findall(new.type)
@@ -234,7 +220,7 @@ def _bytes(text: str) -> str:
 
 
 def _first_module(comparison: Comparison) -> Iterator[Fact]:
-    lines = [line for old, new in _changed_values(comparison) for line in (new, old) if line]
+    lines = [line for old, new in _changed_values(comparison.earliest) for line in (new, old) if line]
     # Parameters are listed ahead of all ops, so they say little about what comes first.
     candidates = [line for line in lines if line.op not in SOURCES] or lines
     if candidates and candidates[0].module:

@@ -1,0 +1,105 @@
+"""`rockskip diff OLD NEW`: the difference between snapshot files, their folders, or depyf's dumps."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from pytest_rockskip.cli.common import printable
+from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.graphs import snapshot_file
+from pytest_rockskip.graphs.changes.describe import describe_comparison
+from pytest_rockskip.graphs.changes.folders import is_received, pair_files
+from pytest_rockskip.graphs.changes.summary import plural
+from pytest_rockskip.graphs.depyf_folder import is_depyf_folder, read_depyf_folder
+from pytest_rockskip.graphs.snapshot import Snapshot
+from pytest_rockskip.report.groups import Entry, Group, count_changes, group_entries
+from pytest_rockskip.report.output import check_report_path, write_report
+from pytest_rockskip.report.review import Review
+
+_Pair = tuple[Path | None, Path | None]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("old", type=Path, metavar="OLD", help="a snapshot, a folder of them, or a depyf dump")
+    parser.add_argument("new", type=Path, metavar="NEW", help="the same, or a --rockskip-received folder")
+    parser.add_argument(
+        "--report", type=Path, metavar="FILE", help="write the review page (.html) or a job summary (.md)"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.report is not None:
+        check_report_path(args.report)
+    pairs, read = _pairs(args.old, args.new)
+    entries, errors = [], []
+    for old_path, new_path in pairs:
+        try:
+            old, new = (read(path) if path else None for path in (old_path, new_path))
+        except RockskipError as error:
+            # One damaged file must not hide the changes in the others.
+            errors.append(str(error))
+            continue
+        if old != new:
+            entries.append(_entry(old_path, new_path, old, new))
+
+    groups, errors = group_entries(entries), list(dict.fromkeys(errors))
+    # The report comes first, so that it is written even if a pager is closed early.
+    if args.report is not None and (groups or not errors):
+        source = f"rockskip diff {args.old.as_posix()} {args.new.as_posix()}"
+        write_report(args.report, Review(source, groups, problems=errors))
+    for group in groups:
+        print(*map(printable, _lines(group)), "", sep="\n")
+    if groups or not errors:
+        print(f"{count_changes(groups) if groups else 'no differences'} ({plural(len(pairs), 'comparison')})")
+    for message in errors:
+        print(f"error: {printable(message)}", file=sys.stderr)
+    return 2 if errors else 1 if groups else 0
+
+
+def _pairs(old: Path, new: Path) -> tuple[list[_Pair], Callable[[Path], Snapshot]]:
+    # git hands a diff tool the null device for the missing side of an added or deleted file.
+    before, after = (None if path.as_posix() in ("/dev/null", os.devnull) else path for path in (old, new))
+    present = [path for path in (before, after) if path]
+    for path in present:
+        if not os.path.exists(path):
+            raise RockskipError("no such file or folder", path)
+    folders = [path for path in present if path.is_dir()]
+    if not folders:
+        return [(before, after)], snapshot_file.read
+    if len(folders) == 1:
+        raise RockskipError("only this one is a folder; compare two files or two folders", folders[0])
+
+    dumps = [path for path in folders if is_depyf_folder(path)]
+    if len(dumps) == 2:
+        return [(old, new)], read_depyf_folder
+    if dumps:
+        other = new if dumps[0] == old else old
+        raise RockskipError(
+            f"holds no graphs dumped by depyf, so it cannot be compared with {dumps[0]}", other
+        )
+    pairs = pair_files(old, new)
+    if not pairs and not any(map(is_received, folders)):
+        raise RockskipError(f"neither {old} nor {new} holds graph snapshots (.fx) or graphs dumped by depyf")
+    return pairs, snapshot_file.read
+
+
+def _entry(old_path: Path | None, new_path: Path | None, old: Snapshot | None, new: Snapshot | None) -> Entry:
+    names = [path.as_posix() for path in (old_path, new_path) if path]
+    if len(names) == 2:
+        return Entry(names[1], "changed", old, new, f"compared with {names[0]}")
+    return Entry(names[0], "added" if new else "removed", old, new)
+
+
+def _lines(group: Group) -> list[str]:
+    lines = [
+        f"{entry.status}: {entry.name}{f' ({entry.file})' if entry.file else ''}" for entry in group.entries
+    ]
+    if group.entries[0].status != "changed":
+        return [*lines, group.summary.headline]
+    if len(group.entries) > 1:
+        lines.append("the same change in each; sizes, totals and surrounding lines are the first one's")
+    return lines + describe_comparison(group.comparison, group.summary, whole=True)

@@ -1,0 +1,121 @@
+"""The review as Markdown, for a GitHub job summary."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from urllib.parse import quote
+
+from pytest_rockskip.graphs.changes.summary import plural
+from pytest_rockskip.graphs.changes.unified import cut_diff
+from pytest_rockskip.report.groups import Group, count_changes
+from pytest_rockskip.report.review import Item, Listing, Review, showable
+
+# GitHub drops a step's whole summary above 1 MiB. The rest is left for what else the step writes.
+MAX_BYTES = 900_000
+_LISTINGS_SHARE = 0.3
+_NOTE_BYTES = 100
+_WIDTH = 400
+_ENTRIES = 10
+_FACT_LINES = 20
+_DIFF_LINES = 24
+
+
+def render_job_summary(review: Review) -> str:
+    blocks = ["## rockskip review", _code(review.source)]
+    blocks += [f"> {_code(problem)}" for problem in review.problems[:_ENTRIES]]
+    listings = []
+    for name, found in review.listings.items():
+        room = int(MAX_BYTES * _LISTINGS_SHARE) // len(review.listings)
+        listings += [f"### {name}", *_fitting([block for one in found for block in _listing(one)], room)]
+
+    if review.groups:
+        blocks += ["### Graphs", f"{count_changes(review.groups)}."]
+        blocks += _groups(review, MAX_BYTES - _size([*blocks, *listings]))
+    else:
+        blocks.append("No graph snapshot changed.")
+    return "\n\n".join([*blocks, *listings]) + "\n"
+
+
+def _groups(review: Review, room: int) -> list[str]:
+    """Every change gets its summary line before any gets its diff."""
+    blocks = [_heading(group) for group in review.groups]
+    spare = room - _size(blocks) - 2 * _NOTE_BYTES
+    for at, group in enumerate(review.groups):
+        details = _details(group)
+        spare -= _size([details])
+        if spare < 0:
+            note = f"To fit GitHub's limit, only the first {at:,} have their diffs here."
+            return _fitting([note, *blocks], room)
+        blocks[at] += f"\n\n{details}"
+    return blocks
+
+
+def _fitting(blocks: list[str], room: int) -> list[str]:
+    for at, block in enumerate(blocks):
+        room -= _size([block])
+        if room < _NOTE_BYTES:
+            return [*blocks[:at], f"And {len(blocks) - at:,} more, left out to fit GitHub's limit."]
+    return blocks
+
+
+def _size(blocks: Iterable[str]) -> int:
+    return sum(len(block.encode()) + 2 for block in blocks)
+
+
+def _heading(group: Group) -> str:
+    lines = [f"#### {_code(group.summary.headline)}", ""]
+    for entry in group.entries[:_ENTRIES]:
+        platform = f" on {_code(str(entry.new.origin))}" if entry.new and entry.new.origin else ""
+        lines.append(f"- {entry.status}: {_code(entry.name)}{platform}")
+    if len(group.entries) > _ENTRIES:
+        lines.append(f"- and {len(group.entries) - _ENTRIES:,} more with the same change")
+    return "\n".join(lines)
+
+
+def _details(group: Group) -> str:
+    facts = group.summary.lines()
+    blocks = [_fenced("text", facts[:_FACT_LINES], len(facts) - _FACT_LINES)]
+    diff, left_out = cut_diff(group.comparison.earliest, _DIFF_LINES)
+    if diff:
+        blocks += ["<details><summary>Diff</summary>", _fenced("diff", diff, left_out), "</details>"]
+    return "\n\n".join(blocks)
+
+
+def _listing(listing: Listing) -> Iterator[str]:
+    yield f"#### {_code(listing.platform)}\n\n{listing.total}."
+    yield from (_item(item) for item in listing.items if not item.idle)
+
+
+def _item(item: Item) -> str:
+    labels = ", ".join(label if tone == "plain" else f"**{label}**" for label, tone in item.labels)
+    parts = [_code(text) for text in (item.subject, item.remark, item.place) if text]
+    if item.link:
+        parts.append(f"[issue]({quote(item.link, safe=':/?#@!$&*+,;=%')})")
+    elif item.issue:
+        parts.append(_code(item.issue))
+    return f"- {labels}: {' &middot; '.join(parts)}"
+
+
+def _line(text: str) -> str:
+    text = showable(text).replace("\n", " ")
+    return text if len(text) <= _WIDTH else f"{text[:_WIDTH]} ..."
+
+
+def _ticks(text: str, least: int) -> str:
+    """More backticks than any run in the text, which therefore cannot close its own span or block."""
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _code(text: str) -> str:
+    """Only in a code span does GitHub leave markup, addresses, @mentions and #numbers alone."""
+    text = _line(text).strip() or " "
+    ticks, padding = _ticks(text, 1), " " if "`" in text else ""
+    return f"{ticks}{padding}{text}{padding}{ticks}"
+
+
+def _fenced(language: str, lines: list[str], left_out: int) -> str:
+    more = [f"... and {plural(left_out, 'more line')}"] if left_out > 0 else []
+    body = "\n".join([*map(_line, lines), *more])
+    fence = _ticks(body, 3)
+    return f"{fence}{language}\n{body}\n{fence}"

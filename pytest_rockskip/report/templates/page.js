@@ -1,0 +1,194 @@
+// Views, the selected change, search and keys.
+
+const data = JSON.parse(document.getElementById("data").textContent);
+const search = document.getElementById("search");
+const detail = document.getElementById("detail");
+const views = all(".view");
+const links = all("#changes a");
+const ENTRIES_AT_ONCE = 4;
+let selected = -1;
+
+function entryItem(entry) {
+  const [before, after] = entry.origins;
+  const platform = before && after && before !== after ? `${before} \u2192 ${after}` : after || before;
+  return html("li", {},
+    html("span", { class: `chip ${entry.status}` }, entry.status),
+    html("div", {}, html("code", {}, entry.name), html("small", {}, [entry.file, platform].filter(Boolean).join(" \u00b7 "))));
+}
+
+function entryList(entries) {
+  // What was searched for comes first, so that it is not among the folded ones.
+  const found = (entry) => searchWords().some((word) => entry.name.toLowerCase().includes(word));
+  const ordered = entries.filter(found).concat(entries.filter((entry) => !found(entry)));
+  const list = (some) => html("ul", { class: "entries" }, some.map(entryItem));
+  if (entries.length <= ENTRIES_AT_ONCE) return [list(ordered)];
+  const rest = ordered.slice(ENTRIES_AT_ONCE - 1);
+  const more = html("details", { toggle: () => more.children[1] ?? more.append(list(rest)) },
+    html("summary", {}, `${plural(rest.length, "more snapshot")} with the same change`));
+  return [list(ordered.slice(0, ENTRIES_AT_ONCE - 1)), more];
+}
+
+function diffSection(diff) {
+  const table = diffTable(diff, data.lines);
+  const showRow = (index) => {
+    const row = table.querySelector(`[data-row="${index}"]`);
+    if (!row) return;
+    row.tabIndex = -1;
+    row.focus({ preventScroll: true });
+    row.scrollIntoView({ block: "center" });
+  };
+  return html("section", { class: "card" }, html("h3", {}, diff.title), diff.drawing && drawingFigure(diff.drawing, showRow), table);
+}
+
+function diffSections(diffs) {
+  const [shown, rest] = [diffs.slice(0, 5), diffs.slice(5)];
+  const unfold = () => {
+    const sections = diffSections(rest);
+    more.replaceWith(...sections);
+    sections[0].tabIndex = -1;
+    sections[0].focus({ preventScroll: true });
+  };
+  const more = html("button", { type: "button", class: "more", click: unfold }, `Show more (${plural(rest.length, "graph")} left)`);
+  return shown.map(diffSection).concat(rest.length ? [more] : []);
+}
+
+function stageTabs(stages) {
+  const panel = html("div", { id: "stage" });
+  const show = (at) => {
+    const { diffs, leftOut } = stages[at];
+    tabs.forEach((tab, other) => tab.setAttribute("aria-pressed", other === at));
+    panel.replaceChildren(...diffSections(diffs));
+    if (leftOut) panel.append(html("p", { class: "note" }, `Left out to keep this page small: ${plural(leftOut, "more changed line")}. "rockskip diff" on this snapshot alone shows more.`));
+  };
+  const tabs = stages.map((stage, at) =>
+    html("button", { type: "button", click: () => show(at) }, stage.name, " ",
+      html("span", { class: "plus" }, `+${stage.added}`), " ", html("span", { class: "minus" }, `\u2212${stage.removed}`)));
+  if (stages.length) show(0);
+  return [html("div", { class: "stages", role: "group", "aria-label": "Stages that differ" }, tabs), panel];
+}
+
+function select(at) {
+  links[selected]?.removeAttribute("aria-current");
+  links[selected]?.setAttribute("tabindex", -1);
+  selected = at;
+  if (at < 0) return detail.replaceChildren();
+  const change = data.changes[at];
+  // Only the selected link is a tab stop: the arrow keys reach the others.
+  links[at].setAttribute("aria-current", "true");
+  links[at].setAttribute("tabindex", 0);
+  links[at].scrollIntoView({ block: "nearest" });
+  detail.replaceChildren(
+    html("h2", {}, withCounts(change.headline)),
+    ...entryList(change.entries),
+    change.entries.length > 1 ? html("p", { class: "note" }, "Sizes, totals and surrounding lines are those of ", html("code", {}, change.entries[0].name), ".") : "",
+    html("dl", { class: "facts" }, change.facts.flatMap(([label, text, notes]) =>
+      [html("dt", {}, label), html("dd", {}, withCounts(text), notes.map((note) => html("p", {}, note)))])),
+    ...stageTabs(change.stages));
+  detail.scrollTop = 0;
+}
+
+function follow() {
+  const change = /^#change-(\d+)$/.exec(location.hash);
+  const named = (name) => views.find((each) => each.id === name);
+  const view = named(change ? "graphs" : location.hash.slice(1)) ?? named(document.body.dataset.firstView);
+  for (const each of views) each.hidden = each !== view;
+  for (const link of all("header nav a")) link.setAttribute("aria-current", link.hash === `#${view.id}` ? "page" : "false");
+  if (change && links[change[1] - 1]) select(change[1] - 1);
+  else if (links.length && selected < 0 && !search.value) select(0);
+}
+
+const searchWords = () => search.value.toLowerCase().split(/\s+/).filter(Boolean);
+
+// What a change is found by: its tests, its summary and its changed lines.
+function changeText({ headline, entries, facts, stages }) {
+  const cells = stages.flatMap((stage) => stage.diffs).flatMap((diff) => diff.runs).flatMap((run) => run.cells);
+  const changed = new Set(cells.filter((cell, at) => cell >= 0 && cell !== cells[at ^ 1]));
+  return [headline, ...entries.flatMap(Object.values), ...facts.flat(), ...[...changed].map((cell) => data.lines[cell])].join("\n");
+}
+
+const searchTexts = new Map();
+
+function searchText(item) {
+  if (!searchTexts.has(item)) {
+    const change = data.changes[item.dataset.change];
+    const text = change ? changeText(change) : `${item.textContent}\n${item.closest(".platform").querySelector("h2").textContent}`;
+    searchTexts.set(item, text.toLowerCase());
+  }
+  return searchTexts.get(item);
+}
+
+function filter() {
+  const words = searchWords();
+  for (const view of views) {
+    const items = all(".item", view);
+    for (const item of items) item.hidden = !words.every((word) => searchText(item).includes(word));
+    const count = items.filter((item) => !item.hidden).length;
+    const badge = document.querySelector(`header nav a[href="#${view.id}"] .count`);
+    badge.textContent = words.length ? `${count} of ${items.length}` : items.length;
+    for (const note of all(".no-match", view)) note.hidden = count > 0 || !items.length;
+  }
+  const visible = visibleChanges();
+  if (links.length) select(visible.includes(selected) ? selected : visible[0] ?? -1);
+}
+
+const visibleChanges = () => links.flatMap((link, at) => (link.parentNode.hidden ? [] : [at]));
+
+// Moves through the changes, or through the rules or verdicts of the other views.
+function step(by) {
+  const view = views.find((each) => !each.hidden);
+  const stops = all(".item:not([hidden]) > :is(a, summary)", view);
+  const from = stops.indexOf(view.contains(detail) ? links[selected] : document.activeElement);
+  const stop = stops[Math.max(0, Math.min(from + by, stops.length - 1))];
+  stop?.focus();
+  if (stop?.hash && stop !== links[selected]) {
+    history.replaceState(null, "", stop.hash);
+    follow();
+  }
+}
+
+function turn(controls, isCurrent, by) {
+  controls.at((controls.findIndex(isCurrent) + by) % controls.length)?.click();
+}
+
+const turnStage = (by) => turn(all(".stages button"), (tab) => tab.getAttribute("aria-pressed") === "true", by);
+
+function switchTheme() {
+  const root = document.documentElement;
+  const dark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  root.dataset.theme = dark ? "light" : "dark";
+}
+
+const KEYS = {
+  "/": () => search.select(),
+  j: () => step(1),
+  k: () => step(-1),
+  "]": () => turnStage(1),
+  "[": () => turnStage(-1),
+  v: () => turn(all("header nav a"), (link) => link.getAttribute("aria-current") === "page", 1),
+  t: switchTheme,
+};
+const LIST_KEYS = { ArrowDown: KEYS.j, ArrowUp: KEYS.k, Home: () => step(-links.length), End: () => step(links.length) };
+const SEARCH_KEYS = {
+  Enter: () => step(0),
+  ArrowDown: () => step(0),
+  Escape: () => {
+    search.value = "";
+    search.blur();
+    filter();
+  },
+};
+
+document.addEventListener("keydown", (event) => {
+  // Some keyboards need AltGr, which is Ctrl and Alt, for the brackets.
+  if (event.metaKey || (event.ctrlKey !== event.altKey)) return;
+  const inList = event.target.closest("#changes");
+  const action = event.target === search ? SEARCH_KEYS[event.key] : (inList && LIST_KEYS[event.key]) || KEYS[event.key];
+  if (!action) return;
+  event.preventDefault();
+  action();
+});
+search.addEventListener("input", filter);
+document.getElementById("theme").addEventListener("click", switchTheme);
+window.addEventListener("hashchange", follow);
+for (const headline of all("#changes .headline")) headline.replaceChildren(...withCounts(headline.textContent));
+follow();
