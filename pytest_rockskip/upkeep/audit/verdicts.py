@@ -38,6 +38,7 @@ class Claim:
     line: int
     tests: tuple[str, ...]  # A file that could not be imported stands for its tests.
     is_complete: bool  # Whether it can cover no test beyond these.
+    exempt: int = 0  # How many more it matches, which a `run` rule exempts.
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,8 @@ def _judge(claim: Claim, survey: Survey) -> tuple[Finding, str]:
     if not claim.rule.audit:
         return Finding.NOT_AUDITED, "audit = false"
     if not claim.tests:
+        if claim.exempt:
+            return Finding.NOT_AUDITED, "a `run` rule exempts its tests"
         if claim.is_complete:
             return Finding.DEAD, "matches no test"
         return Finding.NO_EVIDENCE, "none of its tests was collected"

@@ -34,14 +34,14 @@ def error_text(message: str, traceback: str) -> str | None:
     return _recover(message, traceback)[:_MAX_ERROR_LENGTH]
 
 
-def outcome_of(errors: Iterable[str]) -> Outcome:
+def outcome_of(errors: Iterable[str], *, only_in_teardown: bool = False) -> Outcome:
     """Tell the failures that xdist and pytest-timeout report from the tests' own."""
     for error in errors:
         if _CRASH.match(error):
             return Outcome.CRASHED
         if _TIMEOUT.match(error):
             return Outcome.TIMED_OUT
-    return Outcome.FAILED
+    return Outcome.FAILED_IN_TEARDOWN if only_in_teardown else Outcome.FAILED
 
 
 def last_exception(traceback: str) -> str:

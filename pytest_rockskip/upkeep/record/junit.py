@@ -61,51 +61,57 @@ class _Case:
 
 @dataclass
 class _Suite:
-    """Held until it ends, because its platform may come last and a test may have several cases."""
+    """Held until it ends, because its platform may come last and a test may have several cases.
 
-    passes_claimed: int | None
+    A case with no failure in it is a pass, or an attempt that pytest-rerunfailures went on to repeat.
+    Only the suite's totals tell which, since they leave such attempts out.
+    """
+
+    passes_in_totals: int | None
     platforms: set[str] = field(default_factory=set)
-    # A case with nothing in it is a pass, or an attempt that pytest-rerunfailures went on to repeat.
     empty: Counter[JUnitName] = field(default_factory=Counter)
     cases: defaultdict[JUnitName, list[_Case]] = field(default_factory=lambda: defaultdict(list))
 
     def results(self, inherited: set[str]) -> Iterator[Result]:
-        named = self.platforms or inherited
-        seen = named | {
-            case.properties[_PLATFORM]
-            for cases in self.cases.values()
-            for case in cases
-            if _PLATFORM in case.properties
-        }
-        platform = next(iter(seen)) if len(seen) == 1 else None
-        # Among workers on several platforms, a pass that names none cannot be placed.
-        passed = Outcome.PASSED if len(seen) <= 1 else Outcome.SKIPPED
-        claimed, counted = self.passes_claimed, self.empty.total()
+        cases = [case for of_name in self.cases.values() for case in of_name]
+        labels = {case.properties[_PLATFORM] for case in cases if _PLATFORM in case.properties}
+        named = self.platforms or inherited or labels
+        platform = min(named) if len(named) == 1 else None
+        passes = self.empty.total() + sum(case.outcome is Outcome.PASSED for case in cases)
+        attempts = 0 if self.passes_in_totals is None else passes - self.passes_in_totals
+
         for name, count in self.empty.items():
-            if name in self.cases and claimed not in (None, counted):
+            if len(named) > 1:
+                yield Result(name, None, Outcome.SKIPPED)  # A pass that cannot be placed.
                 continue
-            yield Result(name, platform, passed)
-            if count > 1 and len(seen) <= 1 and claimed is not None and counted > claimed:
+            later = [c for c in self.cases.get(name, ()) if c.properties.get(_PLATFORM, platform) == platform]
+            if not attempts or not later:
+                yield Result(name, platform, Outcome.PASSED)
+            if attempts > 0 and (later[-1].outcome is Outcome.PASSED if later else count > 1):
                 yield Result(name, platform, Outcome.FAILED)
-        for cases in self.cases.values():
-            yield from _results_of(cases, platform, passed)
+        for of_name in self.cases.values():
+            # pytest splits a test that also fails in its teardown, and may label only one of the cases.
+            shared = {_PLATFORM: platform} | {k: v for case in of_name for k, v in case.properties.items()}
+            by_platform = defaultdict(list)
+            for case in of_name:
+                default = platform if self.platforms else shared[_PLATFORM]
+                by_platform[case.properties.get(_PLATFORM, default)].append(case)
+            for where, in_order in by_platform.items():
+                yield from _results_of(in_order, shared.get(_NODE_ID), where, has_attempts=attempts > 0)
 
 
-def _results_of(cases: list[_Case], suite_platform: str | None, passed: Outcome) -> Iterator[Result]:
-    """The cases of one name. Their properties are shared, since pytest may write them to only one."""
-    shared = {key: value for case in cases for key, value in case.properties.items()}
+def _results_of(
+    cases: list[_Case], node_id: str | None, platform: str | None, *, has_attempts: bool
+) -> Iterator[Result]:
+    """The cases of one name on one platform."""
     for case in cases:
-        properties = shared | case.properties
-        test = properties.get(_NODE_ID, case.name)
-        platform = properties.get(_PLATFORM, suite_platform)
+        test = case.properties.get(_NODE_ID, node_id) or case.name
         if case.rerun_errors:
             yield Result(test, platform, outcome_of(case.rerun_errors), tuple(case.rerun_errors))
-        if case.outcome is Outcome.FAILED:
-            yield Result(test, platform, outcome_of(case.errors), tuple(case.errors))
-        elif case.outcome is not Outcome.PASSED:
-            yield Result(test, platform, case.outcome, tuple(case.errors))
-        elif case is cases[-1] or not case.rerun_errors:
-            yield Result(test, platform, Outcome.PASSED if _PLATFORM in case.properties else passed)
+        if case.outcome is not Outcome.PASSED or case is cases[-1]:
+            yield Result(test, platform, case.outcome, tuple(case.errors), case.name)
+        elif has_attempts and cases[-1].outcome is Outcome.PASSED:
+            yield Result(test, platform, Outcome.FAILED)
 
 
 class _Reader:
@@ -129,7 +135,7 @@ class _Reader:
         if self.depth > MAX_DEPTH:
             raise self.error(f"nested deeper than the limit of {MAX_DEPTH} levels")
         if tag in ("testsuite", "testsuites"):
-            self.suites.append(_Suite(_passes_claimed(attributes)))
+            self.suites.append(_Suite(_passes_in_totals(attributes)))
         elif not self.suites:
             raise OtherFormatError(f"not JUnit XML: it starts with <{tag}>, not <testsuites>", self.path)
         elif tag == "testcase":
@@ -188,8 +194,9 @@ def _note_failure(case: _Case, tag: str, message: str, traceback: str) -> None:
     elif tag == "rerun":
         case.rerun_errors.append(error)
     else:
-        case.outcome = Outcome.FAILED
         case.errors.append(error)
+        in_teardown = message.startswith("failed on teardown") and case.outcome is not Outcome.FAILED
+        case.outcome = outcome_of(case.errors, only_in_teardown=in_teardown)
 
 
 def _name_of(attributes: dict[str, str]) -> JUnitName:
@@ -203,7 +210,7 @@ def _name_of(attributes: dict[str, str]) -> JUnitName:
     return JUnitName(dotted, name)
 
 
-def _passes_claimed(attributes: dict[str, str]) -> int | None:
+def _passes_in_totals(attributes: dict[str, str]) -> int | None:
     try:
         others = sum(int(attributes.get(key, "0")) for key in ("failures", "errors", "skipped"))
         return int(attributes["tests"]) - others

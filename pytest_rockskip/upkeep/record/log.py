@@ -86,7 +86,9 @@ def _events(text: TextIO, path: Path) -> Iterator[tuple[int, _Event | None]]:
 def _platform_in(header: _Event, path: Path, line: int) -> str:
     version, platform = header[FORMAT_KEY], header.get("platform")
     if type(version) is int and version > FORMAT_VERSION:
-        cause = f"the log has format version {version}, newer than the {FORMAT_VERSION} that this release reads"
+        cause = (
+            f"the log has format version {version}, newer than the {FORMAT_VERSION} that this release reads"
+        )
         raise RockskipError(f"{cause}; upgrade pytest-rockskip", path, line)
     if version != FORMAT_VERSION or not isinstance(platform, str):
         raise RockskipError("the log's first line lacks its version or platform", path, line)

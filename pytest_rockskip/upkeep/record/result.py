@@ -11,6 +11,7 @@ class Outcome(enum.Enum):
     PASSED = "passed"
     SKIPPED = "skipped"
     FAILED = "failed"
+    FAILED_IN_TEARDOWN = "failed in teardown"
     CRASHED = "crashed"
     TIMED_OUT = "timed out"
     NOT_COLLECTED = "not collected"
@@ -32,6 +33,7 @@ class Result:
     platform: str | None
     outcome: Outcome
     errors: tuple[str, ...] = ()
+    junit_name: JUnitName | None = None  # Where `test` is the real id.
 
 
 def dotted_form(path: str) -> str:

@@ -1,0 +1,72 @@
+"""`rockskip audit`: rerun the tests that rules cover, and lift what now passes."""
+
+from __future__ import annotations
+
+import argparse
+import importlib.util
+import sys
+
+from pytest_rockskip.cli import common
+from pytest_rockskip.cli.record import show_or_save
+from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.platform.detect import requested_overrides
+from pytest_rockskip.skips.table import DEFAULT_NAME, load_tables
+from pytest_rockskip.upkeep.audit.handover import DEFAULT_TIME_LIMIT
+from pytest_rockskip.upkeep.audit.lifting import lift_fixed
+from pytest_rockskip.upkeep.audit.rounds import run_audit
+from pytest_rockskip.upkeep.audit.summary import summary_lines
+from pytest_rockskip.upkeep.audit.verdicts import Finding, judge
+
+_A_WEEK = 7 * 24 * 3600
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("pytest_args", nargs="*", metavar="-- PYTEST_ARGS", help="passed on to pytest")
+    parser.add_argument("--write", action="store_true", help="lift what passed repeatedly, on this platform")
+    parser.add_argument(
+        "--timeout",
+        type=float,
+        metavar="SECONDS",
+        help=f"the time limit of each test (default: pytest's faulthandler_timeout, or {DEFAULT_TIME_LIMIT})",
+    )
+    common.add_table_options(parser)
+    common.add_platform_option(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    if importlib.util.find_spec("xdist") is None:
+        raise RockskipError(
+            'audit needs pytest-xdist to survive crashes and hangs: pip install "pytest-rockskip[audit]"'
+        )
+    if args.timeout is not None and not 0 < args.timeout <= _A_WEEK:
+        raise RockskipError(f"--timeout takes more than 0 and at most {_A_WEEK} seconds")
+    # Bad input is quicker to report from here than from pytest.
+    requested_overrides(args.platform)
+    load_tables(args.table)
+
+    options = [f"--rockskip-table={path}" for path in args.table]
+    options += ["--rockskip-bundled=on"] if args.bundled else []
+    options += [f"--rockskip-platform={args.platform}"] if args.platform else []
+    surveys = run_audit([*options, *args.pytest_args], args.timeout, _announce)
+    if not any(survey.tables or survey.claims for survey in surveys):
+        raise RockskipError(
+            f"pytest found no {DEFAULT_NAME}; name a table with --table=PATH, or use --bundled"
+        )
+    for line in summary_lines(surveys):
+        print(line)
+
+    for survey in surveys:
+        if args.write and survey.is_overridden:
+            common.warn(f"trusting a platform that was overridden, not detected: {survey.platform}")
+    not_lifted: list[str] = []
+    editors = lift_fixed(surveys, not_lifted.append)
+    for problem in not_lifted:
+        common.warn(problem)
+    has_changes = show_or_save(editors, args.write)
+    findings = {verdict.finding for verdict in judge(surveys)}
+    needs_hand = not_lifted or findings & {Finding.FAILING_DIFFERENTLY, Finding.DEAD}
+    return 1 if needs_hand or (has_changes and not args.write) else 0
+
+
+def _announce(line: str) -> None:
+    print(f"\n{line}", file=sys.stderr, flush=True)

@@ -1,0 +1,131 @@
+"""Conditions that take in the platforms on which a test failed, and none on which it did otherwise."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from pytest_rockskip.platform.value import KEYS, VERSION_KEYS, Platform, release_of, series_of
+from pytest_rockskip.skips.condition import Clause
+from pytest_rockskip.skips.rule import Rule
+from pytest_rockskip.upkeep.table_writer import ConditionDraft
+
+
+@dataclass(frozen=True)
+class Region:
+    """The platforms on which all of `when` holds and none of `unless`."""
+
+    when: tuple[Clause, ...]
+    unless: tuple[Clause, ...] = ()
+
+    def holds(self, platform: Platform) -> bool:
+        return all(clause.holds(platform) for clause in self.when) and not any(
+            clause.holds(platform) for clause in self.unless
+        )
+
+
+def clauses_for(platform: Platform, keys: Collection[str]) -> tuple[Clause, ...]:
+    """The platform's values for these keys, tags aside. A version stands for its series."""
+    values = {key: value for key in KEYS if key in keys and key != "tag" for value in platform.values(key)}
+    if "gpu" in values:
+        values.pop("backend", None)
+    elif platform.backend and any(key in keys and key not in values for key in ("gpu", "rocm", "cuda")):
+        # Left out, the key would take in the platforms that do have it.
+        values["backend"] = platform.backend
+    return _in_order(
+        Clause(key, (series_of(value) if key in VERSION_KEYS else value,)) for key, value in values.items()
+    )
+
+
+def this_platform(platform: Platform, rules: Iterable[Rule]) -> list[ConditionDraft]:
+    """Where an edit for one platform holds: in all of these tables, of which there is one a tag."""
+    conditions = (condition for rule in rules for condition in (rule.when, rule.unless))
+    named = {clause.key for one in conditions for clauses in one.alternatives for clause in clauses}
+    # Python's version seldom decides a failure, so it counts only where a rule says that it does.
+    keys = {"os", "gpu", "torch", "rocm", "cuda"} | named & {"python"}
+    table = {clause.key: clause.values for clause in clauses_for(platform, keys)}
+    return [{**table, "tag": (tag,)} for tag in sorted(platform.tags)] or [table]
+
+
+def region_for(
+    platform: Platform,
+    by: Collection[str],
+    tags: Collection[str],
+    alike: Collection[Platform],
+    others: Collection[Platform],
+) -> Region | None:
+    """Around `platform`, clear of `others`; None if no condition can do that.
+
+    `tags` are all the project's, and `alike` the platforms on which the test did the same.
+    """
+    region = Region(clauses_for(platform, by))
+    if "tag" in by and platform.tags:
+        # A condition cannot ask for two tags at once, so it takes the one that tells most.
+        tag = min(sorted(platform.tags), key=lambda tag: sum(tag in other.tags for other in others))
+        region = Region((*region.when, Clause("tag", (tag,))))
+    elif "tag" in by:
+        shown = {tag for one in alike if len(one.tags) == 1 and region.holds(one) for tag in one.tags}
+        if unseen := sorted(set(tags) - shown):
+            region = replace(region, unless=(Clause("tag", tuple(unseen)),))
+    for other in sorted(others, key=str):
+        if region.holds(other):
+            narrower = _without(other, region, platform)
+            if narrower is None:
+                return None
+            region = narrower
+    return region
+
+
+def _without(other: Platform, region: Region, platform: Platform) -> Region | None:
+    """Narrowed by the first key that tells the two platforms apart."""
+    for key in ("os", "gpu", "backend", "tag", *VERSION_KEYS):
+        if key != "tag" or not any(clause.key == "tag" for clause in region.when):
+            for clause in _spellings(platform, key):
+                if not clause.holds(other):
+                    rest = (kept for kept in region.when if kept.key != key)
+                    return replace(region, when=_in_order((*rest, clause)))
+    for key in KEYS:
+        for clause in _spellings(other, key):
+            if not clause.holds(platform):
+                return replace(region, unless=(*region.unless, clause))
+    return None
+
+
+def _spellings(platform: Platform, key: str) -> list[Clause]:
+    """The clauses that hold on the platform, widest first."""
+    values = platform.values(key)
+    if key in VERSION_KEYS and values:
+        values = (series_of(values[0]), f"=={release_of(values[0])}")
+    return [Clause(key, (value,)) for value in values]
+
+
+def _in_order(clauses: Iterable[Clause]) -> tuple[Clause, ...]:
+    return tuple(sorted(clauses, key=lambda clause: KEYS.index(clause.key)))
+
+
+def conditions_for(regions: Iterable[Region]) -> list[tuple[list[ConditionDraft], list[ConditionDraft]]]:
+    """The `when` and `unless` of as few rules as cover exactly these regions."""
+    by_unless: dict[tuple[Clause, ...], list[ConditionDraft]] = defaultdict(list)
+    for region in sorted(regions, key=repr):
+        by_unless[region.unless].append({clause.key: clause.values for clause in region.when})
+    return [
+        (_merged(when), [{clause.key: clause.values} for clause in unless])
+        for unless, when in by_unless.items()
+    ]
+
+
+def _merged(tables: Sequence[ConditionDraft]) -> list[ConditionDraft]:
+    """Tables that differ in one key become one. Merging on two would add platforms never seen."""
+    if not all(tables):
+        return []
+    merged = list(tables)
+    for key in ("gpu", *KEYS):
+        groups: dict[object, ConditionDraft] = {}
+        for table in merged:
+            rest = tuple((name, None if name == key else tuple(table[name])) for name in table)
+            if rest in groups and key in table:
+                table = {**table, key: sorted({*groups[rest][key], *table[key]})}
+            groups[rest] = table
+        merged = list(groups.values())
+    return merged
