@@ -6,7 +6,7 @@ import copy
 import inspect
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -32,6 +32,8 @@ class Outcome:
     values: dict[str, Any]
     gradients: dict[str, Tensor | None]
     random_state: Tensor
+    # Set where the forward overwrote a tensor that the backward needs, as code for inference may.
+    backward_error: RuntimeError | None = None
 
 
 class Call:
@@ -42,8 +44,8 @@ class Call:
         roots = [(root.path, root.value) for root in self._own_roots()]
         self._reach = reach_of([*roots, ("fn", fn), ("args", self._args), ("kwargs", self._kwargs)])
         self._state = SavedState(self._reach)
-        top = torch_internals.uncompiled(self._owner) if isinstance(self._owner, nn.Module) else None
-        self.submodules = [(path, each) for path, each in self._reach.modules if path and each is not top]
+        self.modules = self._reach.modules
+        self.submodules = [(path, module) for path, module in self.modules if path]
         self._lazy_modules = lazy_modules(each for _, each in self.submodules)
         self._unnamed_leaves: dict[int, tuple[str, Tensor]] = {}
 
@@ -63,8 +65,7 @@ class Call:
             outputs = list(values_in([Value("output", "output", fn(*self._args, **self._kwargs))]))
             state = list(values_in(self._roots(stand_ins)))
             with torch_internals.bookkeeping():
-                values = {each.name: self._frozen(each.value) for each in outputs}
-                values |= self._frozen_state(state)
+                values = _frozen_values(outputs, state, self._state.tensors.freezer())
                 results = [each for each in _tensors(outputs) if each.value.requires_grad]
                 results += [
                     each
@@ -73,7 +74,12 @@ class Call:
                 ]
                 leaves = _named_leaves([*before, *_tensors(state)], stand_ins)
             random_state = torch.get_rng_state()
-            gradients = self._gradients({each.name: each.value for each in results}, leaves)
+            try:
+                gradients = self._gradients({each.name: each.value for each in results}, leaves)
+            except RuntimeError as error:
+                if "modified by an inplace operation" not in str(error):
+                    raise
+                return Outcome(values, {}, random_state, error)
             return Outcome(values, gradients, random_state)
 
     @contextmanager
@@ -96,22 +102,6 @@ class Call:
         modules_first = sorted(self._reach.closed_over, key=lambda each: not isinstance(each[1], nn.Module))
         closed_over = [Value("closed-over", path, stand_ins.replace(each)) for path, each in modules_first]
         return self._own_roots() + closed_over
-
-    def _frozen_state(self, state: list[Value]) -> dict[str, Any]:
-        values = {}
-        for each in state:
-            values[f"mutated {each.name}" if each.role == "input" else each.name] = self._frozen(each.value)
-            if isinstance(each.value, Tensor) and each.value.is_leaf and each.value.requires_grad:
-                values[f".grad of {each.name}"] = self._frozen(each.value.grad)
-        return values
-
-    def _frozen(self, value: Any) -> Any:
-        """The value as it is now, safe from the backward and from the state being put back."""
-        if isinstance(value, Tensor):
-            return value.detach() if self._state.tensors.is_intact(value) else value.detach().clone()
-        numpy = sys.modules.get("numpy")
-        is_mutable = isinstance(value, (set, bytearray)) or (numpy and isinstance(value, numpy.ndarray))
-        return copy.copy(value) if is_mutable else value
 
     def _gradients(
         self, results: dict[str, Tensor], leaves: dict[int, tuple[str, Tensor]]
@@ -140,8 +130,26 @@ def eagerly() -> Iterator[None]:
         yield
 
 
-def _tensors(values: Iterator[Value] | list[Value]) -> list[Value]:
+def _tensors(values: Iterable[Value]) -> list[Value]:
     return [each for each in values if isinstance(each.value, Tensor)]
+
+
+def _frozen_values(
+    outputs: list[Value], state: list[Value], freeze: Callable[[Tensor], Tensor]
+) -> dict[str, Any]:
+    """The values as they are now, safe from the backward and from the state being put back."""
+    values = {each.name: each.value for each in outputs}
+    for each in state:
+        values[f"mutated {each.name}" if each.role == "input" else each.name] = each.value
+        if isinstance(each.value, Tensor) and each.value.is_leaf and each.value.requires_grad:
+            values[f".grad of {each.name}"] = each.value.grad
+    numpy = sys.modules.get("numpy")
+    for name, value in values.items():
+        if isinstance(value, Tensor):
+            values[name] = freeze(value)
+        elif isinstance(value, (set, bytearray)) or (numpy and isinstance(value, numpy.ndarray)):
+            values[name] = copy.copy(value)
+    return values
 
 
 def _named_leaves(tensors: list[Value], stand_ins: StandIns) -> dict[int, tuple[str, Tensor]]:

@@ -40,27 +40,20 @@ class Tolerance:
     atol: float | None = None
 
 
-def default_rtol(dtype: torch.dtype) -> float:
-    """For an 8-bit float, one step."""
-    return _RTOL.get(dtype) or float(torch.finfo(dtype).eps)
-
-
 def difference(
     actual: Any,
     eager: Any,
     tolerance: Tolerance,
-    coarser: Sequence[tuple[Any, int]] = (),
-    labels: tuple[str, str] = ("compiled", "eager"),
+    coarser: Sequence[tuple[Any, int]],
+    labels: tuple[str, str],
 ) -> str | None:
     """None if they agree. `coarser` holds the same value from `rounding.coarser_outcomes`."""
     if actual is eager:
         return None
     left, right = _as_tensor(actual, eager), _as_tensor(eager, actual)
-    if left is None or right is None:
-        if left is None and right is None and _equal(actual, eager):
-            return None
-        return f"{labels[0]} {_describe(actual)}, {labels[1]} {_describe(eager)}"
-    if _form(left) != _form(right):
+    if left is None and right is None and _equal(actual, eager):
+        return None
+    if left is None or right is None or _form(left) != _form(right):
         return f"{labels[0]} {_describe(actual)}, {labels[1]} {_describe(eager)}"
     samples = [(_as_tensor(value, eager), factor) for value, factor in coarser]
     samples = [(each, factor) for each, factor in samples if each is not None and _form(each) == _form(right)]
@@ -80,11 +73,26 @@ def difference(
     return None
 
 
-def largest_magnitude(value: Any) -> float:
-    if not isinstance(value, Tensor) or not _is_inexact(value) or value.is_meta:
+def is_zero(tensor: Tensor) -> bool:
+    return tensor.is_meta or not any(_widened(part).any() for (part,) in _dense_parts([tensor]))
+
+
+def rounding_at_largest(tensor: Tensor | None) -> float:
+    """The default tolerance of the tensor's largest finite element."""
+    if tensor is None or tensor.is_meta:
         return 0.0
-    sizes = [_widened(part).abs().nan_to_num(0, 0, 0) for (part,) in _dense_parts([value]) if part.numel()]
-    return max((float(each.max()) for each in sizes), default=0.0)
+    parts = [part for (part,) in _dense_parts([tensor]) if part.numel()]
+    largest = max((float(_sizes(_widened(part)).max()) for part in parts), default=0.0)
+    return largest * _default_rtol(tensor.dtype)
+
+
+def _default_rtol(dtype: torch.dtype) -> float:
+    """For an 8-bit float, one step."""
+    return _RTOL.get(dtype) or float(torch.finfo(dtype).eps)
+
+
+def _sizes(tensor: Tensor) -> Tensor:
+    return tensor.abs().nan_to_num(0, 0, 0)
 
 
 def _as_tensor(value: Any, other: Any) -> Tensor | None:
@@ -183,7 +191,7 @@ def _compare_elements(
 def _allowed(
     gap: Tensor, eager: Tensor, dtype: torch.dtype, tolerance: Tolerance, coarser: list[tuple[Tensor, int]]
 ) -> Tensor:
-    size, default = eager.abs().nan_to_num(0, 0, 0), default_rtol(dtype)
+    size, default = _sizes(eager), _default_rtol(dtype)
     allowed = size * (default if tolerance.rtol is None else tolerance.rtol)
     if tolerance.atol is not None:
         return allowed + tolerance.atol
@@ -191,7 +199,7 @@ def _allowed(
     allowed += default * max(_typical(size), torch.finfo(dtype).tiny)
     if not coarser:
         return allowed
-    moves = [(_widened(each) - eager).abs().nan_to_num(0, 0, 0) / factor for each, factor in coarser]
+    moves = [_sizes(_widened(each) - eager) / factor for each, factor in coarser]
     noise = torch.stack(moves).amax(0)
     noise = noise.clamp(min=_typical(noise))
     # A wrong factor moves every element a little, where rounding moves a few a lot.

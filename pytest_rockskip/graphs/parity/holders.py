@@ -18,7 +18,7 @@ import torch
 Items = list[tuple[Any, Any]]
 
 # Loggers, locks, mocks, pytest's fixtures and the like are live machinery: winding them back breaks them.
-_MACHINERY = sys.stdlib_module_names | {"_pytest", "execnet", "pluggy", "pytest_rockskip", "syrupy", "xdist"}
+MACHINERY = sys.stdlib_module_names | {"_pytest", "execnet", "pluggy", "pytest_rockskip", "syrupy", "xdist"}
 _DATA = (
     *(dict, list, tuple, set, frozenset, deque, ChainMap, UserDict, UserList),
     *(types.SimpleNamespace, argparse.Namespace, functools.partial, types.MethodType),
@@ -55,7 +55,7 @@ def is_data(value: object) -> bool:
     package = str(kind.__module__)
     return not (
         issubclass(kind, (type, types.ModuleType, enum.Enum))
-        or package.partition(".")[0] in _MACHINERY
+        or package.partition(".")[0] in MACHINERY
         or package.startswith("torch._")
     )
 

@@ -14,7 +14,6 @@ from typing import Any
 import torch
 from torch import nn
 
-from . import torch_internals
 from .call import Call, eagerly
 
 Diverges = Callable[[Call], bool]
@@ -33,7 +32,7 @@ def first_diverging(call: Call, diverges: Diverges) -> str | None:
         call.run(call.fn, search.watching([module for _, module in modules]))
     for path, module in modules:
         if module is search.culprit:
-            return f"{path} ({type(torch_internals.uncompiled(module)).__name__})"
+            return f"{path} ({type(module).__name__})"
     return None
 
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import site
-import sysconfig
 import types
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -14,10 +12,9 @@ import torch
 from torch import Tensor, nn
 
 from . import torch_internals
-from .holders import Holder, attribute_path, holders_of, is_data, variables_of
+from .holders import MACHINERY, Holder, attribute_path, holders_of, is_data, variables_of
 
 _ATOMS = frozenset({bool, bytes, complex, float, int, str, types.NoneType})
-_INSTALLED = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
 
 
 @dataclass
@@ -60,7 +57,9 @@ def reach_of(roots: Iterable[tuple[str, Any]]) -> Reach:
             reach.closed_over.append((path, value))
             own.append((path, value))
             continue
-        if isinstance(value, nn.Module):
+        if isinstance(value, nn.Module) and (inner := torch_internals.uncompiled(value)) is not value:
+            own.appendleft((path, inner))
+        elif isinstance(value, nn.Module):
             reach.modules.append((path, value))
             own.extend((member_path, member) for _, member_path, member in module_members(value, path))
         elif isinstance(value, Tensor) and queue is own:
@@ -77,7 +76,6 @@ def reach_of(roots: Iterable[tuple[str, Any]]) -> Reach:
 
 def module_members(module: nn.Module, path: str) -> Iterator[tuple[str, str, Any]]:
     """The role, state-dict path and value of each parameter, buffer and child."""
-    module = torch_internals.uncompiled(module)
     for role, members in (
         ("parameter", nn.Module.named_parameters(module, recurse=False)),
         ("buffer", nn.Module.named_buffers(module, recurse=False)),
@@ -114,4 +112,7 @@ def _class_members(kind: type) -> Iterator[tuple[str, Any]]:
 
 def _is_users(function: types.FunctionType) -> bool:
     """A library's globals lead to the whole library, and to nothing of the test's."""
-    return not function.__code__.co_filename.startswith(_INSTALLED)
+    package, file = str(function.__globals__.get("__name__")).partition(".")[0], function.__code__.co_filename
+    return not (
+        package in MACHINERY or package == "torch" or "site-packages" in file or "dist-packages" in file
+    )

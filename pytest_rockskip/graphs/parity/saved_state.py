@@ -79,6 +79,10 @@ def _refill_array(array: Any, saved: Any) -> None:
 
 def _save_class(value: Any) -> Iterator[Undo]:
     """A lazy module and its parameters change class on their first call."""
-    kind = type(value)
-    if issubclass(kind, (nn.Module, Tensor)):
-        yield lambda: type(value) is kind or object.__setattr__(value, "__class__", kind)
+    if issubclass(type(value), (nn.Module, Tensor)):
+        yield functools.partial(_set_class, value, type(value))
+
+
+def _set_class(value: Any, kind: type) -> None:
+    if type(value) is not kind:
+        object.__setattr__(value, "__class__", kind)

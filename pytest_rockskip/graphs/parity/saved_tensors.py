@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -22,11 +22,12 @@ class SavedTensors:
             self._memory = {key: (each, _words(each).to("cpu", copy=True)) for key, each in storages.items()}
         self.device_types = {each.data.device.type for each in self._tensors}
 
-    def is_intact(self, tensor: Tensor) -> bool:
-        """Whether the tensor's memory was saved, and still holds what it held."""
-        with torch_internals.bookkeeping():
-            saved = self._memory.get(id(_storage_of(tensor)))
-            return saved is not None and _holds(*saved)
+    def freezer(self) -> Callable[[Tensor], Tensor]:
+        """Gives a tensor's present value for keeps. Memory that is as it was saved needs no copy."""
+        intact = {key for key, saved in self._memory.items() if _holds(*saved)}
+        return lambda tensor: (
+            tensor.detach() if id(_storage_of(tensor)) in intact else tensor.detach().clone()
+        )
 
     def restore(self) -> None:
         with torch_internals.bookkeeping():

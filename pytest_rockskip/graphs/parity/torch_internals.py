@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._dynamo import OptimizedModule
 from torch.utils._python_dispatch import TorchDispatchMode
 
 # Where a module keeps what `named_parameters`, `named_buffers` and `named_children` list.
@@ -57,7 +58,7 @@ def inner_tensors(tensor: Tensor) -> dict[str, Tensor]:
 
 def uncompiled(module: torch.nn.Module) -> torch.nn.Module:
     """The module behind `torch.compile(module)`."""
-    return getattr(module, "_orig_mod", module)
+    return module._orig_mod if isinstance(module, OptimizedModule) else module
 
 
 def retained_graph_allowed() -> AbstractContextManager[Any]:

@@ -79,8 +79,9 @@ def _is_plain(value: Any) -> bool:
 def _members(parent: Value) -> Iterator[Value]:
     value, path = parent.value, parent.path
     if isinstance(value, nn.Module):
+        value = torch_internals.uncompiled(value)
         yield from (Value(*member, in_module=True) for member in module_members(value, path))
-        for name, member in vars(torch_internals.uncompiled(value)).items():
+        for name, member in vars(value).items():
             if name not in torch_internals.MODULE_TABLES:
                 yield Value("attribute", attribute_path(path, name), member, in_module=True)
     elif isinstance(value, torch.optim.Optimizer):

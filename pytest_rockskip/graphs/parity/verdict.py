@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import nn
 
 from . import torch_internals
 from .call import Call, Outcome, eagerly
-from .compare import Tolerance, default_rtol, difference, largest_magnitude
+from .compare import Tolerance, difference, is_zero, rounding_at_largest
 from .rounding import coarser_outcomes
 
 
@@ -26,9 +26,25 @@ class Mismatch:
 
 
 def mismatch_with_eager(call: Call, compiled: Outcome, tolerance: Tolerance) -> Mismatch | None:
+    __tracebackhide__ = True
+    found = _mismatch(call, compiled, tolerance)
+    has_encoder = any(isinstance(module, nn.TransformerEncoder) for _, module in call.modules)
+    if found and has_encoder and torch.backends.mha.get_fastpath_enabled():
+        # Its fast path zeroes the padded positions, and not every torch takes it when compiling.
+        torch.backends.mha.set_fastpath_enabled(False)
+        try:
+            return _mismatch(call, compiled, tolerance) and found
+        finally:
+            torch.backends.mha.set_fastpath_enabled(True)
+    return found
+
+
+def _mismatch(call: Call, compiled: Outcome, tolerance: Tolerance) -> Mismatch | None:
     """One eager run settles most calls. The rest get another, and then the rounding is measured."""
     __tracebackhide__ = True
     eager = _eager_outcome(call)
+    if compiled.backward_error and not eager.backward_error:
+        raise compiled.backward_error
     suspects = _differences(compiled, eager, tolerance)
     if not any(suspects):
         return None
@@ -69,25 +85,25 @@ def _differing(
     actual: Mapping[str, Any],
     eager: Mapping[str, Any],
     tolerance: Tolerance,
-    coarser: Sequence[tuple[Mapping[str, Any], int]],
+    coarser: Sequence[tuple[Mapping[str, Any], int]] = (),
+    labels: tuple[str, str] = ("compiled", "eager"),
 ) -> dict[str, str]:
     """A name that only one run has needs no word here: the outline of its container differs."""
     found = {}
     with torch_internals.bookkeeping():
         for name in filter(actual.__contains__, eager):
             samples = [(each.get(name), factor) for each, factor in coarser]
-            if problem := difference(*_comparable(name, actual[name], eager[name]), tolerance, samples):
+            if problem := difference(
+                *_comparable(name, actual[name], eager[name]), tolerance, samples, labels
+            ):
                 found[name] = problem
     return found
 
 
 def _comparable(name: str, left: Any, right: Any) -> tuple[Any, Any]:
     """A compiled backward gives zeros where eager gives no gradient."""
-    if name.startswith(("gradient of ", ".grad of ")) and (left is None) != (right is None):
-        present = right if left is None else left
-        if not present.count_nonzero() if present.layout == torch.strided else not largest_magnitude(present):
-            return None, None
-    return left, right
+    one_is_missing = name.startswith(("gradient of ", ".grad of ")) and (left is None) != (right is None)
+    return (None, None) if one_is_missing and is_zero(right if left is None else left) else (left, right)
 
 
 def _unsteady_values(call: Call, eager: Outcome, tolerance: Tolerance) -> dict[str, str]:
@@ -95,21 +111,12 @@ def _unsteady_values(call: Call, eager: Outcome, tolerance: Tolerance) -> dict[s
         again = call.observe(call.fn, eagerly())
     except Exception as error:
         return {"the call": f"the second run raised {error!r}"}
-    for first, second in ((eager.values, again.values), (eager.gradients, again.gradients)):
-        found = {}
-        with torch_internals.bookkeeping():
-            for name in _differing(second, first, tolerance, ()):
-                # A GPU adds in no fixed order, which changes every digit of what is only cancellation.
-                floor = tolerance
-                if (
-                    isinstance(value := first[name], Tensor)
-                    and not value.is_cpu
-                    and value.is_floating_point()
-                ):
-                    scale = max(map(largest_magnitude, first.values()))
-                    floor = Tolerance(tolerance.rtol, default_rtol(value.dtype) * scale)
-                if problem := difference(second[name], value, floor, labels=("second run", "first run")):
-                    found[name] = problem
-        if found:
-            return found
-    return {}
+    labels = ("second run", "first run")
+    if found := _differing(again.values, eager.values, tolerance, labels=labels):
+        return found
+    if tolerance.atol is None:
+        # Threads add in no fixed order, which changes every digit of a gradient that is only cancellation.
+        tolerance = Tolerance(
+            tolerance.rtol, max(map(rounding_at_largest, eager.gradients.values()), default=0)
+        )
+    return _differing(again.gradients, eager.gradients, tolerance, labels=labels)
