@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Generator, Mapping
+from collections.abc import Generator
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ import pytest
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs.snapshot import Origin
 from pytest_rockskip.graphs.store import folder
-from pytest_rockskip.graphs.store.names import Check
+from pytest_rockskip.graphs.store.ledger import Ledger
 from pytest_rockskip.graphs.store.ownership import CollectedTest
 from pytest_rockskip.graphs.store.prune import Evidence, unused_files
 from pytest_rockskip.graphs.store.settings import Settings, folder_for, names_of
@@ -32,10 +32,8 @@ _PARTIAL_OPTIONS = {
 class Census:
     """Looks at collection wherever it happens, and at reports in the process that prints them."""
 
-    def __init__(
-        self, config: pytest.Config, settings: Settings, used: Mapping[Check, Collection[Origin]]
-    ) -> None:
-        self._config, self._settings, self._used = config, settings, used
+    def __init__(self, config: pytest.Config, settings: Settings, ledger: Ledger) -> None:
+        self._config, self._settings, self._ledger = config, settings, ledger
         self._items: list[pytest.Item] = []
         self._whole: dict[str, bool] = {}
         self._from_workers: list[str | None] = []
@@ -138,8 +136,9 @@ class Census:
             test_file = folder.source_of(self._settings.root, name)
             if self._was_left_out(test_file):
                 return f"this one left out {folder.shown(test_file, self._settings.root)}"
-        platforms = {origin for origins in self._used.values() for origin in origins}
-        return Evidence(whole, tests, self._used.keys(), platforms or _this_cpu())
+        outcomes = self._ledger.outcomes()
+        platforms = {outcome.origin for outcome in outcomes} or _this_cpu()
+        return Evidence(whole, tests, {outcome.check for outcome in outcomes}, platforms)
 
     def _was_left_out(self, test_file: Path) -> bool:
         """By the command line, rather than by the project's own `testpaths` or `collect_ignore`."""

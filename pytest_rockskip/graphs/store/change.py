@@ -11,6 +11,8 @@ from pytest_rockskip.graphs.results import Event
 from pytest_rockskip.graphs.snapshot import Origin, Snapshot
 from pytest_rockskip.graphs.store.names import Check, Variant
 
+REPORT_ATTRIBUTE = "rockskip_graphs"
+
 Status = Literal["failed", "warned", "updated"]
 
 
@@ -39,6 +41,15 @@ class Outcome:
     @property
     def platform(self) -> Variant:
         return Variant.of(self.origin)
+
+    @property
+    def updated(self) -> bool:
+        return self.change is not None and self.change.status == "updated"
+
+    @property
+    def differs(self) -> bool:
+        """Whether the snapshot folder still lacks this graph."""
+        return self.change is not None and not self.updated
 
 
 def encode(outcome: Outcome) -> str:

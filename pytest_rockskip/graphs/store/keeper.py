@@ -5,7 +5,6 @@ from __future__ import annotations
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NoReturn
 
 import pytest
 from _pytest.outcomes import Failed
@@ -23,6 +22,8 @@ from pytest_rockskip.graphs.store.folder import paths_of, shown
 from pytest_rockskip.graphs.store.names import Check, Variant, stem_of
 from pytest_rockskip.graphs.store.nearest import destination, nearest
 from pytest_rockskip.graphs.store.settings import folder_for, names_of, refuse_shared_folder, settings_of
+from pytest_rockskip.skips.actions import expects_failure
+from pytest_rockskip.skips.node_ids import node_id_of
 
 _TESTS_BY_FILE_NAME = pytest.StashKey[dict[tuple[Path, str], list[pytest.Item]]]()
 
@@ -52,13 +53,10 @@ class SnapshotKeeper:
             raise SnapshotError(str(error)) from None
         if failure is None:
             return
-        try:
-            _fail(failure)
-        except SnapshotError as error:
-            if not self._item.config.option.rockskip_received or _may_fail(self._item):
-                raise
-            # The test's later checks must be received too, or accepting would take one push for each.
-            session.postpone(self._item, error)
+        if not self._item.config.option.rockskip_received or _may_fail(self._item):
+            raise SnapshotError(failure) from None
+        # The test's later checks must be received too, or accepting would take one push for each.
+        session.postpone(self._item, SnapshotError(failure))
 
     def _compare(self, snapshot: Snapshot, graphs: Graphs, name: str | None) -> str | None:
         """Return the failure's message, if there is one."""
@@ -80,9 +78,10 @@ class SnapshotKeeper:
 
         status: Status = "updated" if found.to_record else "warned" if excused and found.old else "failed"
         if not may_fail:
-            nodeid = "::".join([shown(item.path, settings.root), *names_of(item)])
             new, place = found.to_record or snapshot, shown(path, settings.root)
-            change = Change(nodeid, name, place, status, found.old, new, graphs.breaks, graphs.recompiles)
+            change = Change(
+                node_id_of(item), name, place, status, found.old, new, graphs.breaks, graphs.recompiles
+            )
             session.send(item, Outcome(check, origin, change))
         if status == "updated":
             return None
@@ -128,7 +127,7 @@ class SnapshotKeeper:
         elif found.old is None:
             lines, advice = [f"the graph snapshot is missing: {file} does not exist"], "to record it"
         else:
-            whole = config.option.verbose > 1
+            whole = config.getoption("verbose", 0) > 1
             lines = describe_change(
                 found.old, new, breaks=graphs.breaks, recompiles=graphs.recompiles, whole=whole
             )
@@ -141,15 +140,10 @@ class SnapshotKeeper:
         return [*lines, f"{advice}: {update_command(self._item)}"]
 
 
-def _fail(message: str) -> NoReturn:
-    __tracebackhide__ = True
-    raise SnapshotError(message) from None
-
-
 def _may_fail(item: pytest.Item) -> bool:
     """What such a test compiles is known or suspected to be wrong, so it is never recorded."""
     owners = (getattr(item, "obj", None), getattr(item, "cls", None))
-    if any(getattr(owner, "__unittest_expecting_failure__", False) for owner in owners):
+    if expects_failure(item) or any(getattr(one, "__unittest_expecting_failure__", False) for one in owners):
         return True
     return not item.config.getoption("runxfail", False) and evaluate_xfail_marks(item) is not None
 

@@ -14,6 +14,8 @@ from functools import cached_property
 
 from pytest_rockskip.graphs.store.names import Variant, name_part, stem_of
 
+_OUTSIDE_FUNCTIONS = ""
+
 
 @dataclass(frozen=True)
 class CollectedTest:
@@ -49,7 +51,7 @@ class Owners:
         test, name = self._tests[test_stem], stem[len(test_stem) + 1 :]
         if not test.passed:
             return Verdict()
-        if name and name in self._strings.get(_bare(test.names[-1]), ()):
+        if name and name in self._strings_seen_by(_bare(test.names[-1])):
             return Verdict((), "its test did not make this check here, but still holds its name")
         if test.has_fixture and test_stem not in self._checked:
             return Verdict((), "its test made no check here, but still takes graph_snapshot")
@@ -59,6 +61,8 @@ class Owners:
         words = re.findall(r"\w+", _bare(stem).partition("~")[0])
         if dormant := [word for word in words if word in self._defined and word not in self._collected]:
             return f"{dormant[0]} is still defined, but was not collected here"
+        if parameter := words and self._dormant_parameter(stem, words[-1]):
+            return f"its parameter {parameter!r} still stands in the test file, but was not collected here"
         # PyTorch generates `test_add_cuda` from `test_add`. A long name may have been cut short.
         functions = {name for name in self._defined | self._collected if not name[:1].isupper()}
         related = (f"{word}_".startswith(f"{name}_") for word in words for name in functions)
@@ -66,6 +70,19 @@ class Owners:
         if not recorded_here and (cut_short or any(related)):
             return "its test may be generated on the platform that recorded it"
         return None
+
+    def _dormant_parameter(self, stem: str, function: str) -> str | None:
+        siblings = [other for other in self._tests if _bare(other) == _bare(stem).lower()]
+        if not siblings:
+            return None
+        for text in sorted(string.partition("~")[0] for string in self._strings_seen_by(function)):
+            in_id = re.compile(rf"[\[-]{re.escape(text)}[\]-]", re.IGNORECASE).search
+            if in_id(stem) and not any(map(in_id, siblings)):
+                return text
+        return None
+
+    def _strings_seen_by(self, function: str) -> set[str]:
+        return self._strings.get(function, set()) | self._strings[_OUTSIDE_FUNCTIONS]
 
     def _test_stem(self, stem: str) -> str | None:
         prefix = stem.lower()
@@ -100,12 +117,15 @@ class Owners:
     @cached_property
     def _strings(self) -> dict[str, set[str]]:
         """The strings in each function, as they would stand in a file's name."""
-        strings: dict[str, set[str]] = {}
-        for function in ast.walk(self.source):
-            if isinstance(function, (ast.FunctionDef, ast.AsyncFunctionDef)):
-                values = (node.value for node in ast.walk(function) if isinstance(node, ast.Constant))
-                names = (name_part(value) for value in values if isinstance(value, str))
-                strings.setdefault(function.name, set()).update(names)
+        strings: dict[str, set[str]] = {_OUTSIDE_FUNCTIONS: set()}
+        nodes: list[tuple[ast.AST, str]] = [(self.source, _OUTSIDE_FUNCTIONS)]
+        while nodes:
+            node, function = nodes.pop()
+            if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)) and function == _OUTSIDE_FUNCTIONS:
+                function = node.name
+            elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+                strings.setdefault(function, set()).add(name_part(node.value))
+            nodes += [(child, function) for child in ast.iter_child_nodes(node)]
         return strings
 
 

@@ -37,7 +37,7 @@ class Result:
 def keep(received: Path, outcome: Outcome) -> None:
     """Write a difference. Remove an earlier attempt's or run's, once the check passes."""
     path = received / outcome.check.path(outcome.platform)
-    if outcome.change and outcome.change.status != "updated":
+    if outcome.change and outcome.differs:
         folder.write(path, outcome.change.new)
     else:
         folder.delete(path, received)

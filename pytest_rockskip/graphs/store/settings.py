@@ -9,6 +9,7 @@ import pytest
 
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs.store.folder import is_inside, shown, snapshot_folder
+from pytest_rockskip.skips.node_ids import classes_of
 
 
 @dataclass(frozen=True)
@@ -63,4 +64,4 @@ def folder_for(test_file: Path, root: Path) -> str | None:
 
 def names_of(item: pytest.Item) -> tuple[str, ...]:
     """The classes and the test. Not from the node id, where xdist adds a group and `::` may be data."""
-    return (*(node.name for node in item.listchain() if isinstance(node, pytest.Class)), item.name)
+    return (*classes_of(item), item.name)

@@ -1,0 +1,235 @@
+import errno
+import json
+import os
+
+import pytest
+
+FILE = "snapshots/test_m/test_a.torch2.13-cpu.fx"
+
+EXPECTED_TO_FAIL = """
+    @pytest.mark.xfail(strict=True, raises=AssertionError)
+    def test_a(graph_snapshot): graph_snapshot.check()
+
+    def test_marked_while_running(graph_snapshot, request):
+        request.applymarker(pytest.mark.xfail)
+        graph_snapshot.check()
+
+    class TestUnit(unittest.TestCase):
+        @pytest.fixture(autouse=True)
+        def bind(self, graph_snapshot): self.graph_snapshot = graph_snapshot
+
+        @unittest.expectedFailure
+        def test_b(self): self.graph_snapshot.check()
+"""
+
+DUMP_CHANGES = """
+    import json
+    from pytest_rockskip.graphs.store.session import changes_of, install
+
+    def pytest_configure(config):
+        install(config)
+
+    def pytest_sessionfinish(session):
+        if not hasattr(session.config, "workerinput"):
+            rows = [
+                [c.nodeid, c.file, c.status, c.old and list(c.old.ops["forward"])]
+                + [str(c.new.origin), c.breaks[0].line]
+                for c in changes_of(session.config)
+            ]
+            (session.config.rootpath / "changes.json").write_text(json.dumps(rows))
+"""
+
+
+def changes(project):
+    return json.loads((project.root / "changes.json").read_text())
+
+
+def test_nothing_is_recorded_or_received_under_xfail(project):
+    project.tests(EXPECTED_TO_FAIL)
+    project.put(FILE, "tanh")
+    before = project.contents()
+    project.update("--rockskip-received=out").assert_outcomes(xfailed=3)
+    assert project.contents() == before
+    assert project.stored("out/test_m") == {}
+
+
+def test_an_xfail_after_the_check_takes_the_recording_back(project):
+    project.tests("def test_a(graph_snapshot): graph_snapshot.check(); pytest.xfail('wrong result')")
+    project.update().assert_outcomes(xfailed=1)
+    assert not project.snapshots.exists()
+
+
+@pytest.mark.parametrize("action", ["xfail", "flaky"])
+def test_nothing_is_recorded_under_a_rule(project, action):
+    source = f"""
+        def test_a(graph_snapshot): graph_snapshot.check()
+        @pytest.mark.rockskip(action="{action}", reason="wrong here")
+        def test_b(graph_snapshot): graph_snapshot.check()
+    """
+    project.tests(source)
+    rule = f'version = 1\n[[rule]]\ntests = ["test_a"]\naction = "{action}"\nreason = "wrong here"'
+    project.write("rockskip.toml", rule)
+    project.update("--rockskip-received=out").assert_outcomes(xfailed=2)
+    project.run("--snapshot-update", "--rockskip-mode=off", "-k", "test_a").assert_outcomes(passed=1)
+    assert project.stored() == {"test_a.torch2.13-cpu": "relu"}
+    assert project.stored("out/test_m") == {}
+
+
+def test_an_xfail_that_does_not_apply_records(project):
+    source = """
+        @pytest.mark.xfail(False, reason="elsewhere")
+        def test_a(graph_snapshot): graph_snapshot.check()
+    """
+    project.tests(source)
+    project.update()
+    assert len(project.stored()) == 1
+
+
+def test_a_full_disk_fails_the_test_and_keeps_the_old_file(project, monkeypatch):
+    def no_space(descriptor):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    project.update()
+    project.put("snapshots/test_gone/test_a.torch2.13-cpu.fx")
+    before = project.contents()
+    monkeypatch.setattr(os, "fsync", no_space)
+    result = project.run("--snapshot-update", "--rockskip-prune", op="tanh")
+    result.assert_outcomes(failed=1)
+    result.stdout.fnmatch_lines(
+        ["*test_a.torch2.13-cpu.fx: cannot write it: No space left*", "nothing pruned*"]
+    )
+    assert result.ret == 1
+    assert project.contents() == before
+
+
+def test_ordinary_syrupy_snapshots_behave_as_before(project):
+    source = """
+        def test_a(graph_snapshot, snapshot):
+            assert snapshot == "first"
+            graph_snapshot.check()
+            assert snapshot == "second"
+        def test_old(snapshot): assert snapshot == 1
+    """
+    project.tests(source)
+    project.put("snapshots/test_m/test_a.torch2.13-rocm.fx", "tanh", "2.13-rocm-gfx942")
+    project.update().stdout.fnmatch_lines(["*generated*"])
+    amber = project.root / "__snapshots__/test_m.ambr"
+    assert "# name: test_a.1\n  'second'" in amber.read_text()
+    graphs = project.contents()
+
+    project.tests(source.replace("def test_old", "def old"))
+    unused = project.run("--rockskip-prune")
+    unused.stdout.fnmatch_lines(["*1 snapshot unused*"])
+    assert unused.ret == 1 and "test_old" in amber.read_text()
+    project.update().stdout.fnmatch_lines(["*1 unused snapshot deleted*"])
+    assert "test_old" not in amber.read_text()
+    assert project.contents() == graphs
+
+
+def test_graph_checks_do_not_change_how_syrupy_finds_orphans(project):
+    def orphan_survives(body):
+        project.tests("def test_a(snapshot): assert snapshot == 1")
+        project.update()
+        project.tests(f"def test_a(graph_snapshot): {body}")
+        project.update()
+        return (project.root / "__snapshots__/test_m.ambr").exists()
+
+    assert orphan_survives("graph_snapshot.check()") == orphan_survives("pass")
+
+
+@pytest.mark.parametrize(
+    "option",
+    ["--snapshot-dirname=snapshots", "--snapshot-dirname={root}", "--snapshot-dirname=./snapshots/test_m"],
+)
+def test_syrupy_may_not_share_the_folder(project, option):
+    option = option.format(root=project.root)
+    project.run(option).stdout.fnmatch_lines(["syrupy's folder * overlaps the graph snapshots*"])
+    project.update()
+    result = project.run("--snapshot-update", option, "-k", "nothing")
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    assert len(project.stored()) == 1
+
+
+def test_a_project_without_graph_snapshots_may_give_syrupy_that_folder(project):
+    project.tests("def test_a(snapshot): assert snapshot == 1")
+    result = project.update("--snapshot-dirname=snapshots")
+    assert "graph snapshots" not in result.stdout.str()
+    assert list(project.contents()) == ["test_m.ambr"]
+
+
+def test_xdist_gives_the_same_files_and_changes_as_one_process(project):
+    source = """
+        @pytest.mark.xdist_group("g")
+        @pytest.mark.parametrize("n", range(4))
+        def test_a(graph_snapshot, n): graph_snapshot.check()
+        def test_b(graph_snapshot): graph_snapshot.check("same")
+        @pytest.mark.skip
+        def test_skipped(graph_snapshot): pass
+    """
+    project.tests(source)
+    project.hooks(DUMP_CHANGES)
+    results = []
+    for options in ([], ["-n2", "--dist=loadgroup"]):
+        for path in project.snapshots.rglob("*.fx"):
+            path.unlink()
+        for stem, op in {"test_a[0]": "old", "test_b": "same", "test_skipped": "x", "test_gone": "x"}.items():
+            project.put(f"snapshots/test_m/{stem}.torch2.12-cpu.fx", op, "2.12-cpu")
+        project.update("--rockskip-prune", *options)
+        results.append((project.contents(), changes(project)))
+    assert results[0] == results[1]
+    assert len(project.stored()) == 7 and "test_gone.torch2.12-cpu" not in project.stored()
+    file = "snapshots/test_m/test_a[0].torch2.13-cpu.fx"
+    platform = "os=linux,backend=cpu,torch=2.13.0"
+    assert changes(project)[0] == ["test_m.py::test_a[0]", file, "updated", ["aten.old.default"], platform, 7]
+
+
+def test_changes_say_what_failed_and_what_was_warned_of(project):
+    project.tests("\n".join(f"def test_{name}(graph_snapshot): graph_snapshot.check()" for name in "abcd"))
+    project.hooks(DUMP_CHANGES)
+    project.put(FILE, "old")
+    project.put("snapshots/test_m/test_b.torch2.12-cpu.fx", "old", "2.12-cpu")
+    project.put("snapshots/test_m/test_d.torch2.13-cpu.fx")
+    project.run("--rockskip-other-torch=warn")
+    assert [row[1:4] for row in changes(project)] == [
+        [FILE, "failed", ["aten.old.default"]],
+        ["snapshots/test_m/test_b.torch2.12-cpu.fx", "warned", ["aten.old.default"]],
+        ["snapshots/test_m/test_c.torch2.13-cpu.fx", "failed", None],
+    ]
+
+
+def test_workers_on_different_gpus_update_at_once(project):
+    source = """
+        def test_a(graph_snapshot): graph_snapshot.check(graph_snapshot.platform.split("-")[-1])
+        def test_b(graph_snapshot): graph_snapshot.check("new" if "942" in graph_snapshot.platform else "old")
+        def test_c(graph_snapshot): graph_snapshot.check("same")
+    """
+    project.tests(source)
+    project.put("snapshots/test_m/test_b.torch2.13-rocm.fx", "old", "2.13-rocm-gfx942")
+    project.update("-n2", "--dist=each", on="2.13-rocm-gfx950 2.13-rocm-gfx942")
+    assert project.stored() == {
+        "test_a.torch2.13-rocm": "gfx942",
+        "test_a.torch2.13-rocm-gfx950": "gfx950",
+        "test_b.torch2.13-rocm": "new",
+        "test_b.torch2.13-rocm-gfx950": "old",
+        "test_c.torch2.13-rocm": "same",
+    }
+
+
+def test_like_workers_that_disagree_record_nothing(project):
+    project.tests("def test_a(graph_snapshot, worker_id): graph_snapshot.check(worker_id)")
+    result = project.run("--snapshot-update", "-n2", "--dist=each")
+    result.stdout.fnmatch_lines(["error: *found different graphs*"])
+    assert result.ret == 1 and not project.snapshots.exists()
+
+
+def test_a_crashed_worker_costs_only_its_test(project):
+    source = """
+        def test_a(graph_snapshot): graph_snapshot.check()
+        def test_crash(graph_snapshot): os._exit(1)
+    """
+    project.tests(source)
+    project.put("snapshots/test_m/test_crash.torch2.13-cpu.fx")
+    project.put("snapshots/test_m/test_gone.torch2.13-cpu.fx")
+    result = project.run("--snapshot-update", "--rockskip-prune", "-n1", "--max-worker-restart=0")
+    result.stdout.fnmatch_lines(["nothing pruned*"])
+    assert len(project.stored()) == 3
