@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -45,7 +46,7 @@ def add_collected_option(parser: argparse.ArgumentParser) -> None:
 
 def named_table_paths(args: argparse.Namespace) -> list[Path]:
     """The tables that the user named, whether or not they exist."""
-    return list(args.table) or tables_in_environment()
+    return [Path(os.path.expanduser(path)) for path in (*args.table, *tables_in_environment())]
 
 
 def table_paths(args: argparse.Namespace) -> list[Path]:

@@ -12,7 +12,7 @@ from pytest_rockskip.files import MEGABYTE, TextFile, read_text_file, write_atom
 from pytest_rockskip.platform.value import parse_overrides
 from pytest_rockskip.skips.table import MAX_MEGABYTES, parse_table
 from pytest_rockskip.upkeep.importers.comparison import compare_with_collected
-from pytest_rockskip.upkeep.importers.sources import open_source, read_entries
+from pytest_rockskip.upkeep.importers.sources import open_sources, read_entries
 from pytest_rockskip.upkeep.importers.table import narrowed, table_of
 from pytest_rockskip.upkeep.table_writer import is_as_generated, same_content, without_mark
 from pytest_rockskip.upkeep.wording import counted, shortened
@@ -47,9 +47,7 @@ def run(args: argparse.Namespace) -> int:
 def _imported_table(args: argparse.Namespace) -> str:
     platform = parse_overrides(args.platform or "")
     collected = common.collected_from(args)
-    # Sorted, because shells and systems expand `*.py` in different orders.
-    paths = sorted(set(args.sources), key=lambda path: (path.name, path.as_posix()))
-    sources = [open_source(path) for path in paths]
+    sources = open_sources(args.sources)
     entries = [narrowed(entry, platform) for source in sources for entry in read_entries(source)]
     if collected is not None:
         entries = compare_with_collected(entries, collected, args.keep_hidden)

@@ -14,6 +14,7 @@ import os
 import sys
 from collections.abc import Sequence
 
+from pytest_rockskip.cli.common import printable
 from pytest_rockskip.errors import RockskipError
 
 COMMANDS = {
@@ -44,7 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except SystemExit as stop:  # argparse's way out, after help or a usage error
         return stop.code if isinstance(stop.code, int) else 2
     except RockskipError as error:
-        print(f"error: {error}", file=sys.stderr)
+        print("\n".join(map(printable, f"error: {error}".split("\n"))), file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return _INTERRUPTED

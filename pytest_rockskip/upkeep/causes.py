@@ -72,14 +72,6 @@ def error_pattern(failure: str) -> str | None:
     return exact or None
 
 
-def group_by_cause(failures: Iterable[str]) -> dict[str | None, list[str]]:
-    """The distinct failures under their `error_pattern`, in order of first appearance."""
-    groups: dict[str | None, list[str]] = {}
-    for failure in dict.fromkeys(failures):
-        groups.setdefault(error_pattern(failure), []).append(failure)
-    return groups
-
-
 def summary_of(failure: str) -> str:
     """A failure's headline as one plain line, to serve as a rule's reason."""
     line = " ".join(_UNPRINTABLE.sub(" ", _COLOUR.sub("", " ".join(_headline(failure)))).split())

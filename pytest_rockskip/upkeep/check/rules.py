@@ -16,8 +16,7 @@ from pytest_rockskip.upkeep.check.finding import Finding
 from pytest_rockskip.upkeep.check.platforms import outcomes
 from pytest_rockskip.upkeep.wording import counted
 
-_SAYS_NOTHING = re.compile(r"\*|\.py|[Tt]ests?|[_.]")
-_FEWEST_LETTERS = 2
+_SAYS_NOTHING = re.compile(r"\*?(?:[Tt]|[Tt]e|[Tt]es|[Tt]ests?)?[*_.]*(?:py)?")
 # A wildcard in a name is suspicious from this many test functions on, or from this many files.
 _MANY_FUNCTIONS = 100
 _MANY_FILES = 3
@@ -41,10 +40,9 @@ def _covers_nearly_everything(pattern: Pattern) -> bool:
     components = pattern.path.components if pattern.path else ()
     if components and not any("*" in component for component in components):
         return False  # A file or folder that is named in full is meant.
-    parts = (*components, *pattern.names)
     if any("*" not in name for name in pattern.names):
         return False
-    return len(_SAYS_NOTHING.sub("", "".join(parts))) < _FEWEST_LETTERS
+    return all(map(_SAYS_NOTHING.fullmatch, (*components, *pattern.names)))
 
 
 def faults_against(rules: Sequence[Rule], collected: Sequence[str]) -> Iterator[Finding]:

@@ -31,6 +31,7 @@ _PLATFORMS = {
     "slow": ("tag", "slow"),
 }
 _KEY = re.compile(r"(\S+)\s+\(([\w.]+)\)")
+_ENTRY_LINE = re.compile(r'^[ \t]*"test\w* \([\w.]+\)":', re.MULTILINE)
 # The closing quote is optional, so that a broken file is scanned once and not again from each quote.
 _TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|[\[\]{}:\n]')
 _DEVICE_AND_DTYPE = re.compile(
@@ -39,7 +40,7 @@ _DEVICE_AND_DTYPE = re.compile(
 
 
 def recognises(text: str) -> bool:
-    return text.lstrip().startswith("{")
+    return text.lstrip().startswith("{") or _ENTRY_LINE.search(text) is not None
 
 
 def read(source: Source) -> Iterator[Entry]:
@@ -49,9 +50,14 @@ def read(source: Source) -> Iterator[Entry]:
         pairs = json.loads(source.text, object_pairs_hook=tuple, parse_int=str)
     except json.JSONDecodeError as error:
         raise source.error(error.lineno, f"not valid JSON: {error.msg}") from None
+    if not isinstance(pairs, tuple):
+        raise source.error(1, "the disabled tests must be one JSON object")
+    if pairs and not any(_KEY.fullmatch(key.strip()) for key, _ in pairs):
+        raise source.error(lines[0], "not PyTorch's disabled tests: no key is like 'test_a (__main__.Class)'")
 
     first_lines: dict[str, int] = {}
-    for (key, value), line in zip(pairs, lines, strict=True):
+    # By key, because the order in a generated file changes from day to day.
+    for (key, value), line in sorted(zip(pairs, lines, strict=True), key=lambda found: found[0][0]):
         if key in first_lines:
             source.warn(
                 line, f"the key {key!r} is repeated, which dropped line {first_lines[key]}; imported both"

@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice, product
 
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.skips.condition import Condition, parse_clause
@@ -62,6 +63,9 @@ def recognises(text: str) -> bool:
 def read(source: Source) -> Iterator[Entry]:
     layout = _find_layout(source.text)
     assert layout is not None
+    if not layout.headings:
+        problem = "no header names the columns test and error"
+        source.warn(layout.first_line, f"{problem}; read the first as the test, and the rest as its error")
     entries = []
     failures: defaultdict[str | None, set[str]] = defaultdict(set)
     for row in read_rows(source, layout.delimiter, layout.first_line):
@@ -78,21 +82,27 @@ def read(source: Source) -> Iterator[Entry]:
 
 
 def _find_layout(text: str) -> _Layout | None:
-    """From the header, below any title, or else from the first row of a table without one."""
-    lines = [(number, line) for number, line in enumerate(text.split("\n"), start=1) if line.strip()]
-    rows = [
-        (split_line(line, delimiter), delimiter, number)
-        for number, line in lines[:_HEADER_SEARCH_LINES]
-        for delimiter in DELIMITERS
-    ]
-    for cells, delimiter, number in rows:
-        if header := _as_header(cells, delimiter, number):
+    """From the header, below any title, or else from the first rows of a table without one."""
+    filled = ((number, line) for number, line in enumerate(text.split("\n"), start=1) if line.strip())
+    lines = list(islice(filled, _HEADER_SEARCH_LINES))
+    for (number, line), delimiter in product(lines, DELIMITERS):
+        if header := _as_header(split_line(line, delimiter), delimiter, number):
             return header
-        test, error, *_ = (plain_text(cell, delimiter) for cell in [*cells, "", ""])
-        # Not an error: a second id, the rest of a path after a swallowed `\t`, or a comment.
-        if looks_like_test(test) and error and not looks_like_test(error) and not error.startswith("#"):
-            return _Layout(delimiter, number, {"test": 0, "error": 1})
-    return None
+    layouts = (_without_header(lines, delimiter) for delimiter in DELIMITERS)
+    return next(filter(None, layouts), None)
+
+
+def _without_header(lines: list[tuple[int, str]], delimiter: str) -> _Layout | None:
+    """Most lines that start with a test must go on to an error, or this is a list of ids."""
+    has_error = {}
+    for number, line in lines:
+        test, error, *_ = (plain_text(cell, delimiter) for cell in [*split_line(line, delimiter), "", ""])
+        if looks_like_test(test):
+            # Not an error: a second id, the rest of a path after a swallowed `\t`, or a comment.
+            has_error[number] = bool(error) and not looks_like_test(error) and not error.startswith("#")
+    if 2 * sum(has_error.values()) <= len(has_error):
+        return None
+    return _Layout(delimiter, min(has_error), {"test": 0, "error": 1})
 
 
 def _as_header(cells: Sequence[str], delimiter: str, line: int) -> _Layout | None:
@@ -140,7 +150,7 @@ def _entry_of(source: Source, line: int, cells: dict[str, str]) -> Entry | None:
     except RockskipError as error:
         source.warn(line, f"{error}; left out")
         return None
-    failure = cells["error"]
+    failure = cells["error"].replace("\xa0", " ")  # As copied from a web page.
     entry = Entry(
         source=source,
         line=line,

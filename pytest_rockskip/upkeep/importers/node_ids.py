@@ -9,18 +9,23 @@ from pytest_rockskip.upkeep.importers.entry import Source
 # What Python, a shell or an editor makes of the backslash in `nn\test_a.py` and its like.
 _SWALLOWED = {"\t": "t", "\n": "n", "\r": "r", "\f": "f", "\b": "b", "\a": "a", "\v": "v"}
 _BAD_ENDING = re.compile(r"(?:\.py\.py|\.\.py|,py|\.p|\.yp|\.pyy|\.ppy|\.pyc|\.PY|\.py\.)$")
-_NODE_ID = re.compile(
-    r"(?:[^:\[;,|]*(?:[\\/][^:\s\[;,|]*|\.\w+)|[A-Za-z]:[\\/][^:\[;,|]*)(?:::[^\s\[;,|]+(?:\[.*\])?)"
-    r"|(?:[A-Za-z]:)?[^\s:;,|]+(?:\.py|[\\/])"
-    r"|(?:\w+::)+\w+(?:\[.*\])?"
-    r"|[Tt]est[_A-Z\d][^\s\[;,|]*(?:\[.*\])?"
-)
-_MAX_LENGTH = 10_000
+_DRIVE = re.compile(r"[A-Za-z]:(?=[\\/])")
+_BARE_TEST = re.compile(r"[Tt]est[_A-Z\d]\S*|\S+(?:\.py|[\\/])")
+_NAMES = re.compile(r"[^\s;,|]+")
 
 
 def looks_like_test(text: str) -> bool:
     """Whether this is a node id, a test file or a test's name, and not prose."""
-    return len(text) <= _MAX_LENGTH and _NODE_ID.fullmatch(text) is not None
+    outside, bracket, parameters = text.partition("[")
+    if bracket and not re.fullmatch(r"\][\w:]*", parameters[parameters.rfind("]") :]):
+        return False
+    head, separator, names = _DRIVE.sub("", outside, count=1).partition("::")
+    if re.search(r"[:;|]|,(?!py$)", head):
+        return False
+    if not separator:
+        return _BARE_TEST.fullmatch(head) is not None
+    # A folder's name may hold a space, but a sentence that ends in an id is not one.
+    return _NAMES.fullmatch(names) is not None and " " not in re.split(r"[\\/]", head)[-1]
 
 
 def mended_node_id(source: Source, line: int, node_id: str) -> str:

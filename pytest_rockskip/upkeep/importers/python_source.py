@@ -153,9 +153,12 @@ class PythonSource:
     def _pieces(self, node: ast.Constant) -> list[tuple[str, int]]:
         """The literals that Python joined into this string, with their lines."""
         rows = self._lines[node.lineno - 1 : node.end_lineno]
-        rows[-1] = rows[-1][: node.end_col_offset]
-        rows[0] = rows[0][node.col_offset :]
-        code = b"\n".join(rows).decode()
+        if len(rows) == 1:  # Cut once, as a generated list may be one very long line.
+            code = rows[0][node.col_offset : node.end_col_offset].decode()
+        else:
+            code = b"\n".join(
+                [rows[0][node.col_offset :], *rows[1:-1], rows[-1][: node.end_col_offset]]
+            ).decode()
         if code[1:-1] == node.value:
             return [(code[1:-1], node.lineno)]
         with warnings.catch_warnings():

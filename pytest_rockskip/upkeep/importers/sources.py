@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -27,8 +28,14 @@ _UNKNOWN = (
 )
 
 
-def open_source(path: Path) -> Source:
-    return Source(path, read_text_file(path, max_megabytes=MAX_MEGABYTES).text)
+def open_sources(paths: Iterable[Path]) -> list[Source]:
+    # Sorted, because shells and systems expand `*.py` in different orders.
+    ordered = sorted(set(paths), key=lambda path: (path.name, path.as_posix()))
+    sources = [Source(path, read_text_file(path, max_megabytes=MAX_MEGABYTES).text) for path in ordered]
+    # One empty list among others is usual. If all are, a download has failed, and must not empty the table.
+    if not any(source.text.strip() for source in sources):
+        raise sources[0].error(None, "is empty")
+    return sources
 
 
 def read_entries(source: Source) -> list[Entry]:
@@ -40,8 +47,6 @@ def read_entries(source: Source) -> list[Entry]:
     if reader is None or (source.path.suffix == ".py" and reader not in (therock, xpu_ops)):
         raise source.error(None, _UNKNOWN)
     entries = [_checked(entry) for entry in reader.read(source)]
-    if not entries and reader is disabled_tests and source.remarks:
-        raise source.error(None, _UNKNOWN)
     if not entries and not source.remarks:
         source.warn(1, "the list has no entries")
     return entries

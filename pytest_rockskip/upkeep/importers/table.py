@@ -21,7 +21,10 @@ def narrowed(entry: Entry, platform: Overrides) -> Entry:
     alternatives = []
     for clauses in entry.when.alternatives:
         named = {clause.key for clause in clauses}
-        if named & {"backend", "gpu"}:
+        # A GPU narrows its own backend, and would contradict another one.
+        if "gpu" in named or any(
+            one.key == "backend" and one.values != platform.get("backend") for one in clauses
+        ):
             named |= {"backend", "gpu"}
         alternatives.append((*clauses, *(clause for key, clause in given.items() if key not in named)))
     return replace(entry, when=Condition(tuple(alternatives)))

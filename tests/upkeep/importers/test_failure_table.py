@@ -1,0 +1,91 @@
+import pytest
+
+from tests.command import imported, rockskip, write
+
+ROWS = [("test_a[1,2]", 'ValueError: say "hi", twice; or | not'), ("test_b", "KeyError: 'key'")]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# Failures\n\n| test | error | ||\n|---|:-:|---|---|\n"
+        "| test_a[1,2] | ValueError: say \"hi\", twice; or | not | ||\n| test_b | KeyError: 'key' | ||",
+        "**Test name** | **Error message**\n--- | ---\n"
+        '`test_a[1,2]` | `ValueError: say "hi", twice; or \\| not`\n'
+        "[test\\_b](https://example.org) | KeyError:&nbsp;&#39;key&#39;",
+        'test,error\n"test_a[1,2]","ValueError: say ""hi"", twice; or | not"\ntest_b,KeyError: \'key\'',
+        "test,error\ntest_a[1,2],ValueError: say \"hi\", twice; or | not\ntest_b,KeyError: 'key'",
+        "sep=;\nNightly;;\n;;\n#;Error;Test\n"
+        '1;"ValueError: say ""hi"", twice; or | not";test_a[1,2]\n;;\n2;KeyError: \'key\';test_b;',
+        "test\terror\ntest_a[1,2]\tValueError: say \"hi\", twice; or | not\ntest_b\tKeyError: 'key'",
+    ],
+    ids=["gist", "formatted", "csv", "pasted", "spreadsheet", "tabs"],
+)
+def test_every_spelling_gives_the_same_rules(text):
+    result = imported("failures", text)
+    assert [(rule.patterns[0].text, rule.error) for rule in result.rules] == ROWS
+    assert {rule.action for rule in result.rules} == {"xfail"}
+    assert result.err == ""
+
+
+def test_a_table_without_a_header_loses_no_row():
+    result = imported("f.csv", "test_a,\ntest_b,KeyError: 'b'\ntest_c,KeyError: 'c'")
+    assert result.patterns == ["test_a", "test_b", "test_c"]
+    assert "f.csv:1: no header names the columns" in result.err
+    assert "f.csv:1: test_a has no error, so its rule accepts any failure" in result.err
+
+
+def test_further_columns_narrow_the_rule_or_are_named():
+    result = imported(
+        "f.csv",
+        """
+        file,class,test,gpu,owner,error,issue
+        test_x.py,pkg.TestX,test_a,gfx942,ann,KeyError: 'a',https://example.org/1
+        ,,test_b (__main__.TestY),,,KeyError: 'b'
+        test_x.py,TestX,test_c,MI300,bob,KeyError: 'c',
+        """,
+    )
+    assert result.patterns == ["test_x.py::TestX::test_a", "TestY::test_b"]
+    assert (str(result.rules[0].when), result.rules[0].issue) == ("gpu is gfx942", "https://example.org/1")
+    assert "f.csv:1: the column 'owner' is not read" in result.err
+    assert "f.csv:4: unknown gpu 'MI300'" in result.err
+
+
+@pytest.mark.parametrize("error", ["Fatal Python error: Aborted", "Segmentation fault", "timeout", "Hangs"])
+def test_a_crash_or_hang_is_skipped(error):
+    [rule] = imported("f.csv", f"test,error\ntest_a,{error}").rules
+    assert (rule.action, rule.error, rule.reason) == ("skip", None, error)
+
+
+def test_a_quote_that_is_never_closed_is_an_error():
+    result = imported("f.csv", 'test,error\ntest_a,"x\ny"\ntest_b,"open\ntest_c,KeyError')
+    assert result.status == 2
+    assert "f.csv:4: not valid CSV" in result.err
+
+
+def test_the_rules_accept_their_own_failures_and_no_other(pytester):
+    missing = "RuntimeError: aten.{}.default - no kernel for this layout"
+    write(
+        "failures.md",
+        f"""
+        | test | error |
+        |---|---|
+        | test_add | {missing.format("add")} |
+        | test_mul | {missing.format("mul")} |
+        | test_changed | {missing.format("div")} |
+        | test_size | IndexError: index 7 is out of range |
+        """,
+    )
+    assert (
+        rockskip("import", "failures.md", "-o", "rockskip.toml").out
+        == "rockskip.toml: 4 patterns in 2 rules\n"
+    )
+    pytester.makepyfile(
+        """
+        def test_add(): raise RuntimeError("aten.add.default - no kernel for this layout")
+        def test_mul(): raise RuntimeError("aten.mul.Tensor - no kernel for this layout")
+        def test_changed(): raise RuntimeError("aten.div.default - division by zero")
+        def test_size(): raise IndexError("index 12 is out of range")
+        """
+    )
+    pytester.runpytest("--rockskip-platform=backend=cpu").assert_outcomes(xfailed=3, failed=1)

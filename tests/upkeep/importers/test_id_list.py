@@ -1,0 +1,92 @@
+import pytest
+
+from tests.command import imported, rockskip, write
+
+
+def test_ids_stay_exact_and_comments_explain_them():
+    result = imported(
+        "language.txt",
+        """
+        # https://example.org/issues/7
+        unit/test_core.py::test_dot[1, 2-a # b; c|d]
+        unit/test_core.py::TestA::test_b[x::y]
+
+        # Too slow
+        unit\\test_other.py::test_c[a\\b]  # on small cards
+        my tests/test_file.py::test_d
+        test_bare[1]
+        tests/test_whole.py
+        """,
+    )
+    assert result.patterns == [
+        "unit/test_core.py::test_dot[1, 2-a # b; c|d]",
+        "unit/test_core.py::TestA::test_b[x::y]",
+        "unit/test_other.py::test_c[a\\b]",
+        "my tests/test_file.py::test_d",
+        "test_bare[1]",
+        "tests/test_whole.py",
+    ]
+    assert [(rule.reason, rule.issue) for rule in result.rules] == [
+        ("https://example.org/issues/7", "https://example.org/issues/7"),
+        ("Too slow (on small cards)", None),
+        ("Too slow", None),
+    ]
+    assert result.err == ""
+
+
+@pytest.mark.parametrize(
+    ("regexp", "parameters"), [(".*-int8-.*$", "*-int8-*"), ("True-", "True-*"), (r"^1\.5$", "1.5")]
+)
+def test_a_simple_regexp_becomes_wildcards(regexp, parameters):
+    result = imported("list.txt", f'test_a.py::test_b[r"{regexp}"]@regexp')
+    assert result.patterns == [f"test_a.py::test_b[{parameters}]"]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'test_a.py::test_b[r"(a|b)-.*"]@regexp',
+        'test_a.py::test_b[r"a.c"]@regexp',
+        r'test_a.py::test_b[r"a\*"]@regexp',
+        "Skipped tests",
+        "06-fused-attention",
+        "test_a.py::test_b;test_a.py::test_c",
+        "FAILED test_a.py::test_b",
+        "test_a.py::test_b[1",
+        "test_a.py::",
+    ],
+)
+def test_other_lines_are_left_out_with_a_warning(line):
+    result = imported("list.txt", f"test_a.py::test_ok\n{line}\n")
+    assert result.patterns == ["test_a.py::test_ok"]
+    assert "list.txt:2:" in result.err
+    assert "left out" in result.err
+
+
+@pytest.mark.parametrize(
+    ("line", "pattern", "warning"),
+    [
+        ("test_a.py::test_b  ", "test_a.py::test_b", "trailing spaces"),
+        ("unit\test_a.py::test_b", "unit/test_a.py::test_b", "Windows path"),
+        ("test_dir\test_a.py::test_b", "test_dir/test_a.py::test_b", "Windows path"),
+        ("test_a::test_b", "test_a.py::test_b", "mistyped"),
+        ("/home/ci/test_a.py::test_b", "test_a.py::test_b", "absolute path"),
+        ("test_a.py::test_b[2*3]", "test_a.py::test_b[2*3]", "is a wildcard in a table"),
+    ],
+)
+def test_mistakes_are_named(line, pattern, warning):
+    result = imported("list.txt", line)
+    assert result.patterns == [pattern]
+    assert warning in result.err
+
+
+def test_a_list_of_expected_failures_is_not_skipped():
+    assert imported("language.xfail.txt", "test_a.py::test_b").rules[0].action == "xfail"
+
+
+def test_an_empty_list_is_an_error_only_without_others():
+    empty, full = write("empty.txt", "\n"), write("full.txt", "test_a.py::test_b")
+    assert rockskip("import", empty) == (2, "", "error: empty.txt: is empty\n")
+    result = rockskip("import", empty, full)
+    assert result.patterns == ["test_a.py::test_b"]
+    assert "empty.txt:1: the list has no entries" in result.err
