@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 from pytest_rockskip.graphs.changes.comparison import Diff
-from pytest_rockskip.graphs.lines import Line, parse_line, words_in
+from pytest_rockskip.graphs.lines import SOURCES, Line, parse_line, words_in
 
-MAX_CHANGED = 24
+MAX_NODES = 36
+_MAX_SEEDS = 1_000
 _MAX_NEIGHBOURS = 4
 _RETURN = "return"
 
@@ -18,8 +20,7 @@ _RETURN = "return"
 _Key = tuple[str, str, str]
 
 
-@dataclass(frozen=True)
-class Node:
+class Node(NamedTuple):
     state: str  # "added", "removed", "changed" or "same"
     op: str
     name: str
@@ -28,10 +29,18 @@ class Node:
 
 
 @dataclass(frozen=True)
-class Drawing:
+class Part:
+    """Ops that hang together."""
+
     nodes: tuple[Node, ...]
     edges: tuple[tuple[int, int, str], ...]  # from, to, and "added", "removed" or "same"
-    left_out: int  # changed ops beyond the first few
+    times: int  # how often the graph has this very change, as in each of a model's layers
+
+
+@dataclass(frozen=True)
+class Drawing:
+    parts: tuple[Part, ...]
+    left_out: int  # changed ops that no part stands for
 
 
 @dataclass(frozen=True)
@@ -41,38 +50,79 @@ class _Value:
     row: int
 
 
+class _Overlay:
+    """The old graph and the new one, on top of each other."""
+
+    def __init__(self, old: dict[_Key, _Value], new: dict[_Key, _Value]) -> None:
+        self._old, self._values = old, old | new
+        self._states = {key: _value_state(old.get(key), new.get(key)) for key in self._values}
+        old_edges, new_edges = _edges(old), _edges(new)
+        self._edges = {edge: _state(edge in old_edges, edge in new_edges) for edge in old_edges | new_edges}
+        self._neighbours: dict[_Key, list[_Key]] = defaultdict(list)
+        for (source, user), state in sorted(self._edges.items(), key=lambda item: item[1] == "same"):
+            # A forward graph returns every saved tensor, and few of those have to do with the change.
+            if user[2] != _RETURN or state != "same":
+                self._neighbours[user].append(source)
+                self._neighbours[source].append(user)
+
+    def changed(self) -> list[_Key]:
+        """Inputs come last: they stand ahead of all ops, and the ops that take them bring them along."""
+        found = [key for key, state in self._states.items() if state != "same"]
+        return sorted(found, key=lambda key: (key[2] in SOURCES, self._values[key].row))
+
+    def rewired(self) -> list[_Key]:
+        """Ops that are as they were but for where an input comes from."""
+        users = dict.fromkeys(user for (_, user), state in self._edges.items() if state != "same")
+        return [key for key in users if self._states[key] == "same"]
+
+    def around(self, key: _Key) -> list[_Key]:
+        near = self._neighbours[key]
+        if self._states[key] == "same":
+            near = [source for source in near if self._edges.get((source, key), "same") != "same"]
+        return [key, *near[:_MAX_NEIGHBOURS]]
+
+    def connected(self, keys: list[_Key]) -> Iterator[list[_Key]]:
+        """Split into the sets that hang together, keeping the order within and between them."""
+        unseen = {key: at for at, key in enumerate(keys)}
+        for start in keys:
+            found = [(unseen.pop(start), start)] if start in unseen else []
+            for _, key in found:
+                found += [(unseen.pop(near), near) for near in self._neighbours[key] if near in unseen]
+            if found:
+                yield [key for _, key in sorted(found)]
+
+    def part(self, keys: list[_Key], times: int = 1) -> Part:
+        places = {key: at for at, key in enumerate(keys)}
+        edges = [
+            (places[source], places[user], self._edges[source, user])
+            for user in keys
+            for source in self._neighbours[user]
+            if source in places and (source, user) in self._edges
+        ]
+        nodes = [_node(self._states[key], self._old.get(key), self._values[key]) for key in keys]
+        return Part(tuple(nodes), tuple(edges), times)
+
+
 def draw(diff: Diff) -> Drawing | None:
     """None where the changed lines are not ops, or where a whole graph came or went."""
     old, new = _values(row.old for row in diff.rows), _values(row.new for row in diff.rows)
     if not old or not new:
         return None
-    values = old | new
-    changed = [key for key in values if key not in old or key not in new or old[key].line != new[key].line]
-    if not changed:
-        return None
-    changed.sort(key=lambda key: values[key].row)
+    overlay = _Overlay(old, new)
+    changed = overlay.changed()
+    seeds = [*changed, *overlay.rewired()][:_MAX_SEEDS]
+    alike: dict[Hashable, list[list[_Key]]] = defaultdict(list)
+    for keys in overlay.connected(list(dict.fromkeys(key for seed in seeds for key in overlay.around(seed)))):
+        part = overlay.part(keys)
+        alike[tuple((node.state, node.op, node.type) for node in part.nodes), part.edges].append(keys)
 
-    old_edges, new_edges = _edges(old), _edges(new)
-    edges = {edge: _state(edge in old_edges, edge in new_edges) for edge in old_edges | new_edges}
-    states = {key: _value_state(old.get(key), new.get(key)) for key in changed[:MAX_CHANGED]}
-    neighbours = defaultdict(list)
-    for (source, user), state in sorted(edges.items(), key=lambda item: item[1] == "same"):
-        # A forward graph returns every saved tensor, and few of those have to do with the change.
-        if user[2] != _RETURN or state != "same":
-            neighbours[user].append(source)
-        neighbours[source].append(user)
-    for key in list(states):
-        for near in neighbours[key][:_MAX_NEIGHBOURS]:
-            # An op that merely takes another input is itself a neighbour: only that input joins it.
-            if states[key] != "same" or edges.get((near, key), "same") != "same":
-                states.setdefault(near, _value_state(old.get(near), new.get(near)))
-
-    shown = {key: at for at, key in enumerate(sorted(states, key=lambda key: values[key].row))}
-    return Drawing(
-        tuple(_node(states[key], old.get(key), values[key]) for key in shown),
-        tuple((shown[a], shown[b], state) for (a, b), state in edges.items() if a in shown and b in shown),
-        sum(key not in shown and _value_state(old.get(key), new.get(key)) != "same" for key in changed),
-    )
+    parts, room, left_out = [], MAX_NODES, set(changed)
+    for copies in alike.values():
+        if room > _MAX_NEIGHBOURS:
+            parts.append(overlay.part(copies[0][:room], len(copies)))
+            left_out.difference_update(*(keys[:room] for keys in copies))
+            room -= len(copies[0])
+    return Drawing(tuple(parts), len(left_out)) if parts else None
 
 
 def _values(lines: Iterable[str | None]) -> dict[_Key, _Value]:

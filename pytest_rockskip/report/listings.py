@@ -72,6 +72,8 @@ def _rule_item(covered: RuleCoverage) -> Item:
         "tests": _listed(sorted(covered.tests)),
     }
     remark = plural(len(covered.tests), "test") if covered.applies else "not for this platform"
+    if covered.dead:
+        remark += f"; dead: {', '.join(map(str, covered.dead))}"
     idle = not covered.tests and not _needs_attention(covered)
     return Item(tuple(labels), rule.reason, remark, rule.place, rule.issue, facts, idle)
 

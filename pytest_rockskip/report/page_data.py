@@ -93,5 +93,5 @@ def _drawing(diff: Diff) -> dict[str, object] | None:
     drawing = draw(diff)
     if drawing is None:
         return None
-    nodes = [(node.state, node.op, node.name, node.type, node.row) for node in drawing.nodes]
-    return {"nodes": nodes, "edges": drawing.edges, "leftOut": drawing.left_out}
+    parts = [{"nodes": part.nodes, "edges": part.edges, "times": part.times} for part in drawing.parts]
+    return {"parts": parts, "leftOut": drawing.left_out}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,6 +13,9 @@ from pytest_rockskip.graphs.snapshot_file import render_head
 
 # Stands in for a stage where the graphs' text is not stored, or is the same.
 HEAD = "head"
+
+# A graph names an input that an earlier one made by that graph's number: `graph2.out0`.
+_GRAPH_NUMBER = re.compile(r"(?<![\w./])graph\d+(?=\.[\w.%]+(?![\w./%]))")
 
 
 @dataclass(frozen=True)
@@ -61,8 +65,9 @@ def compare(old: Snapshot, new: Snapshot) -> Comparison:
     shared_old, shared_new = _shared(old, new), _shared(new, old)
     old_graphs, new_graphs = _by_graph(shared_old), _by_graph(shared_new)
     pairs = pair_graphs(_whole_texts(old_graphs), _whole_texts(new_graphs))
+    moved = {f"graph{i}": f"graph{j}" for i, j in pairs if i and j and i != j}
     candidates = [
-        Diff(stage, _text(old_graphs, i, stage), _text(new_graphs, j, stage), i, j)
+        Diff(stage, _renumbered(_text(old_graphs, i, stage), moved), _text(new_graphs, j, stage), i, j)
         for stage in STAGES
         for i, j in pairs
     ]
@@ -98,7 +103,14 @@ def _by_graph(snapshot: Snapshot) -> dict[int, dict[str, str]]:
 
 
 def _whole_texts(graphs: dict[int, dict[str, str]]) -> dict[int, str]:
-    return {number: "\n".join(stages.values()) for number, stages in graphs.items()}
+    return {
+        number: _GRAPH_NUMBER.sub("graph", "\n".join(stages.values())) for number, stages in graphs.items()
+    }
+
+
+def _renumbered(text: str, moved: dict[str, str]) -> str:
+    """Old text with the graphs' new numbers, or one inserted graph would change all that follow it."""
+    return _GRAPH_NUMBER.sub(lambda found: moved.get(found[0], found[0]), text) if moved else text
 
 
 def _text(graphs: dict[int, dict[str, str]], number: int | None, stage: str) -> str:

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from itertools import groupby
+from pathlib import Path
 
 from pytest_rockskip.graphs.changes.comparison import HEAD, Comparison, Diff
 from pytest_rockskip.graphs.lines import SOURCES, Line, parse_line
@@ -54,22 +55,23 @@ def summarise(
     """`breaks` and `recompiles` are the new snapshot's. Long lists are cut unless `whole`."""
     old, new = comparison.shared_old, comparison.shared_new
     limit = None if whole else _LINE_ITEMS
-    counted = list(_options(comparison.old, comparison.new))
-    counted += _structure(comparison, breaks, recompiles, whole)
+    options = list(_options(comparison.old, comparison.new))
+    structure = list(_structure(comparison, breaks, recompiles, whole))
     ops = {stage: _count_changes(old.ops.get(stage, {}), new.ops.get(stage, {})) for stage in STAGES}
     op_facts = [Fact(f"ops in {stage}", _listed(changes, limit)) for stage, changes in ops.items() if changes]
-    dtypes, saved = list(_dtypes(comparison)), list(_saved(old, new))
-    aspects, module = list(_aspects(comparison)), list(_first_module(comparison))
-    facts = [*counted, *op_facts, *dtypes, *aspects, *saved, *module] or list(_last_resort(comparison))
+    subtle = [*_dtypes(comparison), *_aspects(comparison), *_saved(old, new)]
+    module = list(_first_module(comparison))
+    if not (options or structure or op_facts or subtle):
+        subtle += _last_resort(comparison)
 
-    parts = [f"{fact.label} {fact.text}" for fact in counted]
+    parts = [f"{fact.label} {fact.text}" for fact in (*options, *structure)]
     if op_facts:
         # ATen's names say more than Dynamo's, and the forward graph is the one that people know.
         parts.append(_listed(ops["forward"] or next(filter(None, ops.values())), _HEADLINE_ITEMS))
-    elif not parts:
-        parts += [f"{fact.label}: {fact.text}" for fact in (dtypes or facts)[:1]]
-    parts += [f"first in {fact.text}" for fact in module if facts != module]
-    return Summary("; ".join(parts) or "no change", tuple(facts))
+    elif not structure:
+        parts += [f"{fact.label}: {fact.text}" for fact in subtle[:1]]
+    parts += [f"first in {fact.text}" for fact in module]
+    return Summary("; ".join(parts) or "no change", (*options, *structure, *op_facts, *subtle, *module))
 
 
 def plural(count: int, noun: str) -> str:
@@ -120,11 +122,19 @@ def _event_notes(events: Sequence[Event], settled: int, whole: bool) -> tuple[st
         reason = " ".join(event.reason.split())
         if not whole and len(reason) > _REASON_WIDTH:
             reason = f"{reason[:_REASON_WIDTH]} ..."
-        place = f"{event.file}:{event.line}: " if event.file else ""
+        place = f"{_shortened(event.file)}:{event.line}: " if event.file else ""
         notes.append(f"{place}{reason}{f' ({count} times)' if count > 1 else ''}")
     if left_out := len(events) - sum(count for _, count in shown):
         notes.append(f"and {left_out:,} more")
     return tuple(notes)
+
+
+def _shortened(file: str) -> str:
+    """Relative where it lies below the working directory, as pytest shows places."""
+    try:
+        return Path(file).relative_to(Path.cwd()).as_posix()
+    except (OSError, ValueError):
+        return file
 
 
 def _count_changes(old: Mapping[str, int], new: Mapping[str, int]) -> list[str]:
@@ -223,10 +233,12 @@ def _first_module(comparison: Comparison) -> Iterator[Fact]:
     lines = [line for old, new in _changed_values(comparison.earliest) for line in (new, old) if line]
     # Parameters are listed ahead of all ops, so they say little about what comes first.
     candidates = [line for line in lines if line.op not in SOURCES] or lines
-    if candidates and candidates[0].module:
-        yield Fact("first module that differs", candidates[0].module)
-    elif later := next((line.module for line in candidates if line.module), None):
-        yield Fact("first module that differs", f"the top level, then {later}")
+    if module := next((line.module for line in candidates if line.module), None):
+        # The children of a Sequential are called by number, and a bare "0" would not read as a module.
+        name = f"self.{module}" if module[0].isdigit() else module
+        yield Fact(
+            "first module that differs", name if candidates[0].module else f"the top level, then {name}"
+        )
 
 
 def _last_resort(comparison: Comparison) -> Iterator[Fact]:

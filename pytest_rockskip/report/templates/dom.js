@@ -20,6 +20,6 @@ const plural = (count, noun) => `${count.toLocaleString("en")} ${noun}${count ==
 
 // Colours the "+2 aten.gelu.default" and "-2 aten.silu.default" of a summary.
 function withCounts(text) {
-  return text.split(/((?:^|(?<= ))[+-]\d[\d,]* [^\s,;]+)/).map((part, at) =>
+  return text.replaceAll(" -> ", " \u2192 ").split(/((?:^|(?<= ))[+-]\d[\d,]* [^\s,;]+)/).map((part, at) =>
     at % 2 ? html("span", { class: part[0] === "+" ? "plus" : "minus" }, part) : part);
 }

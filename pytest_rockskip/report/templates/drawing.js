@@ -1,24 +1,24 @@
 // The changed ops and their neighbours, laid out by dagre.
 
 const SIGNS = { added: "+ ", removed: "\u2212 ", changed: "~ ", same: "" };
-const NODE_HEIGHT = 38;
+const CAPTION_HEIGHT = 12;
 const LABEL_LENGTH = 46;
 
 const shortened = (text) => (text.length > LABEL_LENGTH ? `\u2026${text.slice(1 - LABEL_LENGTH)}` : text);
 
-function layOut(drawing) {
+function layOut(part) {
   const graph = new dagreD3.graphlib.Graph();
-  graph.setGraph({ nodesep: 16, ranksep: 22, edgesep: 12, marginx: 8, marginy: 8 });
-  drawing.nodes.forEach(([state, op, name, type, row], at) => {
+  graph.setGraph({ nodesep: 16, ranksep: 28, edgesep: 12, marginx: 8, marginy: 2 });
+  part.nodes.forEach(([state, op, name, type, row], at) => {
     const title = SIGNS[state] + shortened(op);
     const shownType = type.length > LABEL_LENGTH ? `${type.slice(0, LABEL_LENGTH - 1)}\u2026` : type;
-    const caption = [shortened(name), shownType].filter(Boolean).join("  ");
+    const captions = [shortened(name), shownType].filter(Boolean);
     // The widths of a monospaced letter at the two sizes in page.css.
-    const width = Math.max(title.length * 7.3, caption.length * 6.1) + 20;
+    const width = Math.max(title.length * 7.3, ...captions.map((caption) => caption.length * 6.1)) + 20;
     const tip = `${state === "same" ? "unchanged" : state}: ${name} ${type} ${op}`;
-    graph.setNode(at, { state, title, caption, tip, row, width, height: NODE_HEIGHT });
+    graph.setNode(at, { state, title, captions, tip, row, width, height: 24 + captions.length * CAPTION_HEIGHT });
   });
-  for (const [from, to, state] of drawing.edges) graph.setEdge(from, to, { state });
+  for (const [from, to, state] of part.edges) graph.setEdge(from, to, { state });
   dagreD3.dagre.layout(graph);
   return graph;
 }
@@ -35,22 +35,30 @@ function nodeElement(node, showRow) {
   return svg("g", { class: `node ${node.state}`, transform: `translate(${x} ${y})`, click: () => showRow(node.row) },
     svg("title", {}, node.tip),
     svg("rect", { x: -width / 2, y: -height / 2, width, height, rx: 6 }),
-    svg("text", { class: "op", y: node.caption ? -3 : 4 }, node.title),
-    svg("text", { class: "caption", y: 12 }, node.caption));
+    svg("text", { class: "op", y: 16 - height / 2 }, node.title),
+    node.captions.map((caption, at) => svg("text", { class: "caption", y: 29 + at * CAPTION_HEIGHT - height / 2 }, caption)));
 }
 
-function drawingFigure(drawing, showRow) {
-  const graph = layOut(drawing);
-  const { width, height } = graph.graph();
-  const states = ["added", "removed", "changed"].filter((state) => drawing.nodes.some((node) => node[0] === state));
-  const picture = svg("svg", { width, height, viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": "The changed ops and their neighbours" },
-    graph.edges().map((edge) => edgeElement(graph.edge(edge))),
+function partElement(part, showRow) {
+  const graph = layOut(part);
+  const edges = graph.edges().map((edge) => graph.edge(edge));
+  // dagre's own size leaves out edges that swing wide of the nodes.
+  const bends = edges.flatMap((edge) => edge.points.map((point) => point.x));
+  const left = Math.min(0, ...bends.map((x) => x - 2));
+  const width = Math.max(graph.graph().width, ...bends.map((x) => x + 2)) - left, { height } = graph.graph();
+  const picture = svg("svg", { width, height, viewBox: `${left} 0 ${width} ${height}`, role: "img", "aria-label": "Changed ops and their neighbours" },
+    edges.map(edgeElement),
     graph.nodes().map((node) => nodeElement(graph.node(node), showRow)));
   // Shrink to fit, but scroll rather than become unreadable.
   picture.style.minWidth = `${width * 0.8}px`;
+  return html("div", { class: "part" }, picture, part.times > 1 && html("small", {}, `and in ${plural(part.times - 1, "more place")}`));
+}
+
+function drawingFigure({ parts, leftOut }, showRow) {
+  const drawn = new Set(parts.flatMap((part) => part.nodes.map(([state]) => state)));
   return html("figure", { class: "drawing" },
-    html("div", { class: "canvas", tabindex: 0, role: "group", "aria-label": "Drawing" }, picture),
+    html("div", { class: "canvas", tabindex: 0, role: "group", "aria-label": "Drawing" }, parts.map((part) => partElement(part, showRow))),
     html("figcaption", {},
-      states.map((state) => html("span", { class: `chip ${state}` }, SIGNS[state] + state)),
-      drawing.leftOut ? `Not drawn: ${plural(drawing.leftOut, "more changed op")}.` : ""));
+      leftOut ? `Not drawn: ${plural(leftOut, "more changed op")}` : "",
+      ["added", "removed", "changed"].map((state) => drawn.has(state) && html("span", { class: `chip ${state}` }, SIGNS[state] + state))));
 }

@@ -140,17 +140,19 @@ function step(by) {
   const from = stops.indexOf(view.contains(detail) ? links[selected] : document.activeElement);
   const stop = stops[Math.max(0, Math.min(from + by, stops.length - 1))];
   stop?.focus();
-  if (stop?.hash && stop !== links[selected]) {
-    history.replaceState(null, "", stop.hash);
-    follow();
-  }
+  if (stop?.hash && stop !== links[selected]) go(stop);
 }
 
-function turn(controls, isCurrent, by) {
-  controls.at((controls.findIndex(isCurrent) + by) % controls.length)?.click();
+// Unlike a click, this acts before the next key is read, and adds nothing to the history.
+function go(link) {
+  history.replaceState(null, "", link.hash);
+  follow();
 }
 
-const turnStage = (by) => turn(all(".stages button"), (tab) => tab.getAttribute("aria-pressed") === "true", by);
+const beside = (controls, current, by) =>
+  controls.at((controls.findIndex((control) => control.matches(current)) + by) % controls.length);
+
+const turnStage = (by) => beside(all(".stages button"), '[aria-pressed="true"]', by)?.click();
 
 function switchTheme() {
   const root = document.documentElement;
@@ -164,7 +166,7 @@ const KEYS = {
   k: () => step(-1),
   "]": () => turnStage(1),
   "[": () => turnStage(-1),
-  v: () => turn(all("header nav a"), (link) => link.getAttribute("aria-current") === "page", 1),
+  v: () => go(beside(all("header nav a"), '[aria-current="page"]', 1)),
   t: switchTheme,
 };
 const LIST_KEYS = { ArrowDown: KEYS.j, ArrowUp: KEYS.k, Home: () => step(-links.length), End: () => step(links.length) };

@@ -1,6 +1,6 @@
 // One stage of one graph, side by side.
 
-const CONTEXT = 3;
+const CONTEXT = 2;
 const ROWS_AT_ONCE = 400;
 const MAX_WORD_PAIRS = 40000;
 

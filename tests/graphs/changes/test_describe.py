@@ -119,6 +119,11 @@ def test_a_change_of_stages_does_not_bury_a_change_of_graph():
     assert titles(lines) == ["## graph 1: forward"]
 
 
+def test_a_change_of_stages_does_not_keep_a_changed_scalar_from_the_first_line():
+    old = snapshot({"dynamo": chain("sin"), "forward": mlp()})
+    assert "lines in forward: 2 changed" in describe_change(old, snapshot(mlp(scale="2")))[0]
+
+
 def test_symbolic_bytes_are_shown_as_they_are():
     lines = describe_change(snapshot(mlp(), saved=(1, "8*s0")), snapshot(mlp(), saved=(2, "16*s0")))
     assert lines[0] == "saved for backward: 1 tensor, 8*s0 bytes -> 2 tensors, 16*s0 bytes"
