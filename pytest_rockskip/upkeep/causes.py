@@ -44,6 +44,7 @@ _VOLATILE = (
 # What differs between tests that fail for one cause: op names and numbers.
 _INCIDENTAL = (
     (re.compile(r"\b(aten|prims?|quantized|c10d|_c10d_functional)(\.|::)\w+(?:\.\w+)*"), r"\1\2*"),
+    (re.compile(r"(?<=^ )(torch|linalg)\.[a-z_][\w.]*(?=: )"), r"\1.*"),
     (re.compile(r"(?<=^ )[\w.]+(?=\(\):? )"), "*"),
     (re.compile(r"""(["'])\w+\1(?= not implemented for)"""), r"\1*\1"),
     (re.compile(r"\bgfx\d\w*"), "gfx*"),

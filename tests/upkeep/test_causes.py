@@ -21,6 +21,7 @@ CAUSES = [
     ],
     ["RuntimeError: \"addmm\" not implemented for 'Long'"],
     ["TypeError: pool1d(): argument 2 must be ints", "TypeError: max_pool(): argument 1 must be ints"],
+    ["RuntimeError: torch.empty: no such layout", "RuntimeError: torch.linalg.svd: no such layout"],
     ["RuntimeError: Cannot call sizes() on a symbolic tensor"],
     ["RuntimeError: Cannot call numel() on a symbolic tensor"],
     ["RuntimeError: page fault at 0x7f00ab on gfx942", "RuntimeError: page fault at 0x1 on gfx90a"],

@@ -26,6 +26,8 @@ def compare_with_collected(entries: list[Entry], collected: Sequence[str], keep_
     entries = _with_files_mended(entries, collected, files)
     covered = _tests_matching((entry.pattern for entry in entries), collected)
     _warn_of_dead([entry for entry in entries if entry.pattern not in covered], collected, files)
+    for entry in entries:
+        _warn_of_widening(entry, covered.get(entry.pattern or "", ()))
     hidden = _hidden_entries(entries, covered, collected, keep_hidden)
     return entries + hidden if keep_hidden else entries
 
@@ -120,6 +122,15 @@ def _warn_of_dead(dead: list[Entry], collected: Sequence[str], files: Sequence[s
         else:
             problem = "is dead: it matches no collected test"
         entry.source.warn(entry.line, f"{entry.pattern} {problem}")
+
+
+def _warn_of_widening(entry: Entry, covered: Sequence[str]) -> None:
+    """An exact id's pattern also matches deeper in the tree, and in the classes of its file."""
+    node_id = entry.pattern or ""
+    own = {test for test in covered if test == node_id or test.startswith((f"{node_id}[", f"{node_id}::"))}
+    if own and (others := [test for test in covered if test not in own]):
+        count = counted(len(others), "other test")
+        entry.source.warn(entry.line, f"as a pattern, {node_id} also covers {count}:", shortened(others))
 
 
 def _hidden_entries(

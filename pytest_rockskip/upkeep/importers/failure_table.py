@@ -14,7 +14,14 @@ from pytest_rockskip.upkeep.causes import error_pattern, summary_of
 from pytest_rockskip.upkeep.importers.comments import issue_in
 from pytest_rockskip.upkeep.importers.entry import Entry, Source
 from pytest_rockskip.upkeep.importers.node_ids import looks_like_test, mended_node_id, mended_path
-from pytest_rockskip.upkeep.importers.rows import DELIMITERS, Row, plain_text, read_rows, split_line
+from pytest_rockskip.upkeep.importers.rows import (
+    DELIMITERS,
+    Row,
+    filled_width,
+    plain_text,
+    read_rows,
+    split_line,
+)
 
 _HEADER_SEARCH_LINES = 200
 
@@ -133,7 +140,8 @@ def _cells_by_column(row: Row, layout: _Layout) -> dict[str, str]:
             (index for index in range(test, len(cells)) if cells[index].rstrip(" `").endswith("]")), test
         )
         cells[test : end + 1] = [delimiter.join(cells[test : end + 1])]
-    if (surplus := len(cells) - (len(layout.headings) or 2)) > 0:
+    headings = layout.headings or ("test", "error")
+    if (surplus := min(len(cells) - len(headings), filled_width(cells) - filled_width(headings))) > 0:
         cells[error : error + surplus + 1] = [delimiter.join(cells[error : error + surplus + 1])]
     return {
         column: plain_text(cells[index], delimiter) if index < len(cells) else ""

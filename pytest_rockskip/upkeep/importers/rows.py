@@ -6,7 +6,7 @@ import csv
 import html
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pytest_rockskip.upkeep.importers.entry import Source
@@ -19,15 +19,13 @@ _RULER = re.compile(r"[\s|:-]*")
 
 class Row(NamedTuple):
     line: int
-    cells: list[str]  # As written, less the empty ones at the end.
+    cells: list[str]  # As written.
 
 
 def split_line(line: str, delimiter: str) -> list[str]:
     if delimiter == MARKDOWN:
-        cells = re.split(r"(?<!\\)\|", line.strip().removeprefix("|"))
-    else:
-        cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter), [])
-    return _trimmed(cells)
+        return re.split(r"(?<!\\)\|", re.sub(r"^\||(?<!\\)\|$", "", line.strip()))
+    return next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter), [])
 
 
 def read_rows(source: Source, delimiter: str, first_line: int) -> Iterator[Row]:
@@ -41,13 +39,13 @@ def read_rows(source: Source, delimiter: str, first_line: int) -> Iterator[Row]:
 
     # Strict, as a quote that is never closed would otherwise swallow the rows after it.
     text = io.StringIO("\n".join(line.rstrip(" ") for line in lines))
-    reader = csv.reader(text, delimiter=delimiter, strict=True, skipinitialspace=delimiter == "\t")
+    reader = csv.reader(text, delimiter=delimiter, strict=True)
     number = first_line
     limit = csv.field_size_limit(max(len(source.text), csv.field_size_limit()))
     try:
         for cells in reader:
-            if _trimmed(cells):
-                yield Row(number, _trimmed(cells))
+            if filled_width(cells):
+                yield Row(number, cells)
             number = first_line + reader.line_num
     except csv.Error as error:
         cause = f'not valid CSV ({error}); quote the whole cell, and double each " in it'
@@ -75,6 +73,6 @@ def plain_text(cell: str, delimiter: str) -> str:
     return re.sub(r"&#?\w{1,8};", lambda entity: html.unescape(entity[0]), text)
 
 
-def _trimmed(cells: list[str]) -> list[str]:
-    last = max((index for index, cell in enumerate(cells) if cell.strip()), default=-1)
-    return cells[: last + 1]
+def filled_width(cells: Sequence[str]) -> int:
+    """How many cells there are, less the empty ones at the end."""
+    return max((index + 1 for index, cell in enumerate(cells) if cell.strip()), default=0)

@@ -51,6 +51,15 @@ def test_hidden_tests_are_reported_and_kept_once_for_the_widest_platform():
     assert (hidden.patterns[0].text, str(hidden.when)) == (IDS[4], "backend is rocm")
 
 
+def test_an_exact_id_that_becomes_wider_is_reported():
+    wider = ("test_a.py::A::test_b", "nn/test_a.py::test_b")
+    result = imported("list.txt", "test_a.py::test_b", collected("test_a.py::test_b[1]", *wider))
+    assert result.err.splitlines() == [
+        "warning: list.txt:1: as a pattern, test_a.py::test_b also covers 2 other tests:",
+        *(f"    {test}" for test in wider),
+    ]
+
+
 def test_a_name_that_a_mistake_kept_from_k_hid_nothing():
     text = 'skip_tests = {"common": {"torch": ["test_print" "test_other"]}}'
     assert "was hiding" not in imported("generic.py", text, collected(*IDS)).err

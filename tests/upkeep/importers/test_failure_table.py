@@ -9,7 +9,7 @@ ROWS = [("test_a[1,2]", 'ValueError: say "hi", twice; or | not'), ("test_b", "Ke
     "text",
     [
         "# Failures\n\n| test | error | ||\n|---|:-:|---|---|\n"
-        "| test_a[1,2] | ValueError: say \"hi\", twice; or | not | ||\n| test_b | KeyError: 'key' | ||",
+        "| test_a[1,2] | ValueError: say \"hi\", twice; or | not | ||\n| test_b | KeyError: 'key' | 1 ||",
         "**Test name** | **Error message**\n--- | ---\n"
         '`test_a[1,2]` | `ValueError: say "hi", twice; or \\| not`\n'
         "[test\\_b](https://example.org) | KeyError:&nbsp;&#39;key&#39;",
