@@ -17,6 +17,7 @@ import pytest
 
 from pytest_rockskip.platform.detect import requested_overrides
 from pytest_rockskip.platform.session import platform_of
+from pytest_rockskip.skips.matching import describe_exception
 from pytest_rockskip.skips.node_ids import node_id_of, path_in_root
 from pytest_rockskip.upkeep.record.failures import error_text, last_exception, outcome_of
 from pytest_rockskip.upkeep.record.log import FORMAT_KEY, FORMAT_VERSION, SUFFIX
@@ -69,14 +70,15 @@ class RunLog:
         name = _name_of(collector)
         self._write({"start": name})
         result = yield
-        if result.excinfo is not None:
-            return
-        report = result.get_result()
-        if report.failed:
-            errors = [last_exception(report.longreprtext)]
-            self._write({"end": name, "outcome": Outcome.NOT_COLLECTED.value, "errors": errors})
+        if result.excinfo is None:
+            report = result.get_result()
+            error = last_exception(report.longreprtext) if report.failed else None
+        elif isinstance(result.excinfo[1], SystemExit):
+            error = describe_exception(result.excinfo[1])
         else:
-            self._write({"end": name})
+            return
+        failure = {} if error is None else {"outcome": Outcome.NOT_COLLECTED.value, "errors": [error]}
+        self._write({"end": name, **failure})
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, Any, None]:

@@ -6,10 +6,11 @@ file it would count the comment above a rule as part of the rule before, and del
 
 from __future__ import annotations
 
+import contextlib
 import difflib
 import itertools
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -84,27 +85,17 @@ class TableEditor:
         rule = parse_table(render_table([draft], self.table.tags | self._tags)).rules[0]
         pieces = self._pieces.get(self._alike.get(_purpose(rule), 0))
         if pieces and _purpose(pieces[0].rule) == _purpose(rule):
-            pieces[0] = _with_tests(pieces[0], draft.tests)
+            with _editing(pieces[0].rule):
+                pieces[0] = _with_tests(pieces[0], draft.tests)
         else:
             self._added.append(_Piece(rule, render_rule(draft)))
 
     def lift(self, rule: Rule, patterns: Collection[str], where: Sequence[ConditionDraft]) -> None:
         """Stop these patterns from applying where all of `where` hold. Elsewhere they stay."""
         self._begin(where)
-        pieces = []
-        for piece in self._pieces[rule.line]:
-            kept = {pattern.text for pattern in piece.rule.patterns}.difference(patterns)
-            lifted = {pattern.text for pattern in piece.rule.patterns} - kept
-            parts = [_only(piece, kept)] if kept else []
-            # Each `unless` is an "any of", so "all of" takes a copy of the rule for each.
-            for table in where if lifted else ():
-                if not _applies_nowhere(piece.rule, table):
-                    parts.append(_with_unless(_only(piece, lifted), table))
-            # What follows a deleted rule stays, in a piece without patterns.
-            parts = parts or [_Piece(replace(rule, patterns=()), "")]
-            pieces += [replace(part, after="\n") for part in parts[:-1]]
-            pieces.append(replace(parts[-1], after=piece.after))
-        self._pieces[rule.line] = pieces
+        with _editing(rule):
+            pieces = self._pieces[rule.line]
+            self._pieces[rule.line] = [part for piece in pieces for part in _lifted(piece, patterns, where)]
 
     def edited(self) -> Table:
         """The table as it would be saved, loaded afresh and checked against what the edits meant."""
@@ -186,6 +177,19 @@ def _purpose(rule: Rule) -> tuple[object, ...]:
     return rule.action, rule.error or rule.reason, rule.when, rule.unless, rule.expires, rule.audit
 
 
+def _lifted(piece: _Piece, patterns: Collection[str], where: Sequence[ConditionDraft]) -> list[_Piece]:
+    own = {pattern.text for pattern in piece.rule.patterns}
+    kept, lifted = own.difference(patterns), own.intersection(patterns)
+    parts = [_only(piece, kept)] if kept else []
+    # An `unless` means any of its tables, so "all of them" takes a copy of the rule for each.
+    for table in where if lifted else ():
+        if not _applies_nowhere(piece.rule, table):
+            parts.append(_with_unless(_only(piece, lifted), table))
+    # What follows a deleted rule stays, in a piece without patterns.
+    *others, last = parts or [_Piece(replace(piece.rule, patterns=()), "")]
+    return [*(replace(part, after="\n") for part in others), replace(last, after=piece.after)]
+
+
 def _applies_nowhere(rule: Rule, unless: ConditionDraft) -> bool:
     """Whether every platform that `when` spells out is spelled out in an `unless` too."""
     exceptions = [unless, *({c.key: c.values for c in clauses} for clauses in rule.unless.alternatives)]
@@ -197,11 +201,17 @@ def _applies_nowhere(rule: Rule, unless: ConditionDraft) -> bool:
     return True
 
 
-def _parse(piece: _Piece) -> tuple[tomlkit.TOMLDocument, Any]:
+@contextlib.contextmanager
+def _editing(rule: Rule) -> Iterator[None]:
     try:
-        document: Any = tomlkit.parse(piece.text)
+        yield
     except TOMLKitError as error:
-        raise RockskipError(f"cannot edit this rule: {error}", piece.rule.file, piece.rule.line) from None
+        cause = f"cannot edit this rule as it is laid out, and nothing was written ({error})"
+        raise RockskipError(cause, rule.file, rule.line) from None
+
+
+def _parse(piece: _Piece) -> tuple[tomlkit.TOMLDocument, Any]:
+    document: Any = tomlkit.parse(piece.text)
     return document, document["rule"][0]
 
 
@@ -219,13 +229,15 @@ def _only(piece: _Piece, patterns: Collection[str]) -> _Piece:
     def filtered(found: re.Match[str]) -> str:
         if found["item"] is None or next(remaining):
             return found[0]
-        owns_line = found["indent"] and found.string.startswith("\n", found.end())
-        return "" if owns_line else (found["indent"] or "") + (found["remark"] or "")
+        # A comment that has the item's line to itself goes with it. NUL marks the place for now.
+        remark = "" if found["indent"] else found["remark"] or ""
+        return f"{found['indent'] or ''}\0{remark}"
 
     # tomlkit's own deletion and insertion go through the whole list for each item.
     document, fields = _parse(piece)
     text = _LIST_ITEM.sub(filtered, _list_text(fields["tests"]))
-    fields["tests"] = tomlkit.value(re.sub(r", *\]\Z", "]", text))
+    text = re.sub(r"\n[ \t]*\0+(?=\n)|, *\0+(?=\]\Z)| *\0+(?=\n)", "", text)
+    fields["tests"] = tomlkit.value(text.replace("\0", ""))
     rule = replace(piece.rule, patterns=tuple(itertools.compress(piece.rule.patterns, keeps)))
     return replace(piece, rule=rule, text=document.as_string())
 

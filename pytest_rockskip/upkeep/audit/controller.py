@@ -51,7 +51,7 @@ class Controller:
         node.workerinput[WORKER_INPUT] = channel, pickle.dumps(orders)
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_xdist_make_scheduler(self) -> PlatformScheduler:
+    def pytest_xdist_make_scheduler(self, config: pytest.Config) -> PlatformScheduler:
         def platform_of(node: Any) -> object:
             survey = self._feed_of[node].survey
             return survey and survey.platform
@@ -59,7 +59,7 @@ class Controller:
         def report_total(total: int) -> None:
             self._session.testscollected = total
 
-        return PlatformScheduler(platform_of, lambda: bool(self._starting), report_total)
+        return PlatformScheduler(config, platform_of, lambda: bool(self._starting), report_total)
 
     def pytest_xdist_node_collection_finished(self, node: Any) -> None:
         self._starting.discard(node)

@@ -60,7 +60,7 @@ class Runner:
             return pytest.CollectReport(collector.nodeid, "passed", None, [])
         return None
 
-    @pytest.hookimpl(hookwrapper=True)
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, None]:
         if not is_test_file(collector) and not isinstance(collector, pytest.Class):
             yield
@@ -73,6 +73,10 @@ class Runner:
         rules = [match.rule for match in matches if match.rule.action == "skip"]
         self._tell(Started(file, _places(rules), is_import=True))
         result = yield
+        # A file that is skipped here may well call `sys.exit`, which would end pytest.
+        if result.excinfo is not None and isinstance(result.excinfo[1], SystemExit):
+            error = describe_exception(result.excinfo[1])
+            result.force_result(pytest.CollectReport(collector.nodeid, "failed", error, []))
         report = result.get_result() if result.excinfo is None else None
         if report is None or report.passed:
             self._tell(Ended(None))

@@ -11,6 +11,8 @@ from collections import deque
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
+import pytest
+
 # A worker starts a test only once it knows the next, or knows that there is none.
 _TESTS_IN_HAND = 2
 
@@ -23,11 +25,13 @@ class PlatformScheduler:
 
     def __init__(
         self,
+        config: pytest.Config,
         platform_of: Callable[[Any], Hashable],
         is_starting: Callable[[], bool],
         report_total: Callable[[int], None],
     ) -> None:
         self._platform_of, self._is_starting, self._report_total = platform_of, is_starting, report_total
+        self.config = config  # pytest-rerunfailures reads it.
         self._waiting: dict[Hashable, deque[str]] = {}
         self._in_hand: dict[Any, list[str]] = {}
         self._indices: dict[Any, dict[str, int]] = {}

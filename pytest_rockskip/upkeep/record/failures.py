@@ -70,4 +70,4 @@ def _recover(message: str, traceback: str) -> str:
     if fixture := _MISSING_FIXTURE.search(traceback):
         return f"FixtureLookupError: ({fixture[1]}"
     # Where a report has no exception to show, as for a doctest, pytest repeats its text.
-    return "" if message != traceback.strip() and traceback.startswith(message[:100]) else message
+    return "" if "\n" in message and traceback.startswith(message[:100]) else message

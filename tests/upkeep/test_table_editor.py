@@ -1,0 +1,171 @@
+import codecs
+import textwrap
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.upkeep.table_editor import TableEditor
+from pytest_rockskip.upkeep.table_writer import RuleDraft, is_as_generated, render_table, with_mark
+
+LINUX = [{"os": ["linux"]}]
+TABLE = """\
+# The project's table
+version = 1  # format
+
+# First
+[[rule]]
+tests = [
+    "test_a",  # about a
+    # on its own
+    'test_b'  # about b, with "quotes"
+]
+reason = "one"  # why
+
+# Second
+[[rule]]
+tests = "test_c"
+when = { os = "linux" }
+reason = "two"
+
+# Third
+[[rule]]
+tests = ["test_d", "test_e"]
+reason = "three"
+# The end
+"""
+
+
+@pytest.fixture
+def path(tmp_path):
+    path = tmp_path / "rockskip.toml"
+    path.write_bytes(TABLE.encode())
+    return path
+
+
+def lifted(path, index, *patterns, where=LINUX):
+    editor = TableEditor(path)
+    editor.lift(editor.table.rules[index], patterns, where)
+    editor.save()
+    return path.read_bytes().decode()
+
+
+def test_a_lifted_pattern_moves_with_its_comment(path):
+    copy = 'reason = "one"  # why\nunless = { os = "linux" }\n'
+    copy = f'[[rule]]\ntests = [\n    "test_a",  # about a\n    # on its own\n]\n{copy}\n'
+    expected = TABLE.replace('    "test_a",  # about a\n', "").replace("# Second", f"{copy}# Second")
+    assert lifted(path, 0, "test_a") == expected
+
+
+def test_a_list_on_one_line_stays_on_it(path):
+    text = lifted(path, 2, "test_e")
+    assert 'tests = ["test_d"]\n' in text and 'tests = ["test_e"]\n' in text
+    assert text.endswith("# The end\n")
+
+
+def test_a_rule_that_applies_nowhere_goes_and_the_comments_around_it_stay(path):
+    rule = '[[rule]]\ntests = "test_c"\nwhen = { os = "linux" }\nreason = "two"\n'
+    assert lifted(path, 1, "test_c") == TABLE.replace(rule, "")
+
+
+def test_a_rule_goes_with_its_last_platform(path):
+    path.write_text(render_table([RuleDraft(["t"], "why", [{"os": ["linux", "macos"]}])]))
+    assert "unless" in lifted(path, 0, "t")
+    assert lifted(path, 0, "t", where=[{"os": ["macos"]}]) == "version = 1\n"
+
+
+@pytest.mark.parametrize(
+    "unless",
+    [
+        'unless = { gpu = "gfx942" }  # kept',
+        'unless = [\n  { gpu = "gfx942" }  # kept\n]',
+        'unless = [{ gpu = ["gfx942"] }]  # kept',
+        '# kept\nunless.gpu = "gfx942"',
+        '[rule.unless]\ngpu = "gfx942"  # kept',
+        '[[rule.unless]]\ngpu = "gfx942"  # kept',
+        'unless = { gpu = "gfx942" }\n[rule.when]\ntorch = "2"  # kept',
+    ],
+)
+def test_any_spelling_of_unless_is_extended(path, unless):
+    path.write_text(f'version = 1\n[[rule]]\ntests = ["t"]\nreason = """why\n# no comment"""\n{unless}')
+    assert "# kept" in lifted(path, 0, "t")
+    assert str(TableEditor(path).table.rules[0].unless) == "gpu is gfx942; or os is linux"
+
+
+def test_tests_join_a_rule_that_says_the_same(path):
+    editor = TableEditor(path)
+    editor.add(RuleDraft(["test_new"], "one"))
+    editor.save()
+    expected = TABLE.replace("'test_b'", "'test_b',").replace('"quotes"\n', '"quotes"\n    "test_new",\n')
+    assert path.read_text() == expected
+
+
+@pytest.mark.parametrize(
+    ("mark", "encoding"), [(b"", "utf-8"), (codecs.BOM_UTF8, "utf-8"), (codecs.BOM_UTF16_LE, "utf-16-le")]
+)
+def test_encoding_and_line_endings_stay(path, mark, encoding):
+    def saved(text):
+        return mark + text.replace("\n", "\r\n").encode(encoding)
+
+    path.write_bytes(saved(TABLE))
+    editor = TableEditor(path)
+    editor.add(RuleDraft(["test_é"], "new", [{"tag": ["asan"]}]))
+    editor.save()
+    added = '\n[[rule]]\ntests = ["test_é"]\nwhen = { tag = "asan" }\nreason = "new"\n'
+    assert path.read_bytes() == saved(TABLE.replace("# format\n", '# format\ntags = ["asan"]\n') + added)
+
+
+def test_an_edited_table_is_hand_kept(path):
+    path.write_text(with_mark(render_table([RuleDraft(["t"], "why")])))
+    text = lifted(path, 0, "t")
+    assert not is_as_generated(text) and "Generated" not in text
+
+
+def test_a_change_by_someone_else_is_not_overwritten(path):
+    editor = TableEditor(path)
+    editor.add(RuleDraft(["t"], "new"))
+    path.write_text("version = 1\n")
+    with pytest.raises(RockskipError, match="changed while"):
+        editor.save()
+    with pytest.raises(RockskipError, match="changed while"):
+        TableEditor.of(editor.table)
+
+
+@pytest.mark.parametrize("rules", ["[]", '[\n  { tests = ["t"], reason = "why" },\n]'])
+def test_rules_in_an_inline_list_are_refused(path, rules):
+    path.write_text(f"version = 1\nrule = {rules}\n")
+    with pytest.raises(RockskipError, match=r"start each with \[\[rule\]\]"):
+        TableEditor(path).add(RuleDraft(["t"], "new"))
+
+
+def test_an_edit_that_would_not_load_is_not_written(path):
+    text = textwrap.dedent("""\
+        version = 1
+        [[rule]]
+        tests = ["a" # the comma is on the next line
+        , "b"]
+        reason = "why"
+    """)
+    path.write_text(text)
+    with pytest.raises(RockskipError, match="cannot edit"):
+        lifted(path, 0, "a")
+    assert path.read_text() == text
+
+
+ITEMS = ['"t{}"', "'t{}[#]'", '"t{}[\\", {{}}]"', '"""t{}"""', "'''t{}[']'''"]
+GAPS = [",", ", ", " ,\n", ",\n  ", ",  # it's [x]\n  ", ',\n  # "y",\n\t']
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from(ITEMS), st.sampled_from(GAPS), st.booleans()), min_size=1, max_size=6)
+)
+def test_any_layout_of_a_list_can_be_split(tmp_path_factory, entries):
+    path = tmp_path_factory.getbasetemp() / "layout.toml"
+    listed = "".join(item.format(number) + gap for number, (item, gap, _) in enumerate(entries))
+    path.write_text(f'version = 1\n[[rule]]\ntests = [{listed}]\nreason = "why"\n')
+    patterns = [pattern.text for pattern in TableEditor(path).table.rules[0].patterns]
+    chosen = [pattern for pattern, entry in zip(patterns, entries, strict=True) if entry[2]]
+    assert lifted(path, 0, *chosen).count("# ") >= listed.count("# ")
+    after = {p.text: bool(r.unless.alternatives) for r in TableEditor(path).table.rules for p in r.patterns}
+    assert after == {pattern: pattern in chosen for pattern in patterns}
