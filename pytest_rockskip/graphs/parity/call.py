@@ -42,9 +42,11 @@ class Call:
         self._owner = fn.__self__ if inspect.ismethod(fn) else fn
         self._arg_names = _positional_names(fn, len(self._args))
         roots = [(root.path, root.value) for root in self._own_roots()]
-        self._reach = reach_of([*roots, ("fn", fn), ("args", self._args), ("kwargs", self._kwargs)])
-        self._state = SavedState(self._reach)
-        self.modules = self._reach.modules
+        reach = reach_of([*roots, ("fn", fn), ("args", self._args), ("kwargs", self._kwargs)])
+        self._state = SavedState(reach)
+        # Modules first, so that a parameter is named by its module and not by its optimizer.
+        self._closed_over = sorted(reach.closed_over, key=lambda each: not isinstance(each[1], nn.Module))
+        self.modules = reach.modules
         self.submodules = [(path, module) for path, module in self.modules if path]
         self._lazy_modules = lazy_modules(each for _, each in self.submodules)
         self._unnamed_leaves: dict[int, tuple[str, Tensor]] = {}
@@ -66,16 +68,11 @@ class Call:
             state = list(values_in(self._roots(stand_ins)))
             with torch_internals.bookkeeping():
                 values = _frozen_values(outputs, state, self._state.tensors.freezer())
-                results = [each for each in _tensors(outputs) if each.value.requires_grad]
-                results += [
-                    each
-                    for each in _tensors(state)
-                    if not each.in_module and each.value.grad_fn not in (None, histories.get(id(each.value)))
-                ]
+                results = _differentiable(outputs, state, histories)
                 leaves = _named_leaves([*before, *_tensors(state)], stand_ins)
             random_state = torch.get_rng_state()
             try:
-                gradients = self._gradients({each.name: each.value for each in results}, leaves)
+                gradients = self._gradients(results, leaves)
             except RuntimeError as error:
                 if "modified by an inplace operation" not in str(error):
                     raise
@@ -93,14 +90,14 @@ class Call:
 
     def _own_roots(self) -> list[Value]:
         arguments = [*zip(self._arg_names, self._args, strict=True), *self._kwargs.items()]
-        owner = Value(
-            "attribute", "" if isinstance(self._owner, nn.Module) else "fn", self._owner, in_module=True
-        )
+        path = "" if isinstance(self._owner, nn.Module) else "fn"
+        owner = Value("attribute", path, self._owner, in_module=True)
         return [owner, *(Value("input", name, value) for name, value in arguments)]
 
     def _roots(self, stand_ins: StandIns) -> list[Value]:
-        modules_first = sorted(self._reach.closed_over, key=lambda each: not isinstance(each[1], nn.Module))
-        closed_over = [Value("closed-over", path, stand_ins.replace(each)) for path, each in modules_first]
+        closed_over = [
+            Value("closed-over", path, stand_ins.replace(each)) for path, each in self._closed_over
+        ]
         return self._own_roots() + closed_over
 
     def _gradients(
@@ -150,6 +147,15 @@ def _frozen_values(
         elif isinstance(value, (set, bytearray)) or (numpy and isinstance(value, numpy.ndarray)):
             values[name] = copy.copy(value)
     return values
+
+
+def _differentiable(outputs: list[Value], state: list[Value], histories: dict[int, Any]) -> dict[str, Tensor]:
+    """The outputs, and the arguments whose autograd history the call has changed."""
+    results = {each.name: each.value for each in _tensors(outputs) if each.value.requires_grad}
+    for each in _tensors(state):
+        if not each.in_module and each.value.grad_fn not in (None, histories.get(id(each.value))):
+            results[each.name] = each.value
+    return results
 
 
 def _named_leaves(tensors: list[Value], stand_ins: StandIns) -> dict[int, tuple[str, Tensor]]:

@@ -1,4 +1,4 @@
-"""Every private torch name that parity uses. Met: torch 2.9.1, 2.13.0, 2.14.1 and 2.16.0."""
+"""Every private torch name that parity uses. Met: torch 2.9.1, 2.13.0 and 2.16.0."""
 
 from __future__ import annotations
 

@@ -270,7 +270,7 @@ def test_without_parity_there_is_one_call_and_no_backward():
 
 def test_a_transformers_cache_is_left_as_it_was():
     transformers = pytest.importorskip("transformers")
-    sizes = dict(hidden_size=8, num_hidden_layers=1, num_attention_heads=2, intermediate_size=8)
+    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}
     net = transformers.LlamaModel(transformers.LlamaConfig(vocab_size=9, **sizes))
     ids = torch.randint(9, (1, 3))
     cache = net(ids, use_cache=True).past_key_values
