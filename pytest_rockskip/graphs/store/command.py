@@ -28,8 +28,10 @@ def update_command(item: pytest.Item) -> str:
 
 
 def quote_for_windows(word: str) -> str:
-    """For cmd and PowerShell alike. `subprocess.list2cmdline` would leave `&`, `|` and `(` bare."""
+    """For PowerShell, and for cmd where one form serves both. `list2cmdline` leaves `&` and `(` bare."""
     if re.fullmatch(r"[\w./:=-]+", word):
         return word
+    if "$" in word or "`" in word:  # PowerShell expands these between double quotes.
+        return "'" + word.replace("'", "''") + "'"
     escaped = re.sub(r'(\\+)(?="|\Z)', r"\1\1", word).replace('"', '""')
     return f'"{escaped}"'

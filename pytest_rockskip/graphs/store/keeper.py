@@ -97,8 +97,6 @@ class SnapshotKeeper:
 
     def _claim(self, name: str | None) -> Check:
         item = self._item
-        if name is not None and not (isinstance(name, str) and name):
-            raise RockskipError(f"a check's name must be a string that is not empty, not {name!r}")
         if name in self._names:
             which = "without a name" if name is None else f"named {name!r}"
             raise RockskipError(

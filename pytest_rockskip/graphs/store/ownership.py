@@ -58,28 +58,32 @@ class Owners:
         return Verdict(here, "its test may make this check on the platform that recorded it")
 
     def _doubt_about_test(self, stem: str, recorded_here: bool) -> str | None:
+        """Why a test that was not collected may live all the same."""
         words = re.findall(r"\w+", _bare(stem).partition("~")[0])
         if dormant := [word for word in words if word in self._defined and word not in self._collected]:
             return f"{dormant[0]} is still defined, but was not collected here"
-        if parameter := words and self._dormant_parameter(stem, words[-1]):
-            return f"its parameter {parameter!r} still stands in the test file, but was not collected here"
-        # PyTorch generates `test_add_cuda` from `test_add`. A long name may have been cut short.
-        functions = {name for name in self._defined | self._collected if not name[:1].isupper()}
-        related = (f"{word}_".startswith(f"{name}_") for word in words for name in functions)
-        cut_short = "~" in stem and "[" not in stem
-        if not recorded_here and (cut_short or any(related)):
+        if siblings := self._parametrizations.get(_bare(stem).lower()):
+            # Which is also how pytest reports an empty list of parameters.
+            if not any(self._tests[sibling].passed for sibling in siblings):
+                return "its test was skipped"
+            function = _bare(self._tests[siblings[0]].names[-1])
+            for text in sorted(string.partition("~")[0] for string in self._strings_seen_by(function)):
+                in_id = re.compile(rf"[\[-]{re.escape(text)}[\]-]", re.IGNORECASE).search
+                if in_id(stem) and not any(map(in_id, siblings)):
+                    return f"its parameter {text!r} still stands in the test file, but was not collected here"
+        # A digest may stand for a name that was cut short.
+        unclear = "~" in stem and "[" not in stem
+        if not recorded_here and (unclear or any(map(self._may_be_generated, words))):
             return "its test may be generated on the platform that recorded it"
         return None
 
-    def _dormant_parameter(self, stem: str, function: str) -> str | None:
-        siblings = [other for other in self._tests if _bare(other) == _bare(stem).lower()]
-        if not siblings:
-            return None
-        for text in sorted(string.partition("~")[0] for string in self._strings_seen_by(function)):
-            in_id = re.compile(rf"[\[-]{re.escape(text)}[\]-]", re.IGNORECASE).search
-            if in_id(stem) and not any(map(in_id, siblings)):
-                return text
-        return None
+    def _may_be_generated(self, name: str) -> bool:
+        if "*" in self._defined:
+            return True
+        if name[:1].isupper():
+            return name in self._collected and name not in self._plain_classes
+        # PyTorch generates `test_add_cuda` from `test_add`.
+        return any(f"{name}_".startswith(f"{known}_") for known in self._defined | self._collected)
 
     def _strings_seen_by(self, function: str) -> set[str]:
         return self._strings.get(function, set()) | self._strings[_OUTSIDE_FUNCTIONS]
@@ -93,6 +97,13 @@ class Owners:
     @cached_property
     def _tests(self) -> dict[str, CollectedTest]:
         return {stem_of(test.names).lower(): test for test in self.tests}
+
+    @cached_property
+    def _parametrizations(self) -> dict[str, list[str]]:
+        stems: dict[str, list[str]] = {}
+        for stem in self._tests:
+            stems.setdefault(_bare(stem), []).append(stem)
+        return stems
 
     @cached_property
     def _used(self) -> set[str]:
@@ -113,6 +124,12 @@ class Owners:
         kinds = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
         imported = {node.asname or node.name for node in nodes if isinstance(node, ast.alias)}
         return imported | {node.name for node in nodes if isinstance(node, kinds)}
+
+    @cached_property
+    def _plain_classes(self) -> set[str]:
+        """Those that can have no test but what this file shows."""
+        classes = (node for node in ast.walk(self.source) if isinstance(node, ast.ClassDef))
+        return {node.name for node in classes if not (node.bases or node.keywords or node.decorator_list)}
 
     @cached_property
     def _strings(self) -> dict[str, set[str]]:

@@ -55,6 +55,17 @@ def test_the_laptop_story(project, capsys):
     assert len(project.stored()) == 2 * 5 + 1
 
 
+def test_workers_on_different_gpus_each_send_their_own(project):
+    project.tests("def test_a(graph_snapshot): graph_snapshot.check(graph_snapshot.platform.split('-')[-1])")
+    project.update(on="2.13-rocm-gfx950")
+    result = project.run(
+        "--rockskip-received=out", "-n2", "--dist=each", on="2.13-rocm-gfx942 2.13-rocm-gfx950"
+    )
+    result.assert_outcomes(passed=1, failed=1)
+    assert project.accept("out") == 0
+    assert project.stored() == {"test_a.torch2.13-rocm": "gfx950", "test_a.torch2.13-rocm-gfx942": "gfx942"}
+
+
 def test_a_new_test_gets_one_file_from_jobs_unpacked_over_each_other(project):
     for platform in ("2.13-cpu", "2.14-cpu", "2.13-rocm-gfx942"):
         project.run("--rockskip-received=out", on=platform).assert_outcomes(failed=1)

@@ -84,7 +84,13 @@ def test_the_printed_command_records_that_test_alone(project):
 
 @pytest.mark.parametrize(
     ("word", "quoted"),
-    [("a/b.py::test", "a/b.py::test"), ("t[a&b]", '"t[a&b]"'), ('t["a"]', '"t[""a""]"'), ("a\\", '"a\\\\"')],
+    [
+        ("a/b.py::test", "a/b.py::test"),
+        ("t[a&b]", '"t[a&b]"'),
+        ('t["a"]', '"t[""a""]"'),
+        ("t[$a'b]", "'t[$a''b]'"),
+        ("a\\", '"a\\\\"'),
+    ],
 )
 def test_windows_quoting(word, quoted):
     assert quote_for_windows(word) == quoted
@@ -107,11 +113,9 @@ def test_awkward_ids_each_keep_their_own_graph(project):
     [
         ("check(); check()", "two checks would share a snapshot file: *without a name*"),
         ("check(name='x'); check(name='x')", "two checks would share a snapshot file: *named 'x'*"),
-        ("check(name='')", "a check's name must be a string*"),
-        ("check(name=3)", "a check's name must be a string*"),
     ],
 )
-def test_bad_names_fail(project, body, message):
+def test_two_checks_in_a_test_need_their_own_names(project, body, message):
     project.tests(f"def test_a(graph_snapshot): check = graph_snapshot.check; {body}")
     result = project.run("--snapshot-update")
     result.assert_outcomes(failed=1)

@@ -155,6 +155,25 @@ def test_what_may_exist_on_another_platform_stays(project):
         output.fnmatch_lines([line])
 
 
+def test_inherited_tests_and_empty_parameter_lists_are_no_proof(project):
+    source = """
+        class TestUnit(unittest.TestCase):
+            def test_a(self): pass
+        class TestPlain:
+            def test_a(self, graph_snapshot): graph_snapshot.check()
+        @pytest.mark.parametrize("n", [])
+        def test_empty(graph_snapshot, n): pass
+    """
+    project.tests(source)
+    put(
+        project,
+        "TestUnit.test_b.torch2.13-rocm",
+        "TestPlain.test_b.torch2.13-rocm",
+        "test_empty[1].torch2.13-cpu",
+    )
+    assert prune(project, "--snapshot-update")[0] == ["test_m/TestPlain.test_b.torch2.13-rocm.fx"]
+
+
 def test_a_dropped_parameter_or_renamed_check_goes(project):
     source = """
         @pytest.mark.parametrize("n", [1])
