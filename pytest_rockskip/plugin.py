@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Generator
 from typing import TYPE_CHECKING
 
 import pytest
@@ -10,9 +11,6 @@ import pytest
 if TYPE_CHECKING:
     from pytest_rockskip.graphs.fixture import GraphSnapshot
     from pytest_rockskip.platform.value import Platform
-
-# Loads syrupy, and so `--snapshot-update`, also when plugin autoloading is off.
-pytest_plugins = ["syrupy"]
 
 
 _INI_NAMES = ("tables", "bundled", "strict", "other_torch", "snapshot_dir")
@@ -22,6 +20,18 @@ def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
     from pytest_rockskip import hookspecs
 
     pluginmanager.add_hookspecs(hookspecs)
+    # Named in a conftest.py's `pytest_plugins`, this plugin comes too late for the hook below.
+    if any(name.endswith("conftest.py") for name, _ in pluginmanager.list_name_plugin()):
+        pluginmanager.import_plugin("syrupy")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """Load syrupy, and so `--snapshot-update`, if autoloading has not.
+
+    `pytest_plugins` would come before autoloading, and hide syrupy from `required_plugins`.
+    """
+    early_config.pluginmanager.import_plugin("syrupy")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -84,19 +94,23 @@ def pytest_collectstart(collector: pytest.Collector) -> None:
         _activate(collector.config)
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_runtest_protocol(item: pytest.Item) -> None:
+# A wrapper, as another plugin may take the protocol over before a plain hook is called.
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, None]:
     if item.get_closest_marker("rockskip"):
         from pytest_rockskip.skips import actions
 
         actions.install(item.config)
+    yield
 
 
 def _is_active(config: pytest.Config) -> bool:
-    try:
-        in_ini = [config.getini(f"rockskip_{name}") for name in _INI_NAMES]
-    except (TypeError, ValueError) as error:
-        raise pytest.UsageError(f"a rockskip setting has a bad value: {error}") from None
+    in_ini = []
+    for name in _INI_NAMES:
+        try:
+            in_ini.append(config.getini(f"rockskip_{name}"))
+        except (TypeError, ValueError, pytest.UsageError) as error:
+            raise pytest.UsageError(f"rockskip_{name} has a bad value: {error}") from None
     return bool(
         any(in_ini)
         or any(value for name, value in vars(config.option).items() if name.startswith("rockskip_"))

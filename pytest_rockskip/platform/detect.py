@@ -67,6 +67,8 @@ def _installed_build() -> Platform:
     folder = torch_location()
     if folder is None:
         return platform
+    if not (folder / "version.py").exists():  # Such as an unbuilt source tree. The probe will tell.
+        return replace(platform, backend=None)
     build = _read_version_file(folder / "version.py")
     version = str(build["__version__"]).lower()
     platform = replace(platform, torch=version)

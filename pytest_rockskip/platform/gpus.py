@@ -9,7 +9,7 @@ _AMD_TARGET = re.compile(r"gfx(?:[6-9]|[1-9][0-9])[0-9][0-9a-f]")
 _NVIDIA_TARGET = re.compile(r"(sm_[1-9][0-9]{1,2})[af]?")
 
 # Members are listed, not derived from the name, so that a rule never spreads to a GPU unseen.
-_MEMBERS = {
+_MEMBERS: dict[str, dict[str, tuple[str, ...]]] = {
     "gfx90X": {"dcgpu": ("gfx906", "gfx908", "gfx90a")},
     "gfx94X": {"dcgpu": ("gfx942",)},
     "gfx950": {"dcgpu": ("gfx950",)},

@@ -20,8 +20,8 @@ from pytest_rockskip.platform.detect import (
 )
 from pytest_rockskip.platform.value import Platform, parse_word
 
-# What pytest's plugins set for each xdist worker. Any other variable might choose the GPU.
-_UNRELATED_VARIABLES = ("PYTEST_", "COV_CORE_", "COVERAGE_", "ROCKSKIP_", "PYTHONPATH")
+# What pytest, its plugins and readline set for an xdist worker. Any other variable might choose the GPU.
+_UNRELATED_VARIABLES = ("PYTEST_", "COV_CORE_", "COVERAGE_", "ROCKSKIP_", "PYTHONPATH", "COLUMNS", "LINES")
 _SHARED_PROBE = "rockskip_probe"
 
 
@@ -63,7 +63,7 @@ def share_probe(config: pytest.Config, workerinput: dict[str, Any]) -> None:
 
 def hook_values(results: Iterable[Any], hook: str, kinds: tuple[type, ...]) -> list[Any]:
     """What all implementations of a hook returned, each one value or several."""
-    values = []
+    values: list[Any] = []
     for result in results:
         several = isinstance(result, Iterable) and not isinstance(result, kinds)
         values.extend(result if several else [result])

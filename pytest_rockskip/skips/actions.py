@@ -83,10 +83,11 @@ class _Actions:
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, Any, None]:
-        report = (yield).get_result()
+        outcome = yield
         run = item.stash.get(_RUN, None)
-        if run is None:
+        if run is None or outcome.excinfo:
             return
+        report = outcome.get_result()
         if run.winner.action == "skip":
             if report.skipped:
                 setattr(report, SKIPPED_BY, run.winner.file)

@@ -78,6 +78,7 @@ class _Survey:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._collected: list[pytest.Item] = []
+        self._has_ended = False  # Not after Ctrl-C.
         self._files_by_report: dict[pytest.CollectReport, str] = {}
         self._expanded: set[str] = set()
         self._incomplete: set[str] = set()
@@ -85,8 +86,10 @@ class _Survey:
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, None]:
-        report = (yield).get_result()
-        file = path_in_root(self._config, collector.path)
+        outcome = yield
+        if outcome.excinfo:
+            return
+        report, file = outcome.get_result(), path_in_root(self._config, collector.path)
         if not report.passed:
             self._incomplete.add(file)
             if hasattr(report, SKIPPED_BY):
@@ -102,6 +105,7 @@ class _Survey:
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None, Any, None]:
         self._collected = list(items)  # Before `-k` or a shard takes any away.
+        self._has_ended = True
         yield
 
     @pytest.hookimpl(tryfirst=True)
@@ -114,15 +118,13 @@ class _Survey:
 
     def _survey(self, skips: Skips, selected: list[pytest.Item]) -> Coverage:
         tests: dict[Rule, dict[str, None]] = {rule: {} for rule in skips.rules}
-        alive: set[Match] = set()
-        selected_ids = set(map(id, selected))
-        for item, matches in skips.matched(self._collected):
-            alive.update(matches)
-            if id(item) in selected_ids:
-                exempt = any(match.rule.action == "run" for match in matches)
-                for rule, _ in matches:
-                    if rule.action == "run" or not exempt:
-                        tests[rule][node_id_of(item)] = None
+        matched = {id(item): matches for item, matches in skips.matched(self._collected)}
+        alive = {match for matches in matched.values() for match in matches}
+        for item in selected:
+            if matches := matched.get(id(item)):
+                exempting = [match for match in matches if match.rule.action == "run"]
+                for rule, _ in exempting or matches:
+                    tests[rule][node_id_of(item)] = None
         for file in sorted(self._skipped):
             for match in skips.index.whole_file_matches(file):
                 alive.add(match)
@@ -145,7 +147,9 @@ class _Survey:
     def _dead(self, skips: Skips, alive: set[Match]) -> list[Match]:
         """A pattern is judged only if every test file that it could match was collected whole."""
         # Under --lf, pytest leaves tests out before any plugin sees them.
-        whole = set() if getattr(self._config.option, "lf", False) else self._expanded - self._incomplete
+        if not self._has_ended or getattr(self._config.option, "lf", False):
+            return []
+        whole = self._expanded - self._incomplete
         in_reach = [*skips.index.pointing_into(whole), *skips.index.without_path()] if whole else []
         suspects = [match for match in in_reach if match not in alive]
         if not suspects:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Generator
 
 import pytest
+from _pytest.junitxml import LogXML
 
 from pytest_rockskip.platform.session import platform_of
 from pytest_rockskip.skips.node_ids import node_id_of
@@ -20,9 +21,10 @@ class JUnitProperties:
         self._item: pytest.Item | None = None
         self._has_failed = False
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_protocol(self, item: pytest.Item) -> None:
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, None]:
         self._item, self._has_failed = item, False
+        yield
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -32,6 +34,8 @@ class JUnitProperties:
             # xdist reports a crashed worker's test itself. No teardown follows to carry properties.
             worker = getattr(getattr(getattr(report, "node", None), "gateway", None), "id", "")
             self._write(report, told_by_workers(self._config, "platform").get(worker))
+        if report.failed and report.when == "teardown" and pytest.version_tuple < (7, 4, 2):
+            self._label_failed_call(report)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
@@ -58,13 +62,21 @@ class JUnitProperties:
                 labels = [(PLATFORM_PROPERTY, platform), (NODE_ID_PROPERTY, node_id_of(item))]
                 report.user_properties += [label for label in labels if label not in report.user_properties]
 
+    def _label_failed_call(self, teardown: pytest.TestReport) -> None:
+        """Older writers close the test case of a failed call without properties if the teardown fails too."""
+        for writer in self._writers():
+            if any(report.nodeid == teardown.nodeid for report in writer.open_reports):
+                for name, value in teardown.user_properties:
+                    if name in (PLATFORM_PROPERTY, NODE_ID_PROPERTY):
+                        writer.node_reporter(teardown).add_property(name, value)
+
     def _write(self, report: pytest.TestReport | pytest.CollectReport, platform: str | None) -> None:
         for writer in self._writers():
             case = writer.node_reporter(report)
             case.add_property(PLATFORM_PROPERTY, platform or platform_of(self._config))
             case.add_property(NODE_ID_PROPERTY, report.nodeid)
 
-    def _writers(self) -> list[Any]:
+    def _writers(self) -> list[LogXML]:
         """pytest's own, and subclasses such as PyTorch's."""
         plugins = self._config.pluginmanager.get_plugins()
-        return [plugin for plugin in plugins if hasattr(type(plugin), "add_global_property")]
+        return [plugin for plugin in plugins if isinstance(plugin, LogXML)]

@@ -93,14 +93,21 @@ def winning_rule(rules: Iterable[Rule]) -> Rule | None:
     return min(rules, key=lambda rule: ACTIONS.index(rule.action), default=None)
 
 
-def skipping_rule_for_file(index: RuleIndex, path: str) -> Rule | None:
-    """The rule that keeps a file from being imported, given an index of the rules that apply."""
+def whole_file_skip(index: RuleIndex, path: str) -> Rule | None:
+    """The rule that skips a file into which no `run` rule points, given an index of the rules that apply."""
     rule = winning_rule(match.rule for match in index.whole_file_matches(path))
-    if rule is None or rule.action != "skip":
-        return None
-    # A `run` pattern without a path could mean a test in any file, so only importing it can tell.
-    may_match = (*index.pointing_into([path]), *index.without_path())
-    return None if any(match.rule.action == "run" for match in may_match) else rule
+    return rule if rule and rule.action == "skip" and not _any_run(index.pointing_into([path])) else None
+
+
+def skipping_rule_for_file(index: RuleIndex, path: str) -> Rule | None:
+    """The rule that keeps a file from being imported."""
+    rule = whole_file_skip(index, path)
+    # A `run` pattern without a path could mean a test in any file, and only importing it can tell.
+    return rule if rule and not _any_run(index.without_path()) else None
+
+
+def _any_run(matches: Iterable[Match]) -> bool:
+    return any(match.rule.action == "run" for match in matches)
 
 
 def error_matches(error: str, text: str) -> bool:
@@ -111,12 +118,13 @@ def error_matches(error: str, text: str) -> bool:
 def describe_exception(exception: BaseException) -> str:
     """`Type: message`, with the type named as a traceback names it."""
     kind = type(exception)
-    module = "" if kind.__module__ in ("builtins", "__main__") else f"{kind.__module__}."
+    module = getattr(kind, "__module__", "builtins")
+    prefix = "" if module in ("builtins", "__main__") else f"{module}."
     try:
         message = str(exception)
     except Exception:
         message = "<exception str() failed>"
-    return f"{module}{kind.__qualname__}: {message}"
+    return f"{prefix}{kind.__qualname__}: {message}"
 
 
 def exception_chain(exception: BaseException) -> list[BaseException]:

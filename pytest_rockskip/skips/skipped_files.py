@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import os
 from collections import Counter
+from collections.abc import Generator
 from pathlib import Path
+from typing import Any
 
 import pytest
 
 from pytest_rockskip.skips.actions import SKIPPED_BY
+from pytest_rockskip.skips.matching import whole_file_skip
 from pytest_rockskip.skips.node_ids import path_in_root
 from pytest_rockskip.skips.rule import Rule
 from pytest_rockskip.skips.session import skips_of
+from pytest_rockskip.skips.settings import mode_of
 from pytest_rockskip.skips.workers import Link, link_of
 
 # A test as workers name it to each other: its id, its file, and which occurrence of the two it is.
@@ -47,17 +51,17 @@ class SkippedFiles:
     @pytest.hookimpl(tryfirst=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> pytest.CollectReport | None:
         rule = skips_of(self._config).rule_for_file(collector.path) if is_test_file(collector) else None
-        if rule is None:
-            return None
-        file = path_in_root(self._config, collector.path)
-        self.rules[file] = rule
-        # Under --doctest-modules a file has two collectors, and is still one skip.
-        if self._reporters.setdefault(file, type(collector)) is not type(collector):
-            return pytest.CollectReport(collector.nodeid, "passed", None, [])
-        skip = (str(collector.path), 1, f"Skipped: {rule.reported_reason}")
-        report = pytest.CollectReport(collector.nodeid, "skipped", skip, [])
-        setattr(report, SKIPPED_BY, rule.file)
-        return report
+        return self._skip(collector, rule) if rule else None
+
+    @pytest.hookimpl(hookwrapper=True, trylast=True, specname="pytest_make_collect_report")
+    def pytest_excuse_failed_import(self, collector: pytest.Collector) -> Generator[None, Any, None]:
+        """A skipped file that was imported only in case a `run` pattern without a path means it."""
+        outcome = yield
+        if outcome.excinfo or not outcome.get_result().failed or not is_test_file(collector):
+            return
+        rule = whole_file_skip(skips_of(self._config).index, path_in_root(self._config, collector.path))
+        if rule and mode_of(self._config) == "apply":
+            outcome.force_result(self._skip(collector, rule))
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         self._any_reported = self._any_reported or hasattr(report, SKIPPED_BY)
@@ -73,6 +77,17 @@ class SkippedFiles:
         filtered = self._config.option.keyword or self._config.option.markexpr
         if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and self._any_reported and not filtered:
             session.exitstatus = pytest.ExitCode.OK
+
+    def _skip(self, collector: pytest.Collector, rule: Rule) -> pytest.CollectReport:
+        file = path_in_root(self._config, collector.path)
+        self.rules[file] = rule
+        # Under --doctest-modules a file has two collectors, and is still one skip.
+        if self._reporters.setdefault(file, type(collector)) is not type(collector):
+            return pytest.CollectReport(collector.nodeid, "passed", None, [])
+        skip = (str(collector.path), 1, f"Skipped: {rule.reported_reason}")
+        report = pytest.CollectReport(collector.nodeid, "skipped", skip, [])
+        setattr(report, SKIPPED_BY, rule.file)
+        return report
 
     def _agree_on_collection(self, session: pytest.Session, link: Link) -> None:
         """Stand in for the tests of files that only other workers imported, as xdist wants equal lists."""

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 
 def wildcard_matches(pattern: str, text: str) -> bool:
     """Whether the pattern matches the whole text."""
     if "*" not in pattern:
         return pattern == text
-    first, *middle, last = pattern.split("*")
+    first, middle, last = _split(pattern)
     start, end = len(first), len(text) - len(last)
     if start > end or not text.startswith(first) or not text.endswith(last):
         return False
@@ -18,3 +20,9 @@ def wildcard_matches(pattern: str, text: str) -> bool:
             return False
         start += len(part)
     return True
+
+
+@lru_cache(maxsize=16384)
+def _split(pattern: str) -> tuple[str, tuple[str, ...], str]:
+    first, *middle, last = pattern.split("*")
+    return first, tuple(filter(None, middle)), last

@@ -1,0 +1,58 @@
+"""CPU time and peak memory of collecting a large suite under a skip list, against bare pytest."""
+
+import argparse
+import importlib.util
+import statistics
+import tempfile
+from pathlib import Path
+
+import suite
+from measure import INSTALLED, run_in_turn, run_pytest, spread
+
+K_NAMES = 292
+
+
+def contenders(folder, ids, patterns):
+    (folder / "table.toml").write_text(suite.table_text(suite.patterns(ids, patterns)))
+    ours = [*INSTALLED, "--rockskip-table=table.toml", "--rockskip-platform=gpu=gfx942"]
+    names = (node_id.rpartition("::")[2] for node_id in suite.sample(ids, K_NAMES))
+    found = {
+        "bare pytest": [],
+        "rockskip": ours,
+        # A plain run matches each test as it is about to run. A strict one matches all while collecting.
+        "rockskip, strict": [*ours, "--rockskip-strict"],
+        f"-k, {K_NAMES} names": ["-k", " and ".join(f"not {name}" for name in names)],
+    }
+    if importlib.util.find_spec("pytest_skip"):
+        (folder / "skip.txt").write_text("\n".join(suite.sample(ids, patterns)))
+        found["pytest-skip, exact ids"] = ["-p", "pytest_skip.plugin", "--skip-from-file=skip.txt"]
+    else:
+        print("pytest-skip is not installed, and is left out")
+    return {name: ["--collect-only", "-qq", *arguments] for name, arguments in found.items()}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tests", type=int, default=140_000)
+    parser.add_argument("--patterns", type=int, default=5_000)
+    parser.add_argument("--rounds", type=int, default=5)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        folder, ids = Path(name), suite.node_ids(options.tests)
+        suite.write_tests(ids, folder)
+        commands = contenders(folder, ids, options.patterns)
+        run_pytest(folder, commands["rockskip, strict"])  # Fills the bytecode caches.
+        costs = run_in_turn(folder, commands, options.rounds)
+    bare = costs.pop("bare pytest")
+    seconds = statistics.median(cost.seconds for cost in bare)
+    print(f"collecting {options.tests:,} tests under {options.patterns:,} patterns, {options.rounds} rounds")
+    print(f"{'bare pytest':24}{seconds:.2f} s of CPU, {bare[0].megabytes:.0f} MB")
+    for name, rounds in costs.items():
+        pairs = list(zip(rounds, bare, strict=True))
+        time = spread([cost.seconds / base.seconds for cost, base in pairs])
+        memory = spread([cost.megabytes / base.megabytes for cost, base in pairs])
+        print(f"{name:24}time {time}   peak memory {memory}")
+
+
+if __name__ == "__main__":
+    main()

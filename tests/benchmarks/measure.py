@@ -1,0 +1,50 @@
+"""Running pytest in child processes in turn, and printing ratios. Needs Linux or macOS."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+
+# Loads the plugin as its entry point does. Unlike `-p rockskip`, it does not turn the bundled table on.
+INSTALLED = ["-p", "pytest_rockskip.plugin"]
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float  # Of CPU, which other work on the machine disturbs less than it does the clock.
+    megabytes: float
+
+
+def run_pytest(folder, arguments):
+    """The cost of one run with no plugins but those that the arguments name."""
+    unwanted = ("PYTEST_", "ROCKSKIP_", "PYTHONDONTWRITEBYTECODE")
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(unwanted)}
+    environment |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONHASHSEED": "0"}
+    command = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", *arguments]
+    with tempfile.TemporaryFile() as output:
+        child = subprocess.Popen(command, cwd=folder, env=environment, stdout=output, stderr=output)
+        _, status, usage = os.wait4(child.pid, 0)
+        child.returncode = os.waitstatus_to_exitcode(status)
+        if child.returncode != 0:
+            output.seek(0)
+            sys.exit(f"pytest exited with {child.returncode}:\n{output.read().decode()[-2000:]}")
+    unit = 2**20 if sys.platform == "darwin" else 2**10
+    return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / unit)
+
+
+def run_in_turn(folder, contenders, rounds):
+    """Each contender's costs, one a round. Every round starts with another contender."""
+    costs = {name: [] for name in contenders}
+    names = list(contenders)
+    for number in range(rounds):
+        first = number % len(names)
+        for name in names[first:] + names[:first]:
+            costs[name].append(run_pytest(folder, contenders[name]))
+    return costs
+
+
+def spread(ratios):
+    """The median of the rounds' ratios, with the lowest and the highest."""
+    return f"{statistics.median(ratios):.3f}x ({min(ratios):.2f} to {max(ratios):.2f})"
