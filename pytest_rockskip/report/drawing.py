@@ -104,7 +104,10 @@ class _Overlay:
 
 
 def draw(diff: Diff) -> Drawing | None:
-    """None where the changed lines are not ops, or where a whole graph came or went."""
+    """None where no op or edge changed, or where a whole graph came or went."""
+    # Kernels write into their arguments, so an outline's names do not say which way values flow.
+    if diff.stage == "inductor":
+        return None
     old, new = _values(row.old for row in diff.rows), _values(row.new for row in diff.rows)
     if not old or not new:
         return None
@@ -128,15 +131,26 @@ def draw(diff: Diff) -> Drawing | None:
 def _values(lines: Iterable[str | None]) -> dict[_Key, _Value]:
     values: dict[_Key, _Value] = {}
     function, by_name = "", dict[str, _Key]()
-    for row, text in enumerate(lines):
-        if text and text.startswith("def "):
+    for row, text in _statements(lines):
+        if text.startswith("def "):
             function, by_name = text.partition("(")[0], {}
-        elif text and (parsed := _parse(text)):
+        elif parsed := _parse(text):
             line, words = parsed
             inputs = tuple(by_name[word] for word in words if word in by_name)
             by_name[line.name] = key = (function, line.name, line.op)
             values[key] = _Value(line, inputs, row)
     return values
+
+
+def _statements(lines: Iterable[str | None]) -> Iterator[tuple[int, str]]:
+    """Each with its first row. A long `return` has a line for each value, some with a comment."""
+    found: list[tuple[int, list[str]]] = []
+    for row, text in enumerate(lines):
+        if text and found and text.startswith(" " * 8):
+            found[-1][1].append(text.partition("  # ")[0])
+        elif text:
+            found.append((row, [text]))
+    return ((row, "".join(parts)) for row, parts in found)
 
 
 # Most lines stand on both sides, and in many tests.

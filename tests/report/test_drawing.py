@@ -57,6 +57,15 @@ def test_a_subgraph_has_names_of_its_own():
     assert min(node.row for node in part.nodes) > main.count("\n")
 
 
-@pytest.mark.parametrize(("old", "new"), [("kernel: sin", "kernel: cos"), ("", chain("sin"))])
-def test_an_outline_or_a_whole_new_graph_has_no_drawing(old, new):
-    assert drawn(old, new) is None
+def test_a_value_that_is_newly_saved_is_drawn_without_all_the_others():
+    def saving(*names):
+        returned = "".join(f"\n        {name},  # saved" for name in names)
+        return chain("abs", "sin", "cos").replace("(cos_0,)", f"(\n        cos_0,{returned}\n    )")
+
+    (part,) = drawn(saving("arg0"), saving("arg0", "sin_0")).parts
+    assert edges(part) == {("sin_0", "return", "added")}
+
+
+def test_an_outline_or_a_whole_new_graph_has_no_drawing():
+    assert draw(Diff("inductor", chain("sin"), chain("cos"), 1, 1)) is None
+    assert drawn("", chain("sin")) is None

@@ -49,6 +49,10 @@ function rowsOf(run, lines) {
   return rows;
 }
 
+// Lets a long call wrap after its bracket rather than in the middle of a name.
+const breakable = (content) => [content].flat().flatMap((part) =>
+  typeof part === "string" ? part.split(/(?<=\()/).flatMap((piece, at) => (at ? [html("wbr"), piece] : piece)) : part);
+
 function rowElement(row) {
   const both = row.changed && row.before !== undefined && row.after !== undefined;
   const [left, right] = both ? markWords(row.before, row.after) : [row.before, row.after];
@@ -56,7 +60,7 @@ function rowElement(row) {
     const state = content === undefined ? "none" : row.changed ? kind : "";
     return [
       html("td", { class: `number ${state}` }, content === undefined ? "" : String(number)),
-      html("td", { class: `code ${state}` }, content),
+      html("td", { class: `code ${state}` }, breakable(content)),
     ];
   };
   return html("tr", { "data-row": row.index }, side(left, row.oldLine, "removed"), side(right, row.newLine, "added"));
