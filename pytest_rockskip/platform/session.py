@@ -49,11 +49,6 @@ def platform_of(config: pytest.Config) -> Platform:
     return known.platform
 
 
-def real_platform_of(config: pytest.Config) -> Platform:
-    """The machine as it is, whatever is overridden, without tags."""
-    return detect_platform((), lambda: _probe_once(config))
-
-
 def share_probe(config: pytest.Config, workerinput: dict[str, Any]) -> None:
     """Offer the controller's answer to a worker, which takes it only in the same surroundings."""
     probe = config.stash.setdefault(_KNOWN, _Known()).probe

@@ -41,7 +41,7 @@ class SkippedFiles:
         for argument in config.args:
             file, separator, _ = str(argument).partition("::")
             path = Path(os.path.normpath(config.invocation_params.dir / file))
-            if not (path.is_file() and skips_of(config).rule_for_file(path)):
+            if not (os.path.isfile(path) and skips_of(config).rule_for_file(path)):
                 arguments.append(argument)
             elif path not in reduced:
                 reduced.add(path)

@@ -77,6 +77,8 @@ def _syntax_error(message: str, text: str, file: str) -> RockskipError:
         cause += "; write text with backslashes, such as a Windows path, in single quotes"
     elif re.search("[\u2018\u2019\u201c\u201d]", source):
         cause += "; TOML takes straight quotes, not curly ones"
+    elif "\u00a0" in lines[line - 1]:
+        cause += "; the line holds a no-break space, which TOML does not take for a space"
     elif cause == "Unclosed array":
         cause += "; is a comma or ']' missing before this point?"
     return RockskipError(f"not valid TOML: {cause}", file, line)

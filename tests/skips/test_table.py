@@ -87,6 +87,7 @@ def test_however_it_is_saved_a_table_reads_the_same(tmp_path, save):
         (table('[[rule]]\ntests = ["a\\t.py"]'), 3, "single quotes"),
         (table("<<<<<<< HEAD\n"), 2, "merge conflict"),
         (table("tags = [\u201ca\u201d]\n"), 2, "curly"),
+        (table("tags =\u00a0[]\n"), 2, "no-break space"),
         (table('tags = ["a",\n\n'), 2, "not valid TOML"),
         (table(rule("a", reason=" ")), 4, "not empty"),
         (table(rule("a", wehn="{}")), 5, "did you mean 'when'"),
