@@ -22,7 +22,8 @@ from pytest_rockskip.graphs.snapshot import Snapshot
 _MAX_MEGABYTES = 256
 _STAGES = ("dynamo", "joint", "forward", "backward")
 _GRAPH_FILE = re.compile(
-    r"__compiled_fn_(\d+)[. ](?:(Joint|Forward|Backward)[_ ]graph|Captured[_ ]Graph|__compiled_fn_\w+)[. ](\d+)\.py"
+    r"__compiled_fn_(\d+)[. ](?:(Joint|Forward|Backward)[_ ]graph|Captured[_ ]Graph|__compiled_fn_\w+)"
+    r"[. ](\d+)\.py"
 )
 _SIGNATURE = re.compile(r"^def \w+\(([^)]*)\)", re.MULTILINE)
 _RESUMED = re.compile(r"resume_in_\w+")

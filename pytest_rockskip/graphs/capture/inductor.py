@@ -86,9 +86,5 @@ def _fusions(schedule: Any, scheduler: Any) -> tuple[tuple[str, ...], ...]:
     for group in schedule:
         for node in group.get_nodes() if hasattr(group, "get_nodes") else ():
             origins = loops.setdefault(id(fused_into.get(node.get_name(), group)), set())
-            origins.update(origin for origin in node.node.origins if origin.op == "call_function")
-    return tuple(tuple(sorted(_op_name(origin.target) for origin in origins)) for origins in loops.values())
-
-
-def _op_name(target: Any) -> str:
-    return str(target) if hasattr(target, "overloadpacket") else str(getattr(target, "__name__", "op"))
+            origins.update(origin for origin in node.node.origins if hasattr(origin.target, "overloadpacket"))
+    return tuple(tuple(sorted(str(origin.target) for origin in origins)) for origins in loops.values())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -42,14 +42,19 @@ class GraphReader:
         self._names, self._labels = names, labels
         self._inputs = DynamoInputs((), {})
         self._owner = owner
+        self._joint_roles: Sequence[Any] = ()
+        self._result_places: dict[int, int] = {}
 
-    def dynamo(self, module: torch.fx.GraphModule, attribute_sources: Mapping[str, Any]) -> Function:
+    def result_label(self, position: int) -> str:
+        return f"out{self._result_places.get(position, position)}"
+
+    def dynamo(self, module: torch.fx.GraphModule, output_graph: Any) -> Function:
         placeholders = list(module.graph.find_nodes(op="placeholder"))
         sources = [node.meta["grapharg"].source for node in placeholders]
         # Dynamo keeps some of the user's tensors as attributes, such as an optimizer's state.
         held = {
             name: source
-            for name, source in attribute_sources.items()
+            for name, source in (output_graph.param_name_to_source or {}).items()
             if source is not None and not is_constant_source(source)
         }
         sources += held.values()
@@ -60,17 +65,29 @@ class GraphReader:
         self._inputs = DynamoInputs(
             inputs[: len(placeholders)], dict(zip(held, inputs[len(placeholders) :], strict=True))
         )
-        return self._read(module, self._inputs.by_position)
+        self._result_places = _places_for_cells(module.graph, output_graph)
+        function = self._read(module, self._inputs.by_position, "dynamo")
+        return replace(function, outputs=self._in_places(function.outputs, range(len(function.outputs))))
 
     def aot(self, module: torch.fx.GraphModule, stage: str) -> Function:
         placeholders = list(module.graph.find_nodes(op="placeholder"))
         inputs = [self._aot_input(node, position, stage) for position, node in enumerate(placeholders)]
-        function = self._read(module, inputs, is_backward=stage == "backward")
+        function = self._read(module, inputs, stage)
         described = module.graph.output_node().meta.get("desc") or ()
+        if stage == "joint":
+            self._joint_roles = described
+        elif len(described) != len(function.outputs) and self._joint_roles:
+            described = _split_roles(self._joint_roles, stage, len(function.outputs))
         if len(described) != len(function.outputs):
             raise InternalsMovedError(f"the {stage} graph does not describe its outputs")
-        outputs = map(self._aot_output, function.outputs, described)
-        return replace(function, outputs=tuple(outputs))
+        outputs = list(map(self._aot_output, function.outputs, described))
+        return replace(function, outputs=self._in_places(outputs, map(_result_position, described)))
+
+    def _in_places(self, outputs: Sequence[Output], positions: Iterable[int]) -> tuple[Output, ...]:
+        places = [self._result_places.get(position, position) for position in positions]
+        return tuple(
+            output for _, output in sorted(zip(places, outputs, strict=True), key=lambda pair: pair[0])
+        )
 
     def _dynamo_input(self, source: Any, label: str) -> Input:
         value = self._labels.value(source)
@@ -94,7 +111,7 @@ class GraphReader:
     def _input_for(self, role: Any) -> Input:
         match role:
             case roles.PlainAOTInput(idx) if idx < len(self._inputs.by_position):
-                return self._inputs.by_position[idx]
+                return self._inputs.by_position[int(idx)]
             case roles.ParamAOTInput(target) | roles.BufferAOTInput(target):
                 return self._held(target) or Input("", f"held.{step(target)}", "constant")
             case roles.SubclassSizeAOTInput() | roles.SubclassStrideAOTInput():
@@ -119,7 +136,7 @@ class GraphReader:
     def _output_label(self, role: Any) -> str:
         match role:
             case roles.PlainAOTOutput(idx):
-                return f"out{idx}"
+                return self.result_label(idx)
             case roles.InputMutationAOTOutput(mutated):
                 return f"{self._input_for(mutated).label}.new"
             case roles.IntermediateBaseAOTOutput(view):
@@ -145,9 +162,7 @@ class GraphReader:
             return Output(output.value, "saved", getattr(output.value, "name", ""))
         return Output(output.value, _generic_label(role))
 
-    def _read(
-        self, module: torch.fx.GraphModule, inputs: Sequence[Input] | None, *, is_backward: bool = False
-    ) -> Function:
+    def _read(self, module: torch.fx.GraphModule, inputs: Sequence[Input] | None, stage: str) -> Function:
         """`inputs` is None for a subgraph, whose inputs go by position."""
         dumped, types = dump(module.graph), Types()
         live = [node for node in module.graph.nodes if node.op != "output"]
@@ -178,14 +193,14 @@ class GraphReader:
                 call = replace(
                     call, args=(callee.args[0] if callee.op == GET_ATTR else callee, *call.args[1:])
                 )
-            backward = inputs is not None and (is_backward or _in_backward(node))
+            backward = stage == "backward" or (stage == "joint" and _in_backward(node))
             scope = self._scope(node) if inputs is not None else ""
-            nodes.append(Node(item.name, call, type_, scope, backward, _policy(node)))
+            nodes.append(Node(item.name, call, type_, scope, backward, _policy(node), _from_dropout(node)))
         return Function(tuple(all_inputs), tuple(nodes), dumped.outputs)
 
     def _constant(self, value: object) -> Call:
         if isinstance(value, torch.fx.GraphModule):
-            return Call(GET_ATTR, (self._read(value, None),))
+            return Call(GET_ATTR, (self._read(value, None, "subgraph"),))
         if isinstance(value, torch.nn.Parameter):
             return Call("parameter", (Literal(repr(self._names.of(value))),))
         if isinstance(value, torch.Tensor):
@@ -201,6 +216,36 @@ class GraphReader:
             if name := self._names.of_module(identity):
                 return "" if name == "self" else name.removeprefix("self.")
         return ""
+
+
+def _places_for_cells(graph: torch.fx.Graph, output_graph: Any) -> dict[int, int]:
+    """Dynamo returns the values of closure variables by name. Move them into the order of computation."""
+    changes = output_graph.side_effects.store_attr_mutations.values()
+    stored = [change["cell_contents"] for change in changes if "cell_contents" in change]
+    # `vars`, because asking a lazy variable for an attribute would make Dynamo guard on it.
+    in_cells = {getattr(vars(variable).get("proxy"), "node", None) for variable in stored}
+    results = graph.output_node().args[0]
+    positions = [position for position, node in enumerate(results) if node is not None and node in in_cells]
+    return dict(zip(sorted(positions, key=results.__getitem__), positions, strict=True))
+
+
+def _split_roles(joint: Sequence[Any], stage: str, count: int) -> list[Any]:
+    """Where the partitioner adds outputs, such as a checkpoint's random state, it drops their roles."""
+
+    def is_gradient(role: Any) -> bool:
+        if hasattr(role, "base"):  # a part of a tensor subclass
+            return is_gradient(role.base)
+        return role is None or isinstance(role, roles.GradAOTOutput)
+
+    known = [role for role in joint if is_gradient(role) == (stage == "backward")]
+    return known + [roles.SavedForBackwardsAOTOutput(n) for n in range(count - len(known))]
+
+
+def _result_position(role: Any) -> int:
+    """Which of Dynamo's results an AOTAutograd output is, or is part of; -1 for the others."""
+    while isinstance(role, roles.SubclassGetAttrAOTOutput):
+        role = role.base
+    return int(role.idx) if isinstance(role, roles.PlainAOTOutput) else -1
 
 
 def _is_size(source: Any) -> bool:
@@ -223,6 +268,11 @@ def _attribute(module: torch.fx.GraphModule, path: str) -> object:
 
 def _in_backward(node: torch.fx.Node) -> bool:
     return node.meta.get("partitioner_tag") in ("is_backward", "must_be_in_backward")
+
+
+def _from_dropout(node: torch.fx.Node) -> bool:
+    callers = node.meta.get("source_fn_stack") or [("", None)]
+    return "dropout" in getattr(callers[-1][1], "__name__", "").lower()
 
 
 def _policy(node: torch.fx.Node) -> str:

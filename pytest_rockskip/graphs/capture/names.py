@@ -124,7 +124,8 @@ class Names:
 
 def _contents(arguments: Mapping[str, object]) -> Iterator[tuple[str, object]]:
     """Every tensor and module within the arguments, the shallowest first."""
-    level, seen = list(arguments.items()), set()
+    level = list(arguments.items())
+    seen: set[int] = set()
     for _ in range(_MAX_DEPTH):
         below: list[tuple[str, object]] = []
         for label, value in level:

@@ -6,6 +6,7 @@ import contextlib
 import inspect
 import sys
 import traceback
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -78,7 +79,7 @@ class Recorder:
 
     def name_call(self, fn: Original, args: Sequence[object], kwargs: Mapping[str, object]) -> None:
         """Name inputs after this call's signature, whichever frames Dynamo meets first."""
-        values: dict[int | str, object] = {**dict(enumerate(args)), **kwargs}
+        values: dict[int | str, object] = dict([*enumerate(args), *kwargs.items()])
         self._names.start_call(
             fn, {label: values[key] for key, label in call_labels(fn, args, kwargs).items()}
         )
@@ -115,7 +116,11 @@ class Recorder:
         frame = _Frame(scope)
         self._frames.append(frame)
         try:
-            return original(*args, **kwargs)
+            with warnings.catch_warnings():
+                # Dynamo provokes these itself, and under `-W error` they would end the compile.
+                warnings.filterwarnings("ignore", "The .grad attribute of a Tensor that is not a leaf")
+                warnings.filterwarnings("ignore", category=DeprecationWarning, module=r"torch(\.|$)")
+                return original(*args, **kwargs)
         except Exception as error:
             # Unless the error reaches the user, the frame now runs eagerly.
             with self.guarded():
@@ -176,8 +181,9 @@ class Recorder:
                 frame = self._frames[-1]
                 last = frame.recompile or recompile_of([], frame.scope.code)
                 raise RockskipError(
-                    f"{frame.scope.code.co_name} reached Dynamo's recompile limit (torch._dynamo.config.{limit}), "
-                    f"past which it runs eagerly and unseen. The last reason: {last.reason}",
+                    f"{frame.scope.code.co_name} reached Dynamo's recompile limit "
+                    f"(torch._dynamo.config.{limit}), past which it runs eagerly and unseen. "
+                    f"The last reason: {last.reason}",
                     last.file,
                     last.line,
                 )
@@ -208,8 +214,7 @@ class Recorder:
                 if name.startswith("__compiled_fn"):
                     labels = InputLabels(frame.scope, self._names)
                     attempt.reader = GraphReader(self._names, labels, frame.scope.locals.get("self"))
-                    held = attempt.output_graph.param_name_to_source or {}
-                    attempt.stages.append(("dynamo", attempt.reader.dynamo(module, held)))
+                    attempt.stages.append(("dynamo", attempt.reader.dynamo(module, attempt.output_graph)))
                 elif (stage := _AOT_STAGES.get(name)) and attempt.reader:
                     attempt.stages.append((stage, attempt.reader.aot(module, stage)))
         return original(name, module, *args, **kwargs)
@@ -233,11 +238,15 @@ class Recorder:
             )
         graph = f"graph{len(self.history.compiles) + 1}"
 
+        reader = attempt.reader
+        if reader is None:
+            return compiled
+
         def run_and_name_outputs(*inputs: Any) -> Any:
             __tracebackhide__ = True
             outputs = compiled(*inputs)
             for position, output in enumerate(outputs if isinstance(outputs, tuple | list) else ()):
-                self._names.add_tensor(output, f"{graph}.out{position}")
+                self._names.add_tensor(output, f"{graph}.{reader.result_label(position)}")
             return outputs
 
         return run_and_name_outputs

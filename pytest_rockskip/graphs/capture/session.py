@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import sys
 import threading
 import warnings
@@ -51,12 +52,28 @@ def capturing(recorder: Recorder, *, generated_code: bool, inductor: bool = Fals
                 stack.enter_context(forced(config, settings))
             if inductor:  # so that it draws random numbers as eager does, and parity can compare them
                 stack.enter_context(forced("torch._inductor.config", {"fallback_random": True}))
+            stack.enter_context(_without_pytest_on_the_trace_log())
             stack.enter_context(recorder.installed())
             if generated_code:
                 stack.enter_context(watching_inductor(recorder))
         with explaining_a_missing_compiler():
             yield
     recorder.raise_problems()
+
+
+@contextlib.contextmanager
+def _without_pytest_on_the_trace_log() -> Iterator[None]:
+    """pytest 9.2 listens to every logger, and a listener switches on torch's structured tracing.
+
+    That slows the compile, and buries a failure under hundreds of empty log lines.
+    """
+    log = logging.getLogger("torch.__trace")
+    listeners = [handler for handler in log.handlers if type(handler).__module__ == "_pytest.logging"]
+    with contextlib.ExitStack() as stack:
+        for handler in listeners:
+            log.removeHandler(handler)
+            stack.callback(log.addHandler, handler)
+        yield
 
 
 def origin_of(device: str) -> Origin:

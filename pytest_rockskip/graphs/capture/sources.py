@@ -15,6 +15,9 @@ from torch._dynamo.guards import _get_closure_vars
 from pytest_rockskip.graphs.capture.bindings import binding_position
 from pytest_rockskip.graphs.capture.names import Names, call_labels, field_names, key_step, step
 
+# A local's name, and for *args and **kwargs also an index or key.
+Slot = tuple[Any, ...]
+
 _INVISIBLE_STEPS = frozenset({"_modules", "_parameters", "_buffers", "__dict__", "_orig_mod"})
 
 
@@ -25,13 +28,12 @@ class Scope:
     code: types.CodeType
     globals: dict[str, Any]
     locals: dict[str, Any]
-    # Labels by local name, or by local name and index for *args and **kwargs. Only the outermost frame
-    # has them: an inner function's signature would change with every refactoring.
-    labels: Mapping[tuple[object, ...], str] = field(default_factory=dict)
+    # Only the outermost frame has labels: an inner function's signature changes with every refactoring.
+    labels: Mapping[Slot, str] = field(default_factory=dict)
     labels_tensors: bool = True
 
 
-def signature_of(code: types.CodeType, values: dict[str, Any]) -> tuple[Any, dict[tuple[object, ...], str]]:
+def signature_of(code: types.CodeType, values: dict[str, Any]) -> tuple[Any, dict[Slot, str]]:
     """What a frame calls or is a method of, and its arguments' labels."""
     if set(values) >= {"fn", "args", "kwargs"} and code.co_filename.endswith("external_utils.py"):
         # torch's own wrapper around what it cannot trace directly, such as nn.Sequential
@@ -42,7 +44,7 @@ def signature_of(code: types.CodeType, values: dict[str, Any]) -> tuple[Any, dic
     arguments = inspect.getargs(code)
     positional, keyword_only = arguments.args[: code.co_argcount], arguments.args[code.co_argcount :]
     owner = values.get(positional.pop(0)) if positional[:1] == ["self"] else None
-    slots: list[tuple[object, ...]] = [(name,) for name in positional]
+    slots: list[Slot] = [(name,) for name in positional]
     slots += [(arguments.varargs, index) for index in range(len(values.get(arguments.varargs or "", ())))]
     slots += [(name,) for name in keyword_only]
     labels = {slot: f"arg{position}" for position, slot in enumerate(slots)}
@@ -107,7 +109,7 @@ class InputLabels:
     def _derive(self, source: Any, value: object) -> _Place:
         scope, base = self._scope, getattr(source, "base", None)
         key = getattr(source, "member", getattr(source, "index", None))
-        slot = (base.local_name, key) if isinstance(base, kinds.LocalSource) else None
+        slot: Slot | None = (base.local_name, key) if isinstance(base, kinds.LocalSource) else None
         if isinstance(source, kinds.LocalSource):
             slot = (source.local_name,)
         if slot and slot in scope.labels and (scope.labels_tensors or not isinstance(value, torch.Tensor)):
@@ -120,6 +122,8 @@ class InputLabels:
             return _Place(_Variable(True, source, "", ()))
 
         owner = self.value(base)
+        if isinstance(key, kinds.ConstDictKeySource):
+            key = key_step(self.value(key), key.index)
         if isinstance(owner, types.ModuleType):
             return _Place(_global(vars(owner), key))
         if isinstance(owner, dict) and "__builtins__" in owner:
@@ -153,8 +157,6 @@ def _steps(source: Any, owner: object, key: object) -> tuple[str, ...]:
         return (f"keyword{defaults.index(source.idx_key)}" if source.is_kw else f"default{source.idx_key}",)
     if isinstance(source, kinds.TensorPropertySource):
         return (f"{source.prop.name.lower()}{'' if source.idx is None else source.idx}",)
-    if isinstance(key, kinds.ConstDictKeySource):
-        return (key_step(None, key.index),)
     if isinstance(owner, types.CellType) or not isinstance(key, str | int) or key in _INVISIBLE_STEPS:
         return ()
     fields = () if isinstance(owner, dict) else field_names(owner)

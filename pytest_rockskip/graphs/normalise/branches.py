@@ -1,7 +1,8 @@
-"""Orders the operands of `cond` and `while_loop`.
+"""Orders the operands of higher-order ops.
 
-Dynamo sorts the values that their subgraphs close over by Python name, so renaming a variable
-permutes the operands, the subgraphs' inputs and, in backward, the gradients that they return.
+Dynamo sorts by Python name the values that the subgraphs of `cond` and `while_loop` close over, and
+the sizes that any subgraph needs. So renaming a variable permutes the operands, the subgraphs' inputs
+and, in backward, the gradients that they return.
 Each permutation here is applied to both ends, so it cannot hide a change.
 """
 
@@ -17,6 +18,7 @@ from pytest_rockskip.graphs.normalise.program import (
     Node,
     Ref,
     Size,
+    SymbolicType,
     map_function,
     refs,
 )
@@ -34,6 +36,8 @@ def in_canonical_order(function: Function, symbols: Symbols) -> Function:
             function = _sort_operands(function, position, symbols)
             if node.call.op == _COND and node.in_backward:
                 function = _sort_results(function, position)
+        elif node.call.args and isinstance(node.call.args[0], Function):
+            function = _with_node(function, position, replace(node, call=_sort_sizes(node.call, symbols)))
     return function
 
 
@@ -53,15 +57,36 @@ def _sort_operands(function: Function, position: int, symbols: Symbols) -> Funct
     args: list[Argument] = []
     for argument in node.call.args[:3]:
         if isinstance(argument, Function):
-            start = len(argument.inputs) - len(order)
-            if start < 0:
+            if len(argument.inputs) < len(order):
                 return function
-            inputs = [*argument.inputs[:start], *(argument.inputs[start + place] for place in order)]
-            relabelled = tuple(replace(item, label=f"arg{place}") for place, item in enumerate(inputs))
-            argument = replace(argument, inputs=relabelled)
+            argument = _with_last_inputs_in(order, argument)
         args.append(argument)
     args.append(Group("()", tuple(operands.items[place] for place in order)))
     return _with_node(function, position, replace(node, call=replace(node.call, args=tuple(args))))
+
+
+def _sort_sizes(call: Call, symbols: Symbols) -> Call:
+    """For an op that is called as `op(subgraph, ..., *operands)`."""
+    body, start = call.args[0], sum(isinstance(item, Function) for item in call.args)
+    operands = call.args[start:]
+    if not isinstance(body, Function) or not 0 < len(operands) <= len(body.inputs):
+        return call
+    pairs = enumerate(zip(operands, body.inputs[-len(operands) :], strict=True))
+    sizes = {
+        place: symbols.text(operand.expression)
+        for place, (operand, item) in pairs
+        if isinstance(operand, Size) and item.type == SymbolicType(operand.expression)
+    }
+    moved = dict(zip(sizes, sorted(sizes, key=sizes.__getitem__), strict=True))
+    order = [moved.get(place, place) for place in range(len(operands))]
+    args = (_with_last_inputs_in(order, body), *call.args[1:start], *(operands[place] for place in order))
+    return replace(call, args=args)
+
+
+def _with_last_inputs_in(order: list[int], subgraph: Function) -> Function:
+    start = len(subgraph.inputs) - len(order)
+    inputs = [*subgraph.inputs[:start], *(subgraph.inputs[start + place] for place in order)]
+    return replace(subgraph, inputs=tuple(replace(item, label=f"arg{n}") for n, item in enumerate(inputs)))
 
 
 def _sort_results(function: Function, position: int) -> Function:

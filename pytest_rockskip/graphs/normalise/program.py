@@ -82,6 +82,7 @@ class Node:
     scope: str = ""  # the module path
     in_backward: bool = False
     policy: str = ""  # what activation checkpointing asks of the partitioner
+    from_dropout: bool = False
 
 
 @dataclass(frozen=True)

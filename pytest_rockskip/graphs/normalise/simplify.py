@@ -36,6 +36,7 @@ _SIZE_QUERIES = frozenset(
 )
 _ARITHMETIC = ("operator.", "torch.sym_", "math.")
 _COMPARISONS = {f"Tensor.__{name}__": f"operator.{name}" for name in ("eq", "ne", "lt", "le", "gt", "ge")}
+_HOUSEKEEPING = frozenset({"torch._C._log_api_usage_once"})
 _DETACHES = frozenset({"aten.detach.default", "aten.alias.default"})
 # Where a string names a device, by op: the position among the arguments.
 _DEVICE_POSITIONS = {
@@ -48,7 +49,7 @@ _DEVICE_POSITIONS = {
 
 
 def simplify(function: Function, *, is_backward: bool = False) -> Function:
-    return _without_autograd_detaches(_fold(function), is_backward)
+    return _without_idle_dropouts(_without_autograd_detaches(_fold(function), is_backward))
 
 
 def _fold(function: Function) -> Function:
@@ -70,7 +71,7 @@ def _fold(function: Function) -> Function:
         call = _plain_spelling(map_call(node.call, resolve))
         if (value := _folded_value(node, call, types)) is not None:
             folded[node.name] = value
-        else:
+        elif call.op not in _HOUSEKEEPING:
             nodes.append(replace(node, call=call))
     outputs = [replace(output, value=map_leaves(output.value, resolve)) for output in function.outputs]
     return Function(
@@ -173,3 +174,23 @@ def _without_autograd_detaches(function: Function, is_backward: bool) -> Functio
 
     nodes = tuple(node for node in function.nodes if node.name not in sources or node.name in kept)
     return map_function(replace(function, nodes=nodes), resolve)
+
+
+def _without_idle_dropouts(function: Function) -> Function:
+    """Dropout that is switched off is a copy up to torch 2.13, and nothing after it.
+
+    The copy stays where it matters: as a result, and where it is saved as well as its source.
+    """
+    results = {output.value for output in function.outputs if not output.role}
+    saved = {output.value for output in function.outputs if output.role == "saved"}
+    sources: dict[Argument, Argument] = {}
+    for node in function.nodes:
+        if node.from_dropout and node.call.op == "aten.clone.default" and not node.call.kwargs:
+            copy, source = Ref(node.name), sources.get(node.call.args[0], node.call.args[0])
+            if copy not in results and not {copy, source} <= saved:
+                sources[copy] = source
+                saved |= {source} if copy in saved else set()
+    if not sources:
+        return function
+    nodes = tuple(node for node in function.nodes if Ref(node.name) not in sources)
+    return map_function(replace(function, nodes=nodes), lambda leaf: sources.get(leaf, leaf))

@@ -120,4 +120,4 @@ def _chain(operands: list[ast.expr], op: ast.operator) -> ast.expr:
 
 
 def _source(tree: ast.expr) -> str:
-    return ast.unparse(tree).replace(" * ", "*").replace(" ** ", "**")
+    return ast.unparse(tree).replace(" * ", "*").replace(" ** ", "**").replace(" // ", "//")

@@ -53,6 +53,7 @@ class _Outline(ast.NodeTransformer):
         self._names = {name: self._next(f"{code.direction}.part") for name in functions if name != "call"}
         self._names["call"] = code.direction
         self._locals: set[str] = set()
+        self._in_call = False
         self.ops: Counter[str] = Counter()
         self.lines: list[str] = []
 
@@ -62,6 +63,7 @@ class _Outline(ast.NodeTransformer):
             for item in ast.walk(function)
             if isinstance(item, ast.Name) and isinstance(item.ctx, ast.Store)
         }
+        self._in_call = function.name == "call"
         self.lines.append(f"def {self._names[function.name]}():")
         self._block(function.body, "    ")
 
@@ -74,7 +76,7 @@ class _Outline(ast.NodeTransformer):
                     ast.unparse(called)
                 ):
                     pass
-                case ast.Assign(_, ast.Name("args")):
+                case ast.Assign(_, ast.Name("args")) if self._in_call:
                     pass  # the inputs are listed in the graph of the same direction
                 case ast.Assign([ast.Name(name)]) if SYMBOL.fullmatch(name) and name[0] == "s":
                     pass  # torch unpacks the input sizes in the order of their names
@@ -96,7 +98,7 @@ class _Outline(ast.NodeTransformer):
                     self.ops["allocate"] += 1
                     details = ", ".join(map(self._text, (shape, strides, dtype)))
                     self.lines.append(f"{indent}{self._text(target)} = allocate({details})")
-                case ast.Return(ast.Tuple(values)) if len(values) > 2:
+                case ast.Return(ast.Tuple(values)):
                     texts = [self._text(value) for value in values if not self._is_size(value)]
                     self.lines += [
                         f"{indent}return (",
@@ -110,11 +112,14 @@ class _Outline(ast.NodeTransformer):
     def _kernel(self, name: str, call: ast.Call, indent: str) -> None:
         # Sizes and the launch grid follow from the buffers' shapes.
         arguments = [self._text(item) for item in call.args if not self._is_size(item)]
-        loops = [f"fused({', '.join(ops)})" for ops in self._code.kernels[name]]
+        loops = [Counter(ops) for ops in self._code.kernels[name]]
         self.ops["kernel"] += 1
         self.ops["loop"] += len(loops)
         self.lines.append(f"{indent}{self._next('kernel')} = kernel({', '.join(arguments)})")
-        self.lines += [f"{indent}    {loop}" for loop in loops]
+        for loop in loops:
+            self.ops.update(loop)
+            fused = ", ".join(op if count == 1 else f"{count}*{op}" for op, count in loop.items())
+            self.lines.append(f"{indent}    loop({fused})")
 
     def _count_calls(self, statement: ast.stmt) -> None:
         for item in ast.walk(statement):
@@ -126,7 +131,7 @@ class _Outline(ast.NodeTransformer):
     def _is_size(self, tree: ast.expr) -> bool:
         """Whether this is a number that is made of symbols and sizes among the inputs."""
         if isinstance(tree, ast.Constant):
-            return isinstance(tree.value, int)
+            return isinstance(tree.value, int | None)  # None is the gradient of a size
         names = [item.id for item in ast.walk(tree) if isinstance(item, ast.Name)]
         return bool(names) and all(
             SYMBOL.fullmatch(name) or name.endswith("numel") or name in ("max", "min", "math")

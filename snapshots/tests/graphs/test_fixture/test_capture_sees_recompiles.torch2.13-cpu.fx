@@ -1,0 +1,15 @@
+# rockskip graph snapshot, format 1
+# recorded on os=linux,backend=cpu,torch=2.13.0
+detail: summary
+graphs: 2
+breaks: 0
+recompiles: 1
+order: graph, recompile, graph
+stages: dynamo, joint, forward, backward
+saved for backward: 0 tensors, 0 bytes
+ops in dynamo:
+    operator.mul: 2
+ops in forward:
+    aten.mul.Tensor: 2
+
+# end

@@ -1,0 +1,72 @@
+"""Real architectures record the same text twice, with other weights, and agree with eager."""
+
+import pytest
+import torch
+
+from tests.graphs.models import SMALL, build, tokens
+
+pytestmark = pytest.mark.slow
+
+DECODER = SMALL | {"num_key_value_heads": 1, "head_dim": 8, "pad_token_id": 0}
+SEQ2SEQ = dict(
+    vocab_size=64, d_model=16, encoder_layers=1, decoder_layers=1, encoder_ffn_dim=32, decoder_ffn_dim=32,
+    encoder_attention_heads=2, decoder_attention_heads=2,
+)  # fmt: skip
+IMAGES = SMALL | {"image_size": 8, "patch_size": 4}
+
+
+def text():
+    return {"input_ids": tokens()}
+
+
+def masked_text():
+    return text() | {"attention_mask": torch.tensor([[1] * 6, [1] * 4 + [0] * 2])}
+
+
+def translation():
+    return text() | {"decoder_input_ids": tokens(3)}
+
+
+def images(size=8):
+    return {"pixel_values": torch.randn(2, 3, size, size)}
+
+
+def speech():
+    return {"input_features": torch.randn(2, 4, 12), "decoder_input_ids": tokens(3)}
+
+
+FAMILIES = {
+    "albert": (SMALL | {"embedding_size": 8}, masked_text),
+    "bart": (SEQ2SEQ, translation),
+    "bloom": (dict(vocab_size=64, hidden_size=16, n_layer=2, n_head=2), text),
+    "convnext": (dict(hidden_sizes=[4, 8], depths=[1, 1], num_stages=2), lambda: images(16)),
+    "deberta-v2": (SMALL, masked_text),
+    "distilbert": (dict(vocab_size=64, dim=16, n_layers=2, n_heads=2, hidden_dim=32), masked_text),
+    "gemma2": (DECODER, text),
+    "gpt_neox": (SMALL, text),
+    "mamba": (dict(vocab_size=64, hidden_size=8, num_hidden_layers=1, state_size=4), text),
+    "mistral": (DECODER | {"sliding_window": 4}, masked_text),
+    "mixtral": (DECODER | {"num_local_experts": 2, "num_hidden_layers": 1}, text),
+    "opt": (SMALL | {"ffn_dim": 32, "word_embed_proj_dim": 16}, text),
+    "qwen3": (DECODER, text),
+    "resnet": (dict(embedding_size=4, hidden_sizes=[8, 8], depths=[1, 1]), lambda: images(16)),
+    "roberta": (SMALL, masked_text),
+    "swin": (dict(image_size=8, patch_size=2, embed_dim=8, depths=[2], num_heads=[2], window_size=2), images),
+    "vit": (IMAGES, images),
+    "whisper": (SEQ2SEQ | dict(num_mel_bins=4, max_source_positions=6, pad_token_id=0), speech),
+}
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_family(graph_snapshot, monkeypatch, family):
+    snapshots = []
+    # The texts follow the installed transformers, so they are compared with each other, not with files.
+    monkeypatch.setattr(
+        graph_snapshot._keeper, "assert_matches", lambda found, *_, **__: snapshots.append(found)
+    )
+    config, inputs = FAMILIES[family]
+    for parity in (True, False):
+        graph_snapshot.check(build(family, **config), kwargs=inputs(), parity=parity)
+
+    assert snapshots[0] == snapshots[1]
+    assert snapshots[0].saved.tensors > 0
