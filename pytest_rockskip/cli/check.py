@@ -14,7 +14,7 @@ from pytest_rockskip.skips.table import MAX_MEGABYTES, bundled_table, parse_tabl
 from pytest_rockskip.upkeep.check.finding import Finding
 from pytest_rockskip.upkeep.check.overlaps import overlaps
 from pytest_rockskip.upkeep.check.rules import faults_against, faults_of
-from pytest_rockskip.upkeep.wording import counted
+from pytest_rockskip.wording import counted
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

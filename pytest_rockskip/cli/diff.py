@@ -13,12 +13,12 @@ from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs import snapshot_file
 from pytest_rockskip.graphs.changes.describe import describe_comparison
 from pytest_rockskip.graphs.changes.folders import is_received, pair_files
-from pytest_rockskip.graphs.changes.summary import plural
 from pytest_rockskip.graphs.depyf_folder import is_depyf_folder, read_depyf_folder
 from pytest_rockskip.graphs.snapshot import Snapshot
 from pytest_rockskip.report.groups import Entry, Group, count_changes, group_entries
 from pytest_rockskip.report.output import check_report_path, write_report
 from pytest_rockskip.report.review import Review
+from pytest_rockskip.wording import counted
 
 _Pair = tuple[Path | None, Path | None]
 
@@ -54,7 +54,9 @@ def run(args: argparse.Namespace) -> int:
     for group in groups:
         print(*map(printable, _lines(group)), "", sep="\n")
     if groups or not errors:
-        print(f"{count_changes(groups) if groups else 'no differences'} ({plural(len(pairs), 'comparison')})")
+        print(
+            f"{count_changes(groups) if groups else 'no differences'} ({counted(len(pairs), 'comparison')})"
+        )
     for message in errors:
         print(f"error: {printable(message)}", file=sys.stderr)
     return 2 if errors else 1 if groups else 0

@@ -15,7 +15,7 @@ from pytest_rockskip.upkeep.importers.comparison import compare_with_collected
 from pytest_rockskip.upkeep.importers.sources import open_sources, read_entries
 from pytest_rockskip.upkeep.importers.table import narrowed, table_of
 from pytest_rockskip.upkeep.table_writer import is_as_generated, same_content, without_mark
-from pytest_rockskip.upkeep.wording import counted, shortened
+from pytest_rockskip.wording import counted, shortened
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -9,10 +9,11 @@ from dataclasses import dataclass, replace
 from pytest_rockskip.graphs.changes.comparison import HEAD, Comparison, compare
 from pytest_rockskip.graphs.changes.matching import common_ends
 from pytest_rockskip.graphs.changes.rows import Row
-from pytest_rockskip.graphs.changes.summary import Summary, plural, summarise
+from pytest_rockskip.graphs.changes.summary import Summary, summarise
 from pytest_rockskip.graphs.lines import parse_line
 from pytest_rockskip.graphs.results import Event
 from pytest_rockskip.graphs.snapshot import Snapshot
+from pytest_rockskip.wording import counted
 
 _SIZES = re.compile(r"\[[^\]]*\]")
 _WORD_EDGE = re.compile(r"([^\w.]+)")
@@ -54,7 +55,7 @@ def group_entries(entries: Iterable[Entry]) -> list[Group]:
 
 def count_changes(groups: Sequence[Group]) -> str:
     snapshots = sum(len(group.entries) for group in groups)
-    return f"{plural(len(groups), 'change')} in {plural(snapshots, 'snapshot')}"
+    return f"{counted(len(groups), 'change')} in {counted(snapshots, 'snapshot')}"
 
 
 def _has_both(entry: Entry) -> bool:
@@ -74,7 +75,7 @@ def _summarise(entry: Entry, comparison: Comparison) -> Summary:
         return summary
     word, present = ("new", comparison.new) if entry.new else ("removed", comparison.old)
     counts = (("graph", present.graphs), ("break", present.breaks), ("recompile", present.recompiles))
-    headline = f"{word} snapshot: {', '.join(plural(count, noun) for noun, count in counts if count)}"
+    headline = f"{word} snapshot: {', '.join(counted(count, noun) for noun, count in counts if count)}"
     return Summary(headline, tuple(fact for fact in summary.facts if not fact.label.startswith("first ")))
 
 

@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterable, Iterator
 from urllib.parse import quote
 
-from pytest_rockskip.graphs.changes.summary import plural
 from pytest_rockskip.graphs.changes.unified import cut_diff
 from pytest_rockskip.report.groups import Group, count_changes
 from pytest_rockskip.report.review import Item, Listing, Review, showable
+from pytest_rockskip.wording import counted
 
 # GitHub drops a step's whole summary above 1 MiB. The rest is left for what else the step writes.
 MAX_BYTES = 900_000
@@ -115,7 +115,7 @@ def _code(text: str) -> str:
 
 
 def _fenced(language: str, lines: list[str], left_out: int) -> str:
-    more = [f"... and {plural(left_out, 'more line')}"] if left_out > 0 else []
+    more = [f"... and {counted(left_out, 'more line')}"] if left_out > 0 else []
     body = "\n".join([*map(_line, lines), *more])
     fence = _ticks(body, 3)
     return f"{fence}{language}\n{body}\n{fence}"

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from pytest_rockskip.graphs.changes.summary import plural
 from pytest_rockskip.report.review import Item, Listing, Tone
 from pytest_rockskip.skips.condition import ALWAYS, NEVER
 from pytest_rockskip.skips.coverage import Coverage, RuleCoverage
 from pytest_rockskip.skips.rule import Rule
 from pytest_rockskip.upkeep.audit.verdicts import Finding, Verdict
+from pytest_rockskip.wording import counted
 
 MAX_LISTED = 5_000
 
@@ -31,8 +31,8 @@ def skip_listings(coverages: Iterable[Coverage]) -> list[Listing]:
             key=lambda one: (not _needs_attention(one), not one.tests, not one.applies, *_position(one.rule)),
         )
         covered = len({test for one in rules for test in one.tests})
-        total = f"{sum(one.applies for one in rules):,} of {plural(len(rules), 'rule')} in force"
-        total = f"{total}, covering {plural(covered, 'test')}" if rules else "No skip rules"
+        total = f"{sum(one.applies for one in rules):,} of {counted(len(rules), 'rule')} in force"
+        total = f"{total}, covering {counted(covered, 'test')}" if rules else "No skip rules"
         listings.append(Listing(str(coverage.platform), total, tuple(map(_rule_item, rules))))
     return listings
 
@@ -65,13 +65,13 @@ def _rule_item(covered: RuleCoverage) -> Item:
     if covered.expired:
         labels.append((f"expired {rule.expires}", "bad"))
     if covered.dead:
-        labels.append((plural(len(covered.dead), "dead pattern"), "doubtful"))
+        labels.append((counted(len(covered.dead), "dead pattern"), "doubtful"))
     facts = _rule_facts(rule) | {
         "dead patterns": _listed([f"{pattern} (line {pattern.line})" for pattern in covered.dead]),
         "patterns": _listed([str(pattern) for pattern in rule.patterns]),
         "tests": _listed(sorted(covered.tests)),
     }
-    remark = plural(len(covered.tests), "test") if covered.applies else "not for this platform"
+    remark = counted(len(covered.tests), "test") if covered.applies else "not for this platform"
     if covered.dead:
         remark += f"; dead: {', '.join(map(str, covered.dead))}"
     idle = not covered.tests and not _needs_attention(covered)

@@ -9,7 +9,6 @@ from typing import Any
 import pytest
 
 from pytest_rockskip.errors import RockskipError
-from pytest_rockskip.graphs.changes.summary import plural
 from pytest_rockskip.graphs.store.change import Change
 from pytest_rockskip.graphs.store.session import changes_of
 from pytest_rockskip.report.groups import Entry, group_entries
@@ -17,6 +16,7 @@ from pytest_rockskip.report.listings import audit_listings, skip_listings
 from pytest_rockskip.report.output import check_report_path, write_report
 from pytest_rockskip.report.review import Review
 from pytest_rockskip.skips.coverage import coverage_of
+from pytest_rockskip.wording import counted
 
 
 def install(config: pytest.Config) -> None:
@@ -63,7 +63,7 @@ def _review(session: pytest.Session) -> Review:
     stopped = session.shouldfail or session.shouldstop or session.exitstatus not in ended
     return Review(
         # Without the failures, "no snapshot changed" could be read as "all is well".
-        source=f"pytest: {plural(session.testscollected, 'test')}, {plural(session.testsfailed, 'failure')}",
+        source=f"pytest: {counted(session.testscollected, 'test')}, {counted(session.testsfailed, 'failure')}",
         groups=group_entries(map(_entry, changes_of(config))),
         skips=skip_listings(coverage_of(config)),
         audit=audit,

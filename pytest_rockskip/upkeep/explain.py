@@ -10,7 +10,7 @@ from pytest_rockskip.skips.condition import Clause, Condition
 from pytest_rockskip.skips.matching import Match, RuleIndex, winning_rule
 from pytest_rockskip.skips.pattern import Pattern, split_node_id
 from pytest_rockskip.skips.rule import Rule
-from pytest_rockskip.upkeep.wording import shortened
+from pytest_rockskip.wording import shortened
 
 _RESULTS = {
     "run": "runs, exempt from other rules",

@@ -11,7 +11,7 @@ from pytest_rockskip.skips.matching import RuleIndex, winning_rule
 from pytest_rockskip.skips.pattern import Pattern, split_node_id
 from pytest_rockskip.skips.rule import Rule
 from pytest_rockskip.upkeep.keywords import OPERATORS, WORD, KeywordIndex
-from pytest_rockskip.upkeep.wording import counted, shortened
+from pytest_rockskip.wording import counted, shortened
 
 # pytest recurses once for each operator of a `-k`, and overflows near a thousand; parentheses reset that.
 _TERMS_IN_A_ROW = 100

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pytest_rockskip.graphs.changes.comparison import Comparison, compare
-from pytest_rockskip.graphs.changes.summary import Summary, plural, summarise
+from pytest_rockskip.graphs.changes.summary import Summary, summarise
 from pytest_rockskip.graphs.changes.unified import cut_diff, whole_diff
 from pytest_rockskip.graphs.results import Event
 from pytest_rockskip.graphs.snapshot import Snapshot
+from pytest_rockskip.wording import counted
 
 
 def describe_change(
@@ -34,5 +35,5 @@ def describe_comparison(comparison: Comparison, summary: Summary, *, whole: bool
     if diff:
         lines += ["", *diff]
     if left_out:
-        lines.append(f"... and {plural(left_out, 'more line')}; -vv shows them all")
+        lines.append(f"... and {counted(left_out, 'more line')}; -vv shows them all")
     return lines

@@ -9,7 +9,7 @@ from pathlib import Path
 from pytest_rockskip.graphs.store import folder
 from pytest_rockskip.graphs.store.names import SUFFIX, Check, Variant, parse_file_name
 from pytest_rockskip.graphs.store.nearest import nearest, recorded_by
-from pytest_rockskip.graphs.store.received import read_results
+from pytest_rockskip.graphs.store.received import is_received, read_results
 
 # The files of one check. A download of several jobs' results can hold a variant more than once.
 _Files = dict[Path, Variant]
@@ -35,10 +35,6 @@ def pair_files(old: Path, new: Path) -> list[tuple[Path | None, Path | None]]:
             found += _partners(before, after)
         pairs += dict.fromkeys(found)
     return pairs
-
-
-def is_received(top: Path) -> bool:
-    return any(top.rglob("rockskip-passed-*.txt"))
 
 
 def _checks(top: Path, received: bool) -> dict[Check, _Files]:

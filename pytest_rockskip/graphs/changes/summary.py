@@ -13,6 +13,7 @@ from pytest_rockskip.graphs.changes.comparison import HEAD, Comparison, Diff
 from pytest_rockskip.graphs.lines import SOURCES, Line, parse_line
 from pytest_rockskip.graphs.results import Event
 from pytest_rockskip.graphs.snapshot import STAGES, Snapshot
+from pytest_rockskip.wording import counted
 
 _HEADLINE_ITEMS = 4
 _LINE_ITEMS = 8
@@ -72,10 +73,6 @@ def summarise(
         parts += [f"{fact.label}: {fact.text}" for fact in subtle[:1]]
     parts += [f"first in {fact.text}" for fact in module]
     return Summary("; ".join(parts) or "no change", (*options, *structure, *op_facts, *subtle, *module))
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _options(old: Snapshot, new: Snapshot) -> Iterator[Fact]:
@@ -169,7 +166,7 @@ def _dtypes(comparison: Comparison) -> Iterator[Fact]:
             for before, after in dict.fromkeys(zip(old.dtypes, new.dtypes, strict=False))
             if before != after
         )
-        changes = [f"{change} in {plural(count, 'value')}" for change, count in recast.most_common()]
+        changes = [f"{change} in {counted(count, 'value')}" for change, count in recast.most_common()]
         if not changes:
             had, has = _dtypes_in(comparison.old, stage), _dtypes_in(comparison.new, stage)
             if had and has:
@@ -209,7 +206,7 @@ def _saved(old: Snapshot, new: Snapshot) -> Iterator[Fact]:
     if old.saved == new.saved:
         return
     before, after = (
-        f"{plural(saved.tensors, 'tensor')}, {_bytes(saved.bytes)} bytes" if saved else "nothing"
+        f"{counted(saved.tensors, 'tensor')}, {_bytes(saved.bytes)} bytes" if saved else "nothing"
         for saved in (old.saved, new.saved)
     )
     growth = ""

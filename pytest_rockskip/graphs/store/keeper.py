@@ -107,7 +107,7 @@ class SnapshotKeeper:
         if twin := _twin_of(item):
             raise RockskipError(
                 f"two checks would share a snapshot file: those of {item.nodeid} and {twin.nodeid}; "
-                "give the tests ids that differ in more than the case of a class"
+                "give the tests ids of their own"
             )
         folder = folder_for(item.path, item.config.rootpath)
         if folder is None:

@@ -1,8 +1,8 @@
 """Snapshot file names. They are stored data: nothing here may change after a release.
 
 An ordinary id is its own file name. Of all the spellings that a file system could confuse, only one
-counts as ordinary; the others get a digest after `~`, a character that no ordinary name holds. Class
-names are the exception, as nothing tells `TestMLP` from `TestMlp`: the keeper refuses such twins.
+counts as ordinary; the others get a digest after `~`, a character that no ordinary name holds. Only
+the test file can tell `TestMLP` from `TestMlp`, so `settings.names_of` marks such twins.
 """
 
 from __future__ import annotations

@@ -97,3 +97,7 @@ def _parse(relative: str, file: Path, line: int | None = None) -> tuple[Check, V
             f"{relative!r} is not of the form <test file>/<test>.torch2.13-cpu.fx", file, line
         )
     return parsed
+
+
+def is_received(folder: Path) -> bool:
+    return any(_LIST_NAME.fullmatch(file.name) for file in folder.rglob("*.txt"))

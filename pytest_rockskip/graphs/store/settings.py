@@ -64,4 +64,13 @@ def folder_for(test_file: Path, root: Path) -> str | None:
 
 def names_of(item: pytest.Item) -> tuple[str, ...]:
     """The classes and the test. Not from the node id, where xdist adds a group and `::` may be data."""
-    return (*classes_of(item), item.name)
+    twins = {node.name for node in item.listchain() if isinstance(node, pytest.Class) and _has_twin(node)}
+    # No class has a `+` in its name, so it brings a digest into the file name.
+    return (*(name + "+" * (name in twins) for name in classes_of(item)), item.name)
+
+
+def _has_twin(node: pytest.Class) -> bool:
+    """Whether a class beside it differs only in case, be it selected in this run or not."""
+    owner, folded = getattr(node.parent, "obj", None), node.name.lower()
+    namesakes = (name for name in dir(owner) if name != node.name and name.lower() == folded)
+    return any(isinstance(getattr(owner, name), type) for name in namesakes)

@@ -14,7 +14,7 @@ from pytest_rockskip.skips.rule import Rule
 from pytest_rockskip.suggest import did_you_mean
 from pytest_rockskip.upkeep.check.finding import Finding
 from pytest_rockskip.upkeep.check.platforms import outcomes
-from pytest_rockskip.upkeep.wording import counted
+from pytest_rockskip.wording import counted
 
 _SAYS_NOTHING = re.compile(r"\*?(?:[Tt]|[Tt]e|[Tt]es|[Tt]ests?)?[*_.]*(?:py)?")
 # A wildcard in a name is suspicious from this many test functions on, or from this many files.

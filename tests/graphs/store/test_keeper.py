@@ -122,22 +122,32 @@ def test_two_checks_in_a_test_need_their_own_names(project, body, message):
     result.stdout.fnmatch_lines([message])
 
 
-def test_two_tests_that_would_share_a_file_both_fail(project):
+def test_classes_that_differ_only_in_case_get_distinct_files(project):
     source = """
         class TestMLP:
             def test_a(self, graph_snapshot): graph_snapshot.check()
         class TestMlp(TestMLP): pass
+    """
+    project.tests(source)
+    project.run("--snapshot-update", "test_m.py::TestMLP").assert_outcomes(passed=1)
+    project.run().assert_outcomes(passed=1, failed=1)
+    project.run("--snapshot-update", "--rockskip-prune").assert_outcomes(passed=2)
+    assert len({name.lower() for name in project.stored()}) == 2
 
+
+def test_two_tests_that_would_share_a_file_both_fail(project):
+    source = """
         @pytest.mark.parametrize("y", ["c", "b-c"])
         @pytest.mark.parametrize("x", ["a-b", "a"])
         def test_b(graph_snapshot, x, y): graph_snapshot.check()
     """
     project.tests(source)
     result = project.run("--snapshot-update")
-    result.stdout.fnmatch_lines(["two checks would share a snapshot file: *TestMLP*TestMlp*"])
     ids = project.run("--collect-only", "-q").outlines
-    assert result.parseoutcomes()["failed"] == 2 + 2 * (ids.count("test_m.py::test_b[a-b-c]") - 1)
-    assert not any(name.startswith("Test") for name in project.stored())
+    if ids.count("test_m.py::test_b[a-b-c]") == 1:
+        pytest.skip("this pytest makes stacked ids unique")
+    result.assert_outcomes(passed=2, failed=2)
+    result.stdout.fnmatch_lines(["two checks would share a snapshot file: *test_b*test_b*"])
 
 
 def test_a_retried_test_does_not_clash_with_itself(project):

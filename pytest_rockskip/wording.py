@@ -1,4 +1,4 @@
-"""Small pieces of the commands' messages."""
+"""Small pieces of messages."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ _SHOWN = 12
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def shortened(items: Sequence[str]) -> list[str]:
