@@ -18,6 +18,7 @@ def contenders(folder, ids, patterns):
     names = (node_id.rpartition("::")[2] for node_id in suite.sample(ids, K_NAMES))
     found = {
         "bare pytest": [],
+        "syrupy alone": ["-p", "syrupy"],  # Ours loads it, and it keeps a record of every test.
         "rockskip": ours,
         # A plain run matches each test as it is about to run. A strict one matches all while collecting.
         "rockskip, strict": [*ours, "--rockskip-strict"],
