@@ -12,9 +12,10 @@ from pytest_rockskip.cli.common import printable
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs import snapshot_file
 from pytest_rockskip.graphs.changes.describe import describe_comparison
-from pytest_rockskip.graphs.changes.folders import is_received, pair_files
+from pytest_rockskip.graphs.changes.folders import pair_files
 from pytest_rockskip.graphs.depyf_folder import is_depyf_folder, read_depyf_folder
 from pytest_rockskip.graphs.snapshot import Snapshot
+from pytest_rockskip.graphs.store.received import is_received
 from pytest_rockskip.report.groups import Entry, Group, count_changes, group_entries
 from pytest_rockskip.report.output import check_report_path, write_report
 from pytest_rockskip.report.review import Review

@@ -63,7 +63,8 @@ def _review(session: pytest.Session) -> Review:
     stopped = session.shouldfail or session.shouldstop or session.exitstatus not in ended
     return Review(
         # Without the failures, "no snapshot changed" could be read as "all is well".
-        source=f"pytest: {counted(session.testscollected, 'test')}, {counted(session.testsfailed, 'failure')}",
+        source=f"pytest: {counted(session.testscollected, 'test')}, "
+        f"{counted(session.testsfailed, 'failure')}",
         groups=group_entries(map(_entry, changes_of(config))),
         skips=skip_listings(coverage_of(config)),
         audit=audit,

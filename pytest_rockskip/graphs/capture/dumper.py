@@ -6,6 +6,7 @@ break, it warns, and it leaves patches behind. Its graph dumper alone is sound. 
 
 from __future__ import annotations
 
+import contextlib
 import enum
 import re
 import tempfile
@@ -52,9 +53,12 @@ def dump(graph: torch.fx.Graph) -> Function:
     dumper = types.FunctionType(find(DEPYF_DUMPER).__code__, vars(find("torch.fx._utils")))
     with (
         tempfile.TemporaryDirectory(prefix="rockskip-") as folder,
-        # Its file names come from copying a counter, which Python 3.14 forbids, and from `%` formatting.
-        mock.patch.object(find("depyf.explain.utils"), "get_current_compiled_fn_name", lambda: "graph"),
-        mock.patch.object(find("depyf.explain.utils"), "write_code_to_file_template", _escaping(folder)),
+        mock.patch.multiple(
+            find("depyf.explain.utils"),
+            get_current_compiled_fn_name=lambda: "graph",  # it copies a counter, which Python 3.14 forbids
+            write_code_to_file_template=_escaping(folder),  # it formats the whole path with `%`
+            lock_on_file=contextlib.nullcontext,  # nobody else writes here
+        ),
     ):
         dumper("dump", _StandIn(source, Path(folder)), None)
         written = list(Path(folder).glob("graph.*.py"))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 import logging
 import sys
 import threading
@@ -44,8 +45,10 @@ def capturing(recorder: Recorder, *, generated_code: bool, inductor: bool = Fals
     with contextlib.ExitStack() as stack:
         stack.callback(_capturing.release)
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # importing depyf and Inductor warns
+            warnings.simplefilter("ignore")  # these imports warn
             find(DEPYF_DUMPER)
+            with contextlib.suppress(ImportError):
+                importlib.import_module("torch.utils.mkldnn")  # Inductor would, where it cannot be silenced
             torch.compiler.reset()
             stack.callback(torch.compiler.reset)
             for config, settings in _WITHOUT_CACHES.items():

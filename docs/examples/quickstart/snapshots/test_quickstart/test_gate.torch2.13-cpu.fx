@@ -1,0 +1,71 @@
+# rockskip graph snapshot, format 1
+# recorded on os=linux,backend=cpu,torch=2.13.0
+detail: full
+graphs: 1
+breaks: 0
+recompiles: 0
+order: graph
+stages: dynamo, joint, forward, backward
+saved for backward: 2 tensors, 64 bytes
+ops in dynamo:
+    operator.mul: 1
+    torch.sin: 1
+ops in joint:
+    aten.cos.default: 1
+    aten.mul.Tensor: 3
+    aten.sin.default: 1
+ops in forward:
+    aten.mul.Tensor: 1
+    aten.sin.default: 1
+ops in backward:
+    aten.cos.default: 1
+    aten.mul.Tensor: 2
+
+## graph 1: dynamo
+def forward():
+    arg0: "f32[8]" = input(requires_grad=True)
+    arg1: "f32[8]" = input()
+    sin_0: "f32[8]" = torch.sin(arg0)
+    mul_0: "f32[8]" = operator.mul(sin_0, arg1)
+    return (mul_0,)
+
+## graph 1: joint
+def forward():
+    arg0: "f32[8]" = input(requires_grad=True)
+    arg1: "f32[8]" = input()
+    out0.grad: "f32[8]" = tangent()
+    sin_0: "f32[8]" = aten.sin.default(arg0)
+    mul_0: "f32[8]" = aten.mul.Tensor(sin_0, arg1)
+    bw.mul_0: "f32[8]" = aten.mul.Tensor(out0.grad, arg1)
+    bw.cos_0: "f32[8]" = aten.cos.default(arg0)
+    bw.mul_1: "f32[8]" = aten.mul.Tensor(bw.mul_0, bw.cos_0)
+    return (
+        mul_0,
+        bw.mul_1,  # gradient of arg0
+    )
+
+## graph 1: forward
+def forward():
+    arg0: "f32[8]" = input(requires_grad=True)
+    arg1: "f32[8]" = input()
+    sin_0: "f32[8]" = aten.sin.default(arg0)
+    mul_0: "f32[8]" = aten.mul.Tensor(sin_0, arg1)
+    return (
+        mul_0,
+        arg0,  # saved
+        arg1,  # saved
+    )
+
+## graph 1: backward
+def forward():
+    arg0: "f32[8]" = saved()
+    arg1: "f32[8]" = saved()
+    out0.grad: "f32[8]" = tangent()
+    bw.mul_0: "f32[8]" = aten.mul.Tensor(out0.grad, arg1)
+    bw.cos_0: "f32[8]" = aten.cos.default(arg0)
+    bw.mul_1: "f32[8]" = aten.mul.Tensor(bw.mul_0, bw.cos_0)
+    return (
+        bw.mul_1,  # gradient of arg0
+    )
+
+# end
