@@ -84,7 +84,7 @@ class TableEditor:
         self._begin([*draft.when, *draft.unless])
         rule = parse_table(render_table([draft], self.table.tags | self._tags)).rules[0]
         pieces = self._pieces.get(self._alike.get(_purpose(rule), 0))
-        if pieces and _purpose(pieces[0].rule) == _purpose(rule):
+        if pieces and pieces[0].text and _purpose(pieces[0].rule) == _purpose(rule):
             with _editing(pieces[0].rule):
                 pieces[0] = _with_tests(pieces[0], draft.tests)
         else:

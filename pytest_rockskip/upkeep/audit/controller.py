@@ -89,6 +89,7 @@ class Controller:
             self._fatal_runs[node] = run
             feed.runs.append((feed.running.name, run))
 
+    @pytest.hookimpl(tryfirst=True)
     def pytest_keyboard_interrupt(self) -> None:
         # The terminal's signal does not reach a worker in a group of its own.
         for node in self._alive:

@@ -6,6 +6,7 @@ little, and a test that registers an operator could never pass twice.
 
 from __future__ import annotations
 
+import contextlib
 import os
 import subprocess
 import sys
@@ -20,6 +21,7 @@ from pytest_rockskip.upkeep.record.result import Outcome
 
 _STANDARD_ERROR = 2
 _PASSED_OR_FAILED = (0, 1)
+_SECONDS_TO_STOP = 5
 
 
 def run_audit(
@@ -54,9 +56,20 @@ def _run_round(arguments: Sequence[str], request: handover.Request) -> list[Surv
     with tempfile.TemporaryDirectory(prefix="rockskip-audit-") as name:
         handover.write_request(Path(name), request)
         environment = {**os.environ, handover.VARIABLE: name}
-        # pytest's output is the progress, and standard output is kept for the results.
-        status = subprocess.call([*command, *arguments], env=environment, stdout=_STANDARD_ERROR)
+        status = _call([*command, *arguments], environment)
         surveys = handover.read_answer(Path(name))
     if status not in _PASSED_OR_FAILED or not surveys:
         raise RockskipError(f"pytest did not finish the audit (exit status {status}); nothing was changed")
     return surveys
+
+
+def _call(command: Sequence[str], environment: dict[str, str]) -> int:
+    # pytest's output is the progress, and standard output is kept for the results.
+    process = subprocess.Popen(command, env=environment, stdout=_STANDARD_ERROR)
+    try:
+        return process.wait()
+    finally:
+        # After Ctrl-C, which pytest got too, it needs a moment to end its workers.
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(_SECONDS_TO_STOP)
+        process.kill()

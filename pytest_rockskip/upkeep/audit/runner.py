@@ -41,7 +41,7 @@ class Runner:
         self._files_by_report: dict[pytest.CollectReport, str] = {}
         self._expanded_files: set[str] = set()
         self._broken_files: set[str] = set()
-        self._covered: list[tuple[pytest.Item, list[Rule]]] = []
+        self._covered: list[tuple[pytest.Item, list[Rule]]] | None = None
         self._failures: list[Run] = []
         self._has_passed = False
 
@@ -111,6 +111,8 @@ class Runner:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self) -> None:
+        if self._covered is None:  # Collection was cut short, and every pattern would look dead.
+            return
         config, skips = self._config, skips_of(self._config)
         whole_files = self._expanded_files - self._broken_files
         claims = claims_of(config, skips, self._covered, whole_files, self._broken_files)

@@ -6,6 +6,7 @@ import contextlib
 import faulthandler
 import os
 import pickle
+import signal
 import sys
 import time
 from collections.abc import Generator
@@ -27,6 +28,7 @@ class Worker:
             with contextlib.suppress(PermissionError):
                 os.setpgid(0, 0)
             os.register_at_fork(after_in_child=self._let_go_of_controller)
+            channel.setcallback(self._lose_controller, endmarker=None)
 
     def tell(self, event: Event) -> None:
         self._channel.send(pickle.dumps(event))
@@ -52,6 +54,11 @@ class Worker:
             # Its thread needs no GIL, so it ends the hangs that a signal handler or a Python thread cannot.
             left = max(self._deadline - self._clock(), 0.001)
             faulthandler.dump_traceback_later(left, exit=True, file=self._stderr)
+
+    def _lose_controller(self, end: None) -> None:
+        """A signal to pytest's process group, as from a cancelled job, has not reached this one."""
+        if sys.platform != "win32" and self._deadline is not None and os.getpgrp() == os.getpid():
+            os.killpg(os.getpid(), signal.SIGKILL)
 
     def _let_go_of_controller(self) -> None:
         """The controller learns of a death when the pipe closes, so a forked child must not hold it."""

@@ -39,7 +39,7 @@ def read_log(text: TextIO, path: Path, add: Callable[[Result], None], warn: Call
             running = event["start"]
         elif isinstance(event.get("end"), str):
             running = None
-            if "outcome" in event:
+            if "outcome" in event or "errors" in event:
                 add(_result_in(event, platform, path, number))
         elif "finished" in event:
             if running is not None:
@@ -100,6 +100,6 @@ def _result_in(event: _Event, platform: str, path: Path, line: int) -> Result:
     if not isinstance(errors, list) or not all(isinstance(error, str) for error in errors):
         raise RockskipError("errors must be a list of strings", path, line)
     try:
-        return Result(event["end"], platform, Outcome(event["outcome"]), tuple(errors))
+        return Result(event["end"], platform, Outcome(event.get("outcome")), tuple(errors))
     except ValueError:
-        raise RockskipError(f"unknown outcome {event['outcome']!r}", path, line) from None
+        raise RockskipError(f"unknown outcome {event.get('outcome')!r}", path, line) from None

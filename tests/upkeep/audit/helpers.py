@@ -9,11 +9,11 @@ from pytest_rockskip.upkeep.audit import handover, rounds
 def audit_in_this_process(pytester, monkeypatch):
     """`rockskip audit` runs its rounds without starting a process, which is all that takes time."""
 
-    def call(command, env, stdout):
-        monkeypatch.setenv(handover.VARIABLE, env[handover.VARIABLE])
+    def call(command, environment):
+        monkeypatch.setenv(handover.VARIABLE, environment[handover.VARIABLE])
         return pytester.inline_run(*command[3:], "-n0", no_reraise_ctrlc=True).ret
 
-    monkeypatch.setattr(rounds.subprocess, "call", call)
+    monkeypatch.setattr(rounds, "_call", call)
 
 
 def findings(text):

@@ -153,6 +153,7 @@ def test_a_log_may_be_cut_anywhere(length):
         (LOG.replace('log": 1', 'log": 2'), ":1: the log has format version 2"),
         (LOG.replace('{"end": "test_x.py"}', "<<<<<<< HEAD"), ":3: not a line of a log"),
         (LOG.replace('"passed"', '"fine"'), ":7: unknown outcome 'fine'"),
+        (LOG.replace('"outcome": "failed", ', ""), ":5: unknown outcome None"),
         (LOG.replace("os=linux", "os=beos"), "bad platform"),
         (LOG + "[" * 100_000 + "\n" + LOG, ":9: not a line of a log"),
         (json.dumps({"pytest_version": "9"}), "not a log"),
