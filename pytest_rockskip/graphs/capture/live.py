@@ -168,9 +168,8 @@ class GraphReader:
         live = [node for node in module.graph.nodes if node.op != "output"]
         placeholders = [node for node in live if node.op == "placeholder"]
         computed = [node for node in live if node.op != "placeholder"]
-        if [ascii_name(node.name) for node in (*placeholders, *computed)] != [
-            item.name for item in (*dumped.inputs, *dumped.nodes)
-        ]:
+        dumped_names = [item.name for item in dumped.inputs] + [item.name for item in dumped.nodes]
+        if dumped_names != [ascii_name(node.name) for node in (*placeholders, *computed)]:
             raise InternalsMovedError("a graph's dump does not match its nodes")
 
         all_inputs = [

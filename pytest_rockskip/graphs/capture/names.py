@@ -115,7 +115,7 @@ class Names:
             for key, tensor in (*module._parameters.items(), *module._buffers.items()):
                 if tensor is not None and tensor not in self._state:
                     self._state[tensor] = f"{label}.{step(key)}"
-            self._buffers.update(f"{label}.{step(key)}" for key in module._buffers)
+            self._buffers.update(f"{label}.{step(key)}" for key, _ in module._buffers.items())
 
     def free(self, variable: object) -> str:
         """The name of a global or a closure's variable."""
