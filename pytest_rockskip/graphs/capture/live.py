@@ -2,37 +2,21 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch._dynamo.source import TensorPropertySource, is_constant_source
-from torch._functorch._aot_autograd import descriptors as roles
 
 from pytest_rockskip.graphs.capture.dumper import ascii_name, dump
-from pytest_rockskip.graphs.capture.names import Names, step
+from pytest_rockskip.graphs.capture.names import Names
 from pytest_rockskip.graphs.capture.patching import InternalsMovedError
+from pytest_rockskip.graphs.capture.roles import Signature, roles_from_joint
 from pytest_rockskip.graphs.capture.sources import InputLabels
 from pytest_rockskip.graphs.capture.values import Types, digest, value_of
 from pytest_rockskip.graphs.normalise.dump import GET_ATTR
-from pytest_rockskip.graphs.normalise.program import (
-    Call,
-    Function,
-    Input,
-    Literal,
-    Node,
-    Output,
-)
-
-
-@dataclass(frozen=True)
-class DynamoInputs:
-    """What AOTAutograd's descriptors refer to."""
-
-    by_position: Sequence[Input]
-    by_attribute: Mapping[str, Input]
+from pytest_rockskip.graphs.normalise.program import Call, Function, Input, Literal, Node
 
 
 class GraphReader:
@@ -40,13 +24,9 @@ class GraphReader:
 
     def __init__(self, names: Names, labels: InputLabels, owner: object) -> None:
         self._names, self._labels = names, labels
-        self._inputs = DynamoInputs((), {})
         self._owner = owner
         self._joint_roles: Sequence[Any] = ()
-        self._result_places: dict[int, int] = {}
-
-    def result_label(self, position: int) -> str:
-        return f"out{self._result_places.get(position, position)}"
+        self.signature = Signature((), {}, {})
 
     def dynamo(self, module: torch.fx.GraphModule, output_graph: Any) -> Function:
         placeholders = list(module.graph.find_nodes(op="placeholder"))
@@ -62,32 +42,25 @@ class GraphReader:
             self._dynamo_input(source, label)
             for source, label in zip(sources, self._labels.label(sources), strict=True)
         ]
-        self._inputs = DynamoInputs(
-            inputs[: len(placeholders)], dict(zip(held, inputs[len(placeholders) :], strict=True))
-        )
-        self._result_places = _places_for_cells(module.graph, output_graph)
-        function = self._read(module, self._inputs.by_position, "dynamo")
-        return replace(function, outputs=self._in_places(function.outputs, range(len(function.outputs))))
+        attributes = dict(zip(held, inputs[len(placeholders) :], strict=True))
+        moved = _places_for_cells(module.graph, output_graph)
+        self.signature = Signature(inputs[: len(placeholders)], attributes, moved)
+        function = self._read(module, self.signature.inputs, "dynamo")
+        outputs = self.signature.in_order(function.outputs, range(len(function.outputs)))
+        return replace(function, outputs=outputs)
 
     def aot(self, module: torch.fx.GraphModule, stage: str) -> Function:
-        placeholders = list(module.graph.find_nodes(op="placeholder"))
-        inputs = [self._aot_input(node, position, stage) for position, node in enumerate(placeholders)]
+        placeholders = module.graph.find_nodes(op="placeholder")
+        inputs = [self.signature.aot_input(node, place, stage) for place, node in enumerate(placeholders)]
         function = self._read(module, inputs, stage)
         described = module.graph.output_node().meta.get("desc") or ()
         if stage == "joint":
             self._joint_roles = described
         elif len(described) != len(function.outputs) and self._joint_roles:
-            described = _split_roles(self._joint_roles, stage, len(function.outputs))
+            described = roles_from_joint(self._joint_roles, stage, len(function.outputs))
         if len(described) != len(function.outputs):
             raise InternalsMovedError(f"the {stage} graph does not describe its outputs")
-        outputs = list(map(self._aot_output, function.outputs, described))
-        return replace(function, outputs=self._in_places(outputs, map(_result_position, described)))
-
-    def _in_places(self, outputs: Sequence[Output], positions: Iterable[int]) -> tuple[Output, ...]:
-        places = [self._result_places.get(position, position) for position in positions]
-        return tuple(
-            output for _, output in sorted(zip(places, outputs, strict=True), key=lambda pair: pair[0])
-        )
+        return replace(function, outputs=self.signature.aot_outputs(function.outputs, described))
 
     def _dynamo_input(self, source: Any, label: str) -> Input:
         value = self._labels.value(source)
@@ -97,70 +70,6 @@ class GraphReader:
         elif _is_size(source):
             kind = "size"
         return Input("", label, kind, requires_grad=isinstance(value, torch.Tensor) and value.requires_grad)
-
-    def _aot_input(self, node: torch.fx.Node, position: int, stage: str) -> Input:
-        role = node.meta.get("desc")
-        if isinstance(role, roles.TangentAOTInput):
-            return Input("", f"{self._output_label(role.output)}.grad", "tangent")
-        if stage == "backward" or role is None:
-            is_size = isinstance(value_of(node), torch.SymInt)
-            kind = "size" if is_size else "saved" if stage == "backward" else "input"
-            return Input("", self._input_for(role).label if role else f"extra{position}", kind)
-        return self._input_for(role)
-
-    def _input_for(self, role: Any) -> Input:
-        match role:
-            case roles.PlainAOTInput(idx) if idx < len(self._inputs.by_position):
-                return self._inputs.by_position[int(idx)]
-            case roles.ParamAOTInput(target) | roles.BufferAOTInput(target):
-                return self._held(target) or Input("", f"held.{step(target)}", "constant")
-            case roles.SubclassSizeAOTInput() | roles.SubclassStrideAOTInput():
-                return Input("", "size", "size")
-            case roles.SubclassGetAttrAOTInput(base, attribute):
-                whole = self._input_for(base)
-                return replace(whole, label=f"{whole.label}.{step(attribute)}")
-            case roles.ViewBaseAOTInput(view) | roles.SyntheticBaseAOTInput(view):
-                whole = self._input_for(view)
-                return replace(whole, label=f"{whole.label}.base")
-            case roles.TangentAOTInput(output):
-                return Input("", f"{self._output_label(output)}.grad", "tangent")
-        return Input("", _generic_label(role))
-
-    def _held(self, target: str) -> Input | None:
-        attribute, _, rest = target.partition(".")
-        found = self._inputs.by_attribute.get(target)
-        if found is None and (owner := self._inputs.by_attribute.get(attribute)):
-            return Input("", f"{owner.label}.{step(rest)}", "parameter")
-        return found
-
-    def _output_label(self, role: Any) -> str:
-        match role:
-            case roles.PlainAOTOutput(idx):
-                return self.result_label(idx)
-            case roles.InputMutationAOTOutput(mutated):
-                return f"{self._input_for(mutated).label}.new"
-            case roles.IntermediateBaseAOTOutput(view):
-                return f"{self._output_label(view)}.base"
-            case roles.SubclassGetAttrAOTOutput(base, attribute):
-                return f"{self._output_label(base)}.{step(attribute)}"
-        return _generic_label(role)
-
-    def _aot_output(self, output: Output, role: Any) -> Output:
-        inner = ""
-        while isinstance(role, roles.SubclassGetAttrAOTOutput):
-            role, inner = role.base, f".{step(role.attr)}{inner}"
-        match role:
-            case roles.PlainAOTOutput():
-                return output
-            case roles.GradAOTOutput(of):
-                return Output(output.value, "gradient of", self._input_for(of).label + inner)
-            case roles.InputMutationAOTOutput(mutated):
-                return Output(output.value, "new value of", self._input_for(mutated).label + inner)
-            case roles.IntermediateBaseAOTOutput(view):
-                return Output(output.value, "base of", self._output_label(view) + inner)
-        if type(role).__name__.startswith("SavedForBackwards"):
-            return Output(output.value, "saved", getattr(output.value, "name", ""))
-        return Output(output.value, _generic_label(role))
 
     def _read(self, module: torch.fx.GraphModule, inputs: Sequence[Input] | None, stage: str) -> Function:
         """`inputs` is None for a subgraph, whose inputs go by position."""
@@ -181,9 +90,8 @@ class GraphReader:
             type_, call = types.of(value_of(node)), item.call
             if node.op == "get_attr":
                 value = _attribute(module, node.target)
-                if isinstance(value, torch.Tensor) and (
-                    held := inputs is not None and self._held(node.target)
-                ):
+                held = None if inputs is None else self.signature.held(node.target)
+                if held and isinstance(value, torch.Tensor):
                     all_inputs.append(replace(held, name=item.name, type=type_ or types.of(value)))
                     continue
                 type_, call = type_ or types.of(value), self._constant(value)
@@ -228,35 +136,10 @@ def _places_for_cells(graph: torch.fx.Graph, output_graph: Any) -> dict[int, int
     return dict(zip(sorted(positions, key=results.__getitem__), positions, strict=True))
 
 
-def _split_roles(joint: Sequence[Any], stage: str, count: int) -> list[Any]:
-    """Where the partitioner adds outputs, such as a checkpoint's random state, it drops their roles."""
-
-    def is_gradient(role: Any) -> bool:
-        if hasattr(role, "base"):  # a part of a tensor subclass
-            return is_gradient(role.base)
-        return role is None or isinstance(role, roles.GradAOTOutput)
-
-    known = [role for role in joint if is_gradient(role) == (stage == "backward")]
-    return known + [roles.SavedForBackwardsAOTOutput(n) for n in range(count - len(known))]
-
-
-def _result_position(role: Any) -> int:
-    """Which of Dynamo's results an AOTAutograd output is, or is part of; -1 for the others."""
-    while isinstance(role, roles.SubclassGetAttrAOTOutput):
-        role = role.base
-    return int(role.idx) if isinstance(role, roles.PlainAOTOutput) else -1
-
-
 def _is_size(source: Any) -> bool:
     return source is not None and (
         isinstance(source, TensorPropertySource) or _is_size(getattr(source, "base", None))
     )
-
-
-def _generic_label(role: object) -> str:
-    """`ForwardTokenAOTInput(idx=0)` becomes `forward_token0`."""
-    words = re.findall(r"[A-Z][a-z]+", re.sub(r"AOT(In|Out)put$", "", type(role).__name__))
-    return "_".join(words).lower() + str(getattr(role, "idx", ""))
 
 
 def _attribute(module: torch.fx.GraphModule, path: str) -> object:

@@ -246,7 +246,7 @@ class Recorder:
             __tracebackhide__ = True
             outputs = compiled(*inputs)
             for position, output in enumerate(outputs if isinstance(outputs, tuple | list) else ()):
-                self._names.add_tensor(output, f"{graph}.{reader.result_label(position)}")
+                self._names.add_tensor(output, f"{graph}.{reader.signature.result_label(position)}")
             return outputs
 
         return run_and_name_outputs

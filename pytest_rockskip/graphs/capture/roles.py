@@ -1,0 +1,125 @@
+"""What the inputs and outputs of AOTAutograd's graphs are, from the descriptors that it attaches."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch._functorch._aot_autograd import descriptors as roles
+
+from pytest_rockskip.graphs.capture.names import step
+from pytest_rockskip.graphs.capture.values import value_of
+from pytest_rockskip.graphs.normalise.program import Input, Output
+
+
+@dataclass(frozen=True)
+class Signature:
+    """A Dynamo graph's inputs and results, which the descriptors refer to."""
+
+    inputs: Sequence[Input]
+    attributes: Mapping[str, Input]  # the user's tensors and modules that the graph holds instead
+    moved_results: Mapping[int, int]  # from Dynamo's position to the snapshot's
+
+    def result_label(self, position: int) -> str:
+        return f"out{self.moved_results.get(position, position)}"
+
+    def in_order(self, outputs: Sequence[Output], positions: Iterable[int]) -> tuple[Output, ...]:
+        places = [self.moved_results.get(position, position) for position in positions]
+        return tuple(outputs[index] for index in sorted(range(len(outputs)), key=places.__getitem__))
+
+    def held(self, target: str) -> Input | None:
+        attribute, _, rest = target.partition(".")
+        if target not in self.attributes and attribute in self.attributes:
+            return Input("", f"{self.attributes[attribute].label}.{step(rest)}", "parameter")
+        return self.attributes.get(target)
+
+    def aot_input(self, node: torch.fx.Node, position: int, stage: str) -> Input:
+        role = node.meta.get("desc")
+        if role is None or (stage == "backward" and not isinstance(role, roles.TangentAOTInput)):
+            is_size = isinstance(value_of(node), torch.SymInt)
+            kind = "size" if is_size else "saved" if stage == "backward" else "input"
+            return Input("", self._input(role).label if role else f"extra{position}", kind)
+        return self._input(role)
+
+    def aot_outputs(self, outputs: Sequence[Output], described: Sequence[Any]) -> tuple[Output, ...]:
+        return self.in_order(list(map(self._output, outputs, described)), map(_result_position, described))
+
+    def _input(self, role: Any) -> Input:
+        match role:
+            case roles.PlainAOTInput(idx) if idx < len(self.inputs):
+                return self.inputs[int(idx)]
+            case roles.ParamAOTInput(target) | roles.BufferAOTInput(target):
+                return self.held(target) or Input("", f"held.{step(target)}", "constant")
+            case roles.SubclassSizeAOTInput() | roles.SubclassStrideAOTInput():
+                return Input("", "size", "size")
+            case roles.SubclassGetAttrAOTInput(base, attribute):
+                whole = self._input(base)
+                return replace(whole, label=f"{whole.label}.{step(attribute)}")
+            case roles.ViewBaseAOTInput(view) | roles.SyntheticBaseAOTInput(view):
+                whole = self._input(view)
+                return replace(whole, label=f"{whole.label}.base")
+            case roles.TangentAOTInput(output):
+                return Input("", f"{self._output_label(output)}.grad", "tangent")
+        return Input("", _generic_label(role))
+
+    def _output_label(self, role: Any) -> str:
+        match role:
+            case roles.PlainAOTOutput(idx):
+                return self.result_label(idx)
+            case roles.InputMutationAOTOutput(mutated):
+                return f"{self._input(mutated).label}.new"
+            case roles.IntermediateBaseAOTOutput(view):
+                return f"{self._output_label(view)}.base"
+            case roles.SubclassGetAttrAOTOutput(base, attribute):
+                return f"{self._output_label(base)}.{step(attribute)}"
+        return _generic_label(role)
+
+    def _output(self, output: Output, role: Any) -> Output:
+        role, part = _whole(role)
+        match role:
+            case roles.PlainAOTOutput():
+                return output
+            case roles.GradAOTOutput(of):
+                return Output(output.value, "gradient of", self._input(of).label + part)
+            case roles.InputMutationAOTOutput(mutated):
+                return Output(output.value, "new value of", self._input(mutated).label + part)
+            case roles.IntermediateBaseAOTOutput(view):
+                return Output(output.value, "base of", self._output_label(view) + part)
+        if type(role).__name__.startswith("SavedForBackwards"):
+            return Output(output.value, "saved", getattr(output.value, "name", ""))
+        return Output(output.value, _generic_label(role))
+
+
+def roles_from_joint(joint: Sequence[Any], stage: str, count: int) -> list[Any]:
+    """Where the partitioner adds outputs, such as a checkpoint's random state, it drops their roles."""
+
+    def is_gradient(role: Any) -> bool:
+        if hasattr(role, "base"):  # a part or a size of a tensor subclass
+            return is_gradient(role.base)
+        return role is None or isinstance(role, roles.GradAOTOutput)
+
+    known = [role for role in joint if is_gradient(role) == (stage == "backward")]
+    return known + [roles.SavedForBackwardsAOTOutput(n) for n in range(count - len(known))]
+
+
+def _whole(role: Any) -> tuple[Any, str]:
+    """A tensor subclass is passed as its parts. The role of the whole, and the path to this part."""
+    part = ""
+    while isinstance(role, roles.SubclassGetAttrAOTOutput):
+        role, part = role.base, f".{step(role.attr)}{part}"
+    return role, part
+
+
+def _result_position(role: Any) -> int:
+    """Which of Dynamo's results an output is; -1 for the others."""
+    whole, _ = _whole(role)
+    return int(whole.idx) if isinstance(whole, roles.PlainAOTOutput) else -1
+
+
+def _generic_label(role: object) -> str:
+    """`ForwardTokenAOTInput(idx=0)` becomes `forward_token0`."""
+    words = re.findall(r"[A-Z][a-z]+", re.sub(r"AOT(In|Out)put$", "", type(role).__name__))
+    return "_".join(words).lower() + str(getattr(role, "idx", ""))
