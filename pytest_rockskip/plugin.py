@@ -70,22 +70,22 @@ def pytest_configure(config: pytest.Config) -> None:
         _activate(config)
     option = config.option
     if option.rockskip_log:
-        from pytest_rockskip.upkeep import run_log
+        from pytest_rockskip.upkeep.run_log import install as install_log
 
-        run_log.install(config)
+        install_log(config)
     if option.rockskip_mode == "audit":
-        from pytest_rockskip.upkeep.audit import session as audit_session
+        from pytest_rockskip.upkeep.audit.session import install as install_audit
 
-        audit_session.install(config)
+        install_audit(config)
     updating = getattr(option, "update_snapshots", False)
     if updating or option.rockskip_prune or option.rockskip_received or option.rockskip_report:
-        from pytest_rockskip.graphs.store import session as snapshot_session
+        from pytest_rockskip.graphs.store.session import install as install_snapshot
 
-        snapshot_session.install(config)
+        install_snapshot(config)
     if option.rockskip_report:
-        from pytest_rockskip.report import session as report_session
+        from pytest_rockskip.report.session import install as install_report
 
-        report_session.install(config)
+        install_report(config)
 
 
 def pytest_collectstart(collector: pytest.Collector) -> None:
