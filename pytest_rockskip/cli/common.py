@@ -14,6 +14,7 @@ from pytest_rockskip.platform.value import Platform
 from pytest_rockskip.skips.rule import Rule
 from pytest_rockskip.skips.table import DEFAULT_NAME, Table, bundled_table, load_tables, tables_in_environment
 from pytest_rockskip.upkeep.collected import read_collected
+from pytest_rockskip.wording import printable as printable
 
 
 def add_table_options(parser: argparse.ArgumentParser) -> None:
@@ -74,11 +75,6 @@ def platform_from(args: argparse.Namespace) -> Platform:
 
 def collected_from(args: argparse.Namespace) -> list[str] | None:
     return None if args.collected is None else read_collected(args.collected)
-
-
-def printable(line: str) -> str:
-    """Users' text with its newlines and escape codes spelled out, so that it cannot act on a terminal."""
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in line)
 
 
 def warn(message: object, details: Iterable[str] = ()) -> None:

@@ -17,6 +17,7 @@ from pytest_rockskip.suggest import unknown
 from pytest_rockskip.upkeep.record.evidence import gather
 from pytest_rockskip.upkeep.record.recording import record
 from pytest_rockskip.upkeep.table_editor import TableEditor
+from pytest_rockskip.wording import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -73,7 +74,7 @@ def show_or_save(editors: Sequence[TableEditor], write: bool) -> bool:
         if write:
             editor.save()
         for line in diff:
-            print(common.printable(line.expandtabs()))
+            print(printable(line.expandtabs()))
         print(f"Wrote {editor.name}." if write else f"--write applies this change to {editor.name}.")
     return bool(changed)
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from pytest_rockskip.cli.common import printable
 from pytest_rockskip.upkeep.audit.verdicts import Finding, Survey, judge
+from pytest_rockskip.wording import printable
 
 _WIDTH = max(len(finding.value) for finding in Finding)
 
