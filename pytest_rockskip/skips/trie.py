@@ -79,8 +79,8 @@ class _WildcardIndex:
                 ends[split[-1][::-1]].append(pattern)
             else:
                 fragments[pattern] = sorted({piece for part in split for piece in _fragments(part)})
-        self._starts = _Prefixes(starts)
-        self._ends = _Prefixes(ends) if ends else None
+        self._starts = Prefixes(starts)
+        self._ends = Prefixes(ends) if ends else None
         counts = Counter(piece for pieces in fragments.values() for piece in pieces)
         self._by_fragment: dict[str, list[str]] = {}
         for pattern, pieces in fragments.items():
@@ -105,7 +105,7 @@ def _fragments(text: str, length: int = _FRAGMENT_LENGTH) -> list[str]:
     return [text[start : start + length] for start in range(len(text) - length + 1)]
 
 
-class _Prefixes:
+class Prefixes:
     """Finds the keys that a text starts with in one binary search."""
 
     def __init__(self, patterns: dict[str, list[str]]) -> None:

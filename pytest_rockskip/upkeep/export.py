@@ -10,7 +10,7 @@ from pytest_rockskip.platform.value import Platform
 from pytest_rockskip.skips.matching import RuleIndex, winning_rule
 from pytest_rockskip.skips.pattern import Pattern, split_node_id
 from pytest_rockskip.skips.rule import Rule
-from pytest_rockskip.upkeep.keywords import OPERATORS, WORD, KeywordIndex
+from pytest_rockskip.upkeep.keywords import OPERATORS, WORD, Term, tests_by_term
 from pytest_rockskip.wording import counted, shortened
 
 # pytest recurses once for each operator of a `-k`, and overflows near a thousand; parentheses reset that.
@@ -120,7 +120,7 @@ class Export:
             return bool(nearby)
         return "[" not in names[-1] and any("[" in match.pattern.text for match in nearby)
 
-    def _warn_of_excess(self, skipping: list[tuple[str, ...]], exempting: list[tuple[str, ...]]) -> None:
+    def _warn_of_excess(self, skipping: list[Term], exempting: list[Term]) -> None:
         if self._collected is None:
             self._warn(
                 "-k matches any part of a name, in any case, so it may hide more than the table does; "
@@ -128,10 +128,8 @@ class Export:
                 (),
             )
             return
-        index = KeywordIndex(self._collected)
-        hidden, spared = (
-            {test for words in side for test in index.having(words)} for side in (skipping, exempting)
-        )
+        tests = tests_by_term(self._collected, [*skipping, *exempting])
+        hidden, spared = ({test for words in side for test in tests[words]} for side in (skipping, exempting))
         hidden -= spared
         if extra := sorted(hidden - set(self._skipped)):
             self._warn(
@@ -151,14 +149,14 @@ def _as_node_id(pattern: Pattern) -> str | None:
     return "::".join(["/".join(path.components) + "/" * path.is_folder, *pattern.names])
 
 
-def _keywords_of(pattern: Pattern) -> tuple[str, ...]:
+def _keywords_of(pattern: Pattern) -> Term:
     """The runs of the pattern that `-k` can spell. Every file's name has a dot."""
     parts = (*(pattern.path.components if pattern.path else ()), *pattern.names)
     words = (word for part in parts for word in WORD.findall(part))
     return tuple(dict.fromkeys(word for word in words if word not in OPERATORS)) or (".",)
 
 
-def _term(words: tuple[str, ...]) -> str:
+def _term(words: Term) -> str:
     return words[0] if len(words) == 1 else f"({' and '.join(words)})"
 
 

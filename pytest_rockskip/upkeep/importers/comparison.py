@@ -12,7 +12,7 @@ from pytest_rockskip.skips.matching import RuleIndex
 from pytest_rockskip.skips.pattern import parse_pattern
 from pytest_rockskip.skips.rule import Rule
 from pytest_rockskip.upkeep.importers.entry import Entry
-from pytest_rockskip.upkeep.keywords import KeywordIndex
+from pytest_rockskip.upkeep.keywords import tests_by_term
 from pytest_rockskip.wording import counted, shortened
 
 # One wrong letter, or two swapped, in a name of usual length. test_nn.py and test_fx.py are 0.8 alike.
@@ -142,7 +142,7 @@ def _hidden_entries(
         for test in covered.get(entry.pattern or "", ()):
             conditions[test].add(entry.when)
 
-    index = KeywordIndex(collected if any(entry.reach for entry in entries) else ())
+    having = tests_by_term(collected, [entry.reach.keywords for entry in entries if entry.reach])
     advice = "kept in a rule of their own" if keep_hidden else "which will now run (see --keep-hidden)"
     hidden = []
     # The widest conditions come first, so that a narrower one does not repeat their tests.
@@ -151,7 +151,7 @@ def _hidden_entries(
             continue
         tests = sorted(
             test
-            for test in filter(entry.reach.accepts, index.having(entry.reach.keywords))
+            for test in filter(entry.reach.accepts, having[entry.reach.keywords])
             if not any(_implies(entry.when, other) for other in conditions[test])
         )
         if not tests:
