@@ -66,7 +66,7 @@ def _by_missing_path(entries: Iterable[Entry], files: Sequence[str]) -> dict[str
 
 def _files_by_names(entries: Iterable[Entry], collected: Sequence[str]) -> dict[str, list[str]]:
     """Where the entries' names occur, whatever path they are filed under."""
-    in_any_file = {f"*::{names}": names for _, names in map(_parts, entries) if names}
+    in_any_file = {f"*.*::{names}": names for _, names in map(_parts, entries) if names}
     found = _tests_matching(in_any_file, collected)
     return {in_any_file[pattern]: sorted(set(map(_file_of, tests))) for pattern, tests in found.items()}
 

@@ -97,3 +97,11 @@ def test_with_keep_hidden_the_table_skips_just_what_k_deselects(pytester):
     )
     assert passing("--rockskip-platform=gpu=gfx942") == before
     assert len(before) == 4
+
+
+def test_a_function_outside_any_class_is_found_in_its_real_file():
+    text = 'skip_tests = {"common": {"torch": ["test_moved"], "cuad": ["test_memory"]}}'
+    ids = collected("test_torch.py::test_a", "test_cuda.py::test_moved", "test_cuda.py::test_memory")
+    result = imported("generic.py", text, ids)
+    assert "test_moved* is filed under the wrong module: it matches only in test_cuda.py" in result.err
+    assert result.patterns[1] == "test_cuda.py::test_memory*"
