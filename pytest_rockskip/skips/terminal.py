@@ -12,6 +12,7 @@ from pytest_rockskip.skips.coverage import strict_findings
 from pytest_rockskip.skips.session import skips_of
 from pytest_rockskip.skips.settings import is_strict, mode_of
 from pytest_rockskip.skips.workers import told_by_workers
+from pytest_rockskip.wording import counted
 
 
 class Terminal:
@@ -75,11 +76,7 @@ class Terminal:
         lines = []
         for file in dict.fromkeys([*tables, *sorted(file for file, _ in self._skipped)]):
             tests, files = self._skipped[file, "test"], self._skipped[file, "file"]
-            amounts = [_count(tests, "test")] if tests or not files else []
-            amounts += [_count(files, "whole file")] if files else []
+            amounts = [counted(tests, "test")] if tests or not files else []
+            amounts += [counted(files, "whole file")] if files else []
             lines.append(f"{file} skipped {' and '.join(amounts)}")
         return lines
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
