@@ -8,12 +8,12 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from pytest_rockskip.cli.common import printable
+from pytest_rockskip.cli.common import printable, warn
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs import snapshot_file
 from pytest_rockskip.graphs.changes.describe import describe_comparison
 from pytest_rockskip.graphs.changes.folders import pair_files
-from pytest_rockskip.graphs.depyf_folder import is_depyf_folder, read_depyf_folder
+from pytest_rockskip.graphs.depyf_folder import is_depyf_folder, read_depyf_folders
 from pytest_rockskip.graphs.snapshot import Snapshot
 from pytest_rockskip.graphs.store.received import is_received
 from pytest_rockskip.report.groups import Entry, Group, count_changes, group_entries
@@ -22,6 +22,7 @@ from pytest_rockskip.report.review import Review
 from pytest_rockskip.wording import counted
 
 _Pair = tuple[Path | None, Path | None]
+_Snapshots = tuple[Snapshot | None, Snapshot | None]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
     entries, errors = [], []
     for old_path, new_path in pairs:
         try:
-            old, new = (read(path) if path else None for path in (old_path, new_path))
+            old, new = read(old_path, new_path)
         except RockskipError as error:
             # One damaged file must not hide the changes in the others.
             errors.append(str(error))
@@ -63,7 +64,7 @@ def run(args: argparse.Namespace) -> int:
     return 2 if errors else 1 if groups else 0
 
 
-def _pairs(old: Path, new: Path) -> tuple[list[_Pair], Callable[[Path], Snapshot]]:
+def _pairs(old: Path, new: Path) -> tuple[list[_Pair], Callable[..., _Snapshots]]:
     # git hands a diff tool the null device for the missing side of an added or deleted file.
     before, after = (None if path.as_posix() in ("/dev/null", os.devnull) else path for path in (old, new))
     present = [path for path in (before, after) if path]
@@ -72,13 +73,13 @@ def _pairs(old: Path, new: Path) -> tuple[list[_Pair], Callable[[Path], Snapshot
             raise RockskipError("no such file or folder", path)
     folders = [path for path in present if path.is_dir()]
     if not folders:
-        return [(before, after)], snapshot_file.read
+        return [(before, after)], _read_files
     if len(folders) == 1:
         raise RockskipError("only this one is a folder; compare two files or two folders", folders[0])
 
     dumps = [path for path in folders if is_depyf_folder(path)]
     if len(dumps) == 2:
-        return [(old, new)], read_depyf_folder
+        return [(old, new)], _read_dumps
     if dumps:
         other = new if dumps[0] == old else old
         raise RockskipError(
@@ -87,7 +88,21 @@ def _pairs(old: Path, new: Path) -> tuple[list[_Pair], Callable[[Path], Snapshot
     pairs = pair_files(old, new)
     if not pairs and not any(map(is_received, folders)):
         raise RockskipError(f"neither {old} nor {new} holds graph snapshots (.fx) or graphs dumped by depyf")
-    return pairs, snapshot_file.read
+    return pairs, _read_files
+
+
+def _read_files(old: Path | None, new: Path | None) -> _Snapshots:
+    return snapshot_file.read(old) if old else None, snapshot_file.read(new) if new else None
+
+
+def _read_dumps(old: Path, new: Path) -> _Snapshots:
+    before, after = read_depyf_folders(old, new)
+    if before.stages == ("dynamo",):
+        warn(
+            "comparing only Dynamo's graphs, as a dump lacks the later stages; unless its backend is eager, "
+            "dump it again with TORCHINDUCTOR_FORCE_DISABLE_CACHES=1"
+        )
+    return before, after
 
 
 def _entry(old_path: Path | None, new_path: Path | None, old: Snapshot | None, new: Snapshot | None) -> Entry:

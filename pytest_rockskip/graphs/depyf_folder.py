@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from pytest_rockskip.graphs.normalise.assemble import Compiled, assemble
 from pytest_rockskip.graphs.normalise.dump import DumpError, parse_dump
 from pytest_rockskip.graphs.normalise.program import Function
 from pytest_rockskip.graphs.normalise.stock import label_stages
-from pytest_rockskip.graphs.snapshot import Snapshot
+from pytest_rockskip.graphs.snapshot import Section, Snapshot
 
 _MAX_MEGABYTES = 256
 _STAGES = ("dynamo", "joint", "forward", "backward")
@@ -25,6 +26,8 @@ _GRAPH_FILE = re.compile(
     r"__compiled_fn_(\d+)[. ](?:(Joint|Forward|Backward)[_ ]graph|Captured[_ ]Graph|__compiled_fn_\w+)"
     r"[. ](\d+)\.py"
 )
+_WITH_UUID = re.compile(r"__compiled_fn_\d+_\w+")
+_SHORTEST_COMPILE_NS = 5_000_000
 _SIGNATURE = re.compile(r"^def \w+\(([^)]*)\)", re.MULTILINE)
 _RESUMED = re.compile(r"resume_in_\w+")
 
@@ -36,43 +39,79 @@ class _Copy:
     path: Path
 
 
+@dataclass(frozen=True)
+class _Run:
+    compiles: list[Compiled]
+    order: list[str]
+
+
 def is_depyf_folder(path: Path) -> bool:
     return path.is_dir() and any(_GRAPH_FILE.fullmatch(file.name) for file in path.iterdir())
 
 
-def read_depyf_folder(folder: Path) -> Snapshot:
-    """Of a folder that several runs have reused, this reads the last run."""
-    found: dict[int, dict[str, list[_Copy]]] = defaultdict(lambda: defaultdict(list))
-    for file in folder.iterdir():
-        if match := _GRAPH_FILE.fullmatch(file.name):
-            copy = _Copy(int(match[3]), file.stat().st_mtime_ns, file)
-            found[int(match[1])][(match[2] or "dynamo").lower()].append(copy)
-    if not found:
-        raise RockskipError("holds no graphs of depyf's, such as __compiled_fn_1.Forward_graph.0.py", folder)
+def read_depyf_folders(old: Path, new: Path) -> tuple[Snapshot, Snapshot]:
+    """The last run in each folder, in the stages that the two can be compared in.
 
+    After a hit in torch's on-disk cache, only Dynamo's graph is dumped. The later stages are then taken
+    from an equal graph that has them, and failing that left out on both sides.
+    """
+    runs = [_read_run(old), _read_run(new)]
+    compiles = [compiled for run in runs for compiled in run.compiles]
+    stages: Sequence[str] = _STAGES
+    if not all(map(_is_traced, compiles)):
+        traced = {_dynamo_text(compiled): compiled for compiled in compiles if _is_traced(compiled)}
+        for run in runs:
+            run.compiles[:] = [
+                one if _is_traced(one) else traced.get(_dynamo_text(one), one) for one in run.compiles
+            ]
+        if not all(_is_traced(compiled) for run in runs for compiled in run.compiles):
+            stages = ("dynamo",)
+    before, after = (assemble(run.compiles, run.order, stages, "full", None)[0] for run in runs)
+    return before, after
+
+
+def _is_traced(compiled: Compiled) -> bool:
+    return any(stage != "dynamo" for stage, _ in compiled.stages)
+
+
+def _dynamo_text(compiled: Compiled) -> tuple[Section, ...]:
+    return assemble([compiled], (), ("dynamo",), "full", None)[0].sections
+
+
+def _read_run(folder: Path) -> _Run:
     callers = [(file.name, _text(file)) for file in sorted(folder.glob("__transformed_code*.py"))]
-    compiles, order, resumed = [], [], set()
-    for number, files in _last_run(found).items():
+    run, resumed = _Run([], []), set()
+    for number, files in _last_run(folder).items():
         called = re.compile(rf"\b{_function_name(number, files.get('dynamo'))}\b")
         name, source = next(((name, text) for name, text in callers if called.search(text)), ("", ""))
         if (place := _RESUMED.search(name)) and place[0] not in resumed:
             resumed.add(place[0])
-            order.append("break")
-        order.append("graph")
+            run.order.append("break")
+        run.order.append("graph")
         signature = _SIGNATURE.search(source)
+        names = re.findall(r"\w+", signature[1]) if signature else []
         graphs = {stage: _parse(files[stage]) for stage in _STAGES if stage in files}
-        compiles.append(Compiled(label_stages(graphs, re.findall(r"\w+", signature[1]) if signature else [])))
-    return assemble(compiles, order, _STAGES, "full", None)[0]
+        run.compiles.append(Compiled(label_stages(graphs, names)))
+    return run
 
 
-def _last_run(found: dict[int, dict[str, list[_Copy]]]) -> dict[int, dict[str, Path]]:
+def _last_run(folder: Path) -> dict[int, dict[str, Path]]:
     """Each run writes Dynamo's graphs under new names, and the others only where their text is new."""
+    found: dict[int, dict[str, list[_Copy]]] = defaultdict(lambda: defaultdict(list))
+    for file in folder.iterdir():
+        if match := _GRAPH_FILE.fullmatch(file.name):
+            copy = _Copy(int(match[3]), _written(file), file)
+            found[int(match[1])][(match[2] or "dynamo").lower()].append(copy)
+
     first = sorted(found[min(found)].get("dynamo", ()))
     reused = len(first) > 1 and first[-1].index == 0
+    earlier = _of_earlier_runs(folder, [copy for one in found.values() for copy in one.get("dynamo", ())])
     chosen = {}
     for number, stages in sorted(found.items()):
         captured = sorted(stages.get("dynamo", ()))
-        if reused and 0 < len(captured) < len(first) and captured[-1].written < first[-1].written:
+        if captured and captured[-1] in earlier:
+            continue
+        if reused and not earlier and 0 < len(captured) < len(first) and captured[-1] < first[-1]:
             continue
         texts = [_text(copy.path) for copy in captured]
         versions = list(dict.fromkeys(texts))
@@ -85,9 +124,36 @@ def _last_run(found: dict[int, dict[str, list[_Copy]]]) -> dict[int, dict[str, P
     return chosen
 
 
+def _of_earlier_runs(folder: Path, captured: Sequence[_Copy]) -> set[_Copy]:
+    """Tells runs apart that number their graphs differently, as two in one process do.
+
+    A run ends by writing files that name its graphs. Copying a folder gives its files new times in any
+    order, so the times count only if they fit that, and leave room for a compile between the runs.
+    """
+    by_name = {match[0]: copy for copy in captured if (match := _WITH_UUID.search(copy.path.name))}
+    ends = []
+    for file in folder.glob("full_code_for_*.py"):
+        ends.append(_written(file))
+        named = by_name.keys() & _WITH_UUID.findall(_text(file))
+        if any(by_name[name].written > ends[-1] for name in named):
+            return set()
+    times = [copy.written for copy in by_name.values()]
+    end = max((end for end in ends if end < max(times, default=0)), default=None)
+    if end is None or any(end < time < end + _SHORTEST_COMPILE_NS for time in times):
+        return set()
+    return {copy for copy in by_name.values() if copy.written <= end}
+
+
+def _written(path: Path) -> int:
+    try:
+        return path.stat().st_mtime_ns
+    except OSError as error:
+        raise RockskipError(f"cannot read it: {error.strerror}", path) from None
+
+
 def _function_name(number: int, dynamo_file: Path | None) -> str:
-    with_uuid = re.search(r"[. ](__compiled_fn_\w+)[. ]", dynamo_file.name) if dynamo_file else None
-    return with_uuid[1] if with_uuid else rf"__compiled_fn_{number}(_\w+)?"
+    with_uuid = _WITH_UUID.search(dynamo_file.name) if dynamo_file else None
+    return with_uuid[0] if with_uuid else rf"__compiled_fn_{number}(_\w+)?"
 
 
 def _text(path: Path) -> str:
