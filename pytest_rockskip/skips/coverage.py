@@ -40,12 +40,19 @@ class Coverage:
 
 
 _COVERAGE = pytest.StashKey[Coverage]()
+_NAME = "rockskip-coverage"
 
 
 def install(config: pytest.Config) -> None:
     """Other runs match a test only when it is about to run."""
     if is_strict(config) or config.option.rockskip_report or mode_of(config) == "audit":
-        config.pluginmanager.register(_Survey(config), "rockskip-coverage")
+        config.pluginmanager.register(_Survey(config), _NAME)
+
+
+def files_collected_whole(config: pytest.Config) -> set[str]:
+    """In a process that has collected for a strict run, an audit or a report."""
+    survey = config.pluginmanager.get_plugin(_NAME)
+    return survey.whole_files() if isinstance(survey, _Survey) else set()
 
 
 def coverage_of(config: pytest.Config) -> tuple[Coverage, ...]:
@@ -116,6 +123,12 @@ class _Survey:
         else:
             self._config.stash[_COVERAGE] = coverage
 
+    def whole_files(self) -> set[str]:
+        # Under --lf, pytest leaves tests out before any plugin sees them.
+        if not self._has_ended or getattr(self._config.option, "lf", False):
+            return set()
+        return self._expanded - self._incomplete
+
     def _survey(self, skips: Skips, selected: list[pytest.Item]) -> Coverage:
         tests: dict[Rule, dict[str, None]] = {rule: {} for rule in skips.rules}
         matched = {id(item): matches for item, matches in skips.matched(self._collected)}
@@ -146,10 +159,7 @@ class _Survey:
 
     def _dead(self, skips: Skips, alive: set[Match]) -> list[Match]:
         """A pattern is judged only if every test file that it could match was collected whole."""
-        # Under --lf, pytest leaves tests out before any plugin sees them.
-        if not self._has_ended or getattr(self._config.option, "lf", False):
-            return []
-        whole = self._expanded - self._incomplete
+        whole = self.whole_files()
         in_reach = [*skips.index.pointing_into(whole), *skips.index.without_path()] if whole else []
         suspects = [match for match in in_reach if match not in alive]
         if not suspects:

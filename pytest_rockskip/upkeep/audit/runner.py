@@ -9,6 +9,7 @@ import pytest
 
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.platform.detect import requested_overrides
+from pytest_rockskip.skips.coverage import files_collected_whole
 from pytest_rockskip.skips.matching import accepting_rule, describe_exception, error_matches
 from pytest_rockskip.skips.node_ids import node_id_of, path_in_root
 from pytest_rockskip.skips.rule import Rule
@@ -38,8 +39,6 @@ class Runner:
         self._only_files = {
             test.partition("::")[0] for tests in (self._only or {}).values() for test in tests
         }
-        self._files_by_report: dict[pytest.CollectReport, str] = {}
-        self._expanded_files: set[str] = set()
         self._broken_files: set[str] = set()
         self._covered: list[tuple[pytest.Item, list[Rule]]] | None = None
         self._failures: list[Run] = []
@@ -80,8 +79,6 @@ class Runner:
         report = result.get_result() if result.excinfo is None else None
         if report is None or report.passed:
             self._tell(Ended(None))
-            if report is not None and is_test_file(collector):
-                self._files_by_report[report] = file
             return
         self._broken_files.add(file)
         run = self._deadly_files.get(file) or _failed_import(report, rules)
@@ -89,11 +86,6 @@ class Runner:
         if run.expected_by:
             report.outcome = "skipped"
             report.longrepr = (str(collector.path), 1, f"Skipped: {rules[0].reported_reason}")
-
-    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        # For `file::test`, pytest makes the file's report but does not hand it out.
-        if report in self._files_by_report and not getattr(self._config.option, "lf", False):
-            self._expanded_files.add(self._files_by_report[report])
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None, Any, None]:
@@ -114,7 +106,7 @@ class Runner:
         if self._covered is None:  # Collection was cut short, and every pattern would look dead.
             return
         config, skips = self._config, skips_of(self._config)
-        whole_files = self._expanded_files - self._broken_files
+        whole_files = files_collected_whole(config) - self._broken_files
         claims = claims_of(config, skips, self._covered, whole_files, self._broken_files)
         is_overridden = bool(requested_overrides(config.option.rockskip_platform))
         self._tell(Survey(skips.platform, is_overridden, skips.tables, claims))
