@@ -6,49 +6,34 @@ file it would count the comment above a rule as part of the rule before, and del
 
 from __future__ import annotations
 
-import contextlib
 import difflib
 import itertools
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
-
-import tomlkit
-from tomlkit.exceptions import TOMLKitError
-from tomlkit.items import Array
 
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.files import TextFile, read_text_file, write_atomically
-from pytest_rockskip.skips.condition import Clause, Condition
-from pytest_rockskip.skips.pattern import parse_pattern
 from pytest_rockskip.skips.rule import Rule
 from pytest_rockskip.skips.table import MAX_MEGABYTES, Table, parse_table
+from pytest_rockskip.upkeep.rule_text import (
+    RuleText,
+    cut,
+    editing,
+    join_lines,
+    only,
+    with_tags,
+    with_tests,
+    with_unless,
+)
 from pytest_rockskip.upkeep.table_writer import (
     ConditionDraft,
     RuleDraft,
-    quote,
-    render_condition,
     render_rule,
     render_table,
     without_mark,
 )
-
-_STRING = r'''"""(?:\\.|[^\\])*?"{3,5}|"(?:\\.|[^"\\])*"|\'\'\'.*?'{3,5}|'[^']*\''''
-_LIST_ITEM = re.compile(
-    rf"#[^\n]*|(?P<indent>\n[ \t]*)?(?P<item>{_STRING}|\{{[^}}]*\}})"
-    r"(?P<comma>\s*,)?[ \t]*(?P<remark>#[^\n]*)?",
-    re.DOTALL,
-)
-_UNLESS_HEADER = re.compile(r"^([ \t]*)\[{1,2}[ \t]*rule[ \t]*\.[ \t]*unless[ \t]*\]{1,2}", re.MULTILINE)
-
-
-@dataclass(frozen=True)
-class _Piece:
-    rule: Rule  # What `text` has to load as.
-    text: str
-    after: str = ""  # The blank lines and comments up to the next rule.
 
 
 class TableEditor:
@@ -62,13 +47,13 @@ class TableEditor:
         self._tags: set[str] = set()
         lines = self._original.removesuffix("\n").split("\n")
         starts = [rule.line - 1 for rule in self.table.rules]
-        self._head = _join(lines[: starts[0]] if starts else lines)
+        self._head = join_lines(lines[: starts[0]] if starts else lines)
         self._pieces = {
-            rule.line: [_cut(rule, lines[start:end])]
+            rule.line: [cut(rule, lines[start:end])]
             for rule, start, end in zip(self.table.rules, starts, [*starts[1:], len(lines)], strict=False)
         }
         self._alike = {_purpose(rule): rule.line for rule in self.table.rules}
-        self._added: list[_Piece] = []
+        self._added: list[RuleText] = []
         self._is_edited = False
 
     @classmethod
@@ -85,15 +70,15 @@ class TableEditor:
         rule = parse_table(render_table([draft], self.table.tags | self._tags)).rules[0]
         pieces = self._pieces.get(self._alike.get(_purpose(rule), 0))
         if pieces and pieces[0].text and _purpose(pieces[0].rule) == _purpose(rule):
-            with _editing(pieces[0].rule):
-                pieces[0] = _with_tests(pieces[0], draft.tests)
+            with editing(pieces[0].rule):
+                pieces[0] = with_tests(pieces[0], draft.tests)
         else:
-            self._added.append(_Piece(rule, render_rule(draft)))
+            self._added.append(RuleText(rule, render_rule(draft)))
 
     def lift(self, rule: Rule, patterns: Collection[str], where: Sequence[ConditionDraft]) -> None:
         """Stop these patterns from applying where all of `where` hold. Elsewhere they stay."""
         self._begin(where)
-        with _editing(rule):
+        with editing(rule):
             pieces = self._pieces[rule.line]
             self._pieces[rule.line] = [part for piece in pieces for part in _lifted(piece, patterns, where)]
 
@@ -142,30 +127,18 @@ class TableEditor:
     def _cannot_edit(self, cause: str) -> RockskipError:
         return RockskipError(f"cannot edit this table, and nothing was written: {cause}", self.name)
 
-    def _all_pieces(self) -> Iterable[_Piece]:
+    def _all_pieces(self) -> Iterable[RuleText]:
         return itertools.chain(*self._pieces.values(), self._added)
 
     def _text(self) -> str:
         if not self._is_edited:
             return self._original
-        parts = [_with_tags(without_mark(self._head), self._tags)]
+        parts = [with_tags(without_mark(self._head), self._tags)]
         for piece in itertools.chain(*self._pieces.values()):
             closes_gap = not piece.text and parts[-1].endswith("\n\n")
             parts += filter(None, [piece.text, piece.after.lstrip("\n") if closes_gap else piece.after])
         text = "".join(parts).rstrip("\n") + "\n"
         return "\n".join([text, *(piece.text for piece in self._added)])
-
-
-def _join(lines: Iterable[str]) -> str:
-    return "".join(f"{line}\n" for line in lines)
-
-
-def _cut(rule: Rule, lines: list[str]) -> _Piece:
-    end = len(lines)
-    # A line that closes a multi-line string may look like a comment.
-    while end > 1 and re.fullmatch(r"""\s*(?:#(?!.*(?:"{3}|'{3})).*)?""", lines[end - 1]):
-        end -= 1
-    return _Piece(rule, _join(lines[:end]), _join(lines[end:]))
 
 
 def _meaning(rule: Rule) -> tuple[Rule, list[str]]:
@@ -177,16 +150,16 @@ def _purpose(rule: Rule) -> tuple[object, ...]:
     return rule.action, rule.error or rule.reason, rule.when, rule.unless, rule.expires, rule.audit
 
 
-def _lifted(piece: _Piece, patterns: Collection[str], where: Sequence[ConditionDraft]) -> list[_Piece]:
+def _lifted(piece: RuleText, patterns: Collection[str], where: Sequence[ConditionDraft]) -> list[RuleText]:
     own = {pattern.text for pattern in piece.rule.patterns}
     kept, lifted = own.difference(patterns), own.intersection(patterns)
-    parts = [_only(piece, kept)] if kept else []
+    parts = [only(piece, kept)] if kept else []
     # An `unless` means any of its tables, so "all of them" takes a copy of the rule for each.
     for table in where if lifted else ():
         if not _applies_nowhere(piece.rule, table):
-            parts.append(_with_unless(_only(piece, lifted), table))
+            parts.append(with_unless(only(piece, lifted), table))
     # What follows a deleted rule stays, in a piece without patterns.
-    *others, last = parts or [_Piece(replace(piece.rule, patterns=()), "")]
+    *others, last = parts or [RuleText(replace(piece.rule, patterns=()), "")]
     return [*(replace(part, after="\n") for part in others), replace(last, after=piece.after)]
 
 
@@ -199,95 +172,3 @@ def _applies_nowhere(rule: Rule, unless: ConditionDraft) -> bool:
             if not any(all(named.get(key) in table[key] for key in table) for table in exceptions):
                 return False
     return True
-
-
-@contextlib.contextmanager
-def _editing(rule: Rule) -> Iterator[None]:
-    try:
-        yield
-    except TOMLKitError as error:
-        cause = f"cannot edit this rule as it is laid out, and nothing was written ({error})"
-        raise RockskipError(cause, rule.file, rule.line) from None
-
-
-def _parse(piece: _Piece) -> tuple[tomlkit.TOMLDocument, Any]:
-    document: Any = tomlkit.parse(piece.text)
-    return document, document["rule"][0]
-
-
-def _list_text(value: Any) -> str:
-    text: str = value.as_string()
-    return text if isinstance(value, Array) else f"[{text}]"
-
-
-def _only(piece: _Piece, patterns: Collection[str]) -> _Piece:
-    keeps = [pattern.text in patterns for pattern in piece.rule.patterns]
-    if all(keeps):
-        return piece
-    remaining = iter(keeps)
-
-    def filtered(found: re.Match[str]) -> str:
-        if found["item"] is None or next(remaining):
-            return found[0]
-        # A comment that has the item's line to itself goes with it. NUL marks the place for now.
-        remark = "" if found["indent"] else found["remark"] or ""
-        return f"{found['indent'] or ''}\0{remark}"
-
-    # tomlkit's own deletion and insertion go through the whole list for each item.
-    document, fields = _parse(piece)
-    text = _LIST_ITEM.sub(filtered, _list_text(fields["tests"]))
-    text = re.sub(r"\n[ \t]*\0+(?=\n)|, *\0+(?=\]\Z)| *\0+(?=\n)", "", text)
-    fields["tests"] = tomlkit.value(text.replace("\0", ""))
-    rule = replace(piece.rule, patterns=tuple(itertools.compress(piece.rule.patterns, keeps)))
-    return replace(piece, rule=rule, text=document.as_string())
-
-
-def _with_tests(piece: _Piece, tests: Sequence[str]) -> _Piece:
-    document, fields = _parse(piece)
-    fields["tests"] = tomlkit.value(_appended(_list_text(fields["tests"]), map(quote, tests)))
-    rule = replace(piece.rule, patterns=(*piece.rule.patterns, *map(parse_pattern, tests)))
-    return replace(piece, rule=rule, text=document.as_string())
-
-
-def _with_unless(piece: _Piece, table: ConditionDraft) -> _Piece:
-    clauses = tuple(Clause(key, tuple(values)) for key, values in table.items())
-    before = piece.rule.unless.alternatives
-    rule = replace(piece.rule, unless=Condition((*before, clauses)))
-    if _UNLESS_HEADER.search(piece.text):
-        section = _join(f"{key} = {quote(values[0])}" for key, values in table.items())
-        text = _UNLESS_HEADER.sub(r"\1[[rule.unless]]", piece.text) + f"[[rule.unless]]\n{section}"
-        return replace(piece, rule=rule, text=text)
-
-    document, fields = _parse(piece)
-    if isinstance(fields.get("unless"), Array):
-        text = _appended(_list_text(fields["unless"]), [render_condition([table])])
-    else:
-        text = render_condition([*({c.key: c.values for c in old} for old in before), table])
-    fields["unless"] = tomlkit.value(text)
-    return replace(piece, rule=rule, text=document.as_string())
-
-
-def _appended(text: str, items: Iterable[str]) -> str:
-    """A TOML list with further items, one a line."""
-    present = [found for found in _LIST_ITEM.finditer(text) if found["item"]]
-    if "\n" not in text:
-        return "[\n" + _join(f"  {item}," for item in (*(found["item"] for found in present), *items)) + "]"
-    last = present[-1]
-    if not last["comma"]:
-        text = f"{text[: last.end('item')]},{text[last.end('item') :]}"
-    body = text[:-1].rstrip()
-    closing = text[len(body) :] if "\n" in text[len(body) :] else "\n]"
-    indent = last["indent"] or "\n  "
-    return body + "".join(f"{indent}{item}," for item in items) + closing
-
-
-def _with_tags(head: str, tags: Collection[str]) -> str:
-    if not tags:
-        return head
-    # Apart from the comments that follow, which belong to the first rule.
-    lines = head.split("\n")
-    end = max(index for index, line in enumerate(lines) if line.strip()[:1] not in ("", "#")) + 1
-    document: Any = tomlkit.parse(_join(lines[:end]))
-    document.setdefault("tags", [])
-    document["tags"].extend(sorted(tags))
-    return str(document.as_string()) + "\n".join(lines[end:])

@@ -1,0 +1,141 @@
+"""Edits of one rule's text that keep its comments and layout."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import tomlkit
+from tomlkit.exceptions import TOMLKitError
+from tomlkit.items import Array
+
+from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.skips.condition import Clause, Condition
+from pytest_rockskip.skips.pattern import parse_pattern
+from pytest_rockskip.skips.rule import Rule
+from pytest_rockskip.upkeep.table_writer import ConditionDraft, quote, render_condition
+
+_STRING = r'''"""(?:\\.|[^\\])*?"{3,5}|"(?:\\.|[^"\\])*"|\'\'\'.*?'{3,5}|'[^']*\''''
+_LIST_ITEM = re.compile(
+    rf"#[^\n]*|(?P<indent>\n[ \t]*)?(?P<item>{_STRING}|\{{[^}}]*\}})"
+    r"(?P<comma>\s*,)?[ \t]*(?P<remark>#[^\n]*)?",
+    re.DOTALL,
+)
+_UNLESS_HEADER = re.compile(r"^([ \t]*)\[{1,2}[ \t]*rule[ \t]*\.[ \t]*unless[ \t]*\]{1,2}", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class RuleText:
+    rule: Rule  # What `text` has to load as.
+    text: str
+    after: str = ""  # The blank lines and comments up to the next rule.
+
+
+def join_lines(lines: Iterable[str]) -> str:
+    return "".join(f"{line}\n" for line in lines)
+
+
+def cut(rule: Rule, lines: list[str]) -> RuleText:
+    end = len(lines)
+    # A line that closes a multi-line string may look like a comment.
+    while end > 1 and re.fullmatch(r"""\s*(?:#(?!.*(?:"{3}|'{3})).*)?""", lines[end - 1]):
+        end -= 1
+    return RuleText(rule, join_lines(lines[:end]), join_lines(lines[end:]))
+
+
+@contextlib.contextmanager
+def editing(rule: Rule) -> Iterator[None]:
+    try:
+        yield
+    except TOMLKitError as error:
+        cause = f"cannot edit this rule as it is laid out, and nothing was written ({error})"
+        raise RockskipError(cause, rule.file, rule.line) from None
+
+
+def _parse(piece: RuleText) -> tuple[tomlkit.TOMLDocument, Any]:
+    document: Any = tomlkit.parse(piece.text)
+    return document, document["rule"][0]
+
+
+def _list_text(value: Any) -> str:
+    text: str = value.as_string()
+    return text if isinstance(value, Array) else f"[{text}]"
+
+
+def only(piece: RuleText, patterns: Collection[str]) -> RuleText:
+    keeps = [pattern.text in patterns for pattern in piece.rule.patterns]
+    if all(keeps):
+        return piece
+    remaining = iter(keeps)
+
+    def filtered(found: re.Match[str]) -> str:
+        if found["item"] is None or next(remaining):
+            return found[0]
+        # A comment that has the item's line to itself goes with it. NUL marks the place for now.
+        remark = "" if found["indent"] else found["remark"] or ""
+        return f"{found['indent'] or ''}\0{remark}"
+
+    # tomlkit's own deletion and insertion go through the whole list for each item.
+    document, fields = _parse(piece)
+    text = _LIST_ITEM.sub(filtered, _list_text(fields["tests"]))
+    text = re.sub(r"\n[ \t]*\0+(?=\n)|, *\0+(?=\]\Z)| *\0+(?=\n)", "", text)
+    fields["tests"] = tomlkit.value(text.replace("\0", ""))
+    rule = replace(piece.rule, patterns=tuple(itertools.compress(piece.rule.patterns, keeps)))
+    return replace(piece, rule=rule, text=document.as_string())
+
+
+def with_tests(piece: RuleText, tests: Sequence[str]) -> RuleText:
+    document, fields = _parse(piece)
+    fields["tests"] = tomlkit.value(_appended(_list_text(fields["tests"]), map(quote, tests)))
+    rule = replace(piece.rule, patterns=(*piece.rule.patterns, *map(parse_pattern, tests)))
+    return replace(piece, rule=rule, text=document.as_string())
+
+
+def with_unless(piece: RuleText, table: ConditionDraft) -> RuleText:
+    clauses = tuple(Clause(key, tuple(values)) for key, values in table.items())
+    before = piece.rule.unless.alternatives
+    rule = replace(piece.rule, unless=Condition((*before, clauses)))
+    if _UNLESS_HEADER.search(piece.text):
+        section = join_lines(f"{key} = {quote(values[0])}" for key, values in table.items())
+        text = _UNLESS_HEADER.sub(r"\1[[rule.unless]]", piece.text) + f"[[rule.unless]]\n{section}"
+        return replace(piece, rule=rule, text=text)
+
+    document, fields = _parse(piece)
+    if isinstance(fields.get("unless"), Array):
+        text = _appended(_list_text(fields["unless"]), [render_condition([table])])
+    else:
+        text = render_condition([*({c.key: c.values for c in old} for old in before), table])
+    fields["unless"] = tomlkit.value(text)
+    return replace(piece, rule=rule, text=document.as_string())
+
+
+def _appended(text: str, items: Iterable[str]) -> str:
+    """A TOML list with further items, one a line."""
+    present = [found for found in _LIST_ITEM.finditer(text) if found["item"]]
+    if "\n" not in text:
+        return (
+            "[\n" + join_lines(f"  {item}," for item in (*(found["item"] for found in present), *items)) + "]"
+        )
+    last = present[-1]
+    if not last["comma"]:
+        text = f"{text[: last.end('item')]},{text[last.end('item') :]}"
+    body = text[:-1].rstrip()
+    closing = text[len(body) :] if "\n" in text[len(body) :] else "\n]"
+    indent = last["indent"] or "\n  "
+    return body + "".join(f"{indent}{item}," for item in items) + closing
+
+
+def with_tags(head: str, tags: Collection[str]) -> str:
+    if not tags:
+        return head
+    # Apart from the comments that follow, which belong to the first rule.
+    lines = head.split("\n")
+    end = max(index for index, line in enumerate(lines) if line.strip()[:1] not in ("", "#")) + 1
+    document: Any = tomlkit.parse(join_lines(lines[:end]))
+    document.setdefault("tags", [])
+    document["tags"].extend(sorted(tags))
+    return str(document.as_string()) + "\n".join(lines[end:])
