@@ -86,6 +86,7 @@ class Census:
                 folder_for(item.path, self._settings.root),
                 names_of(item),
                 "graph_snapshot" in getattr(item, "fixturenames", ()),
+                list(item.callspec.params) if hasattr(item, "callspec") else [],
             )
             for item in dict.fromkeys([*self._items, *session.items])
         ]
@@ -128,10 +129,11 @@ class Census:
         for collection in set(filter(None, self._from_workers)) or [self._collection(session)]:
             files, collected = json.loads(collection)
             whole |= {name: is_whole and whole.get(name, True) for name, is_whole in files.items()}
-            for nodeid, name, names, has_fixture in collected:
+            for nodeid, name, names, has_fixture, parameters in collected:
                 if nodeid not in self._ended:
                     return f"{nodeid} was deselected or did not run"
-                tests[name].add(CollectedTest(tuple(names), nodeid not in self._not_passed, has_fixture))
+                passed = nodeid not in self._not_passed
+                tests[name].add(CollectedTest(tuple(names), passed, has_fixture, tuple(parameters)))
         for name in sorted(folders - whole.keys()):
             test_file = folder.source_of(self._settings.root, name)
             if self._was_left_out(test_file):

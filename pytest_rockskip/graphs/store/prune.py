@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import ast
-import warnings
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
@@ -17,6 +15,7 @@ from pytest_rockskip.graphs.store.names import Check, Variant
 from pytest_rockskip.graphs.store.nearest import recorded_by
 from pytest_rockskip.graphs.store.ownership import CollectedTest, Owners, Verdict
 from pytest_rockskip.graphs.store.settings import Settings
+from pytest_rockskip.graphs.store.source import read_source
 
 Paths = Mapping[Variant, Path]
 
@@ -45,7 +44,7 @@ def unused_files(
 
     for name, stems in by_folder.items():
         test_file = folder.source_of(settings.root, name)
-        source = _parse(test_file) if evidence.whole.get(name) else None
+        source = read_source(test_file) if evidence.whole.get(name) else None
         owners = source and Owners(source, evidence.tests.get(name, ()), used[name])
         for stem, paths in stems.items():
             if owners:
@@ -62,15 +61,6 @@ def unused_files(
                     yield path, _foreign(path)
                 elif verdict.doubt:
                     yield path, verdict.doubt
-
-
-def _parse(test_file: Path) -> ast.Module | None:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # Importing it has already warned of the same.
-            return ast.parse(test_file.read_bytes())
-    except (OSError, SyntaxError, ValueError):
-        return None
 
 
 def _recorded_on(platforms: Collection[Origin], file: Variant, path: Path) -> bool:

@@ -145,11 +145,11 @@ def test_what_may_exist_on_another_platform_stays(project):
     gone, output = prune(project)
     assert gone == ["test_m/test_a[cpu].later.torch2.13-cpu.fx"]
     for line in (
-        "kept *Fused*-cpu.fx: its test did not make this check here, but still holds its name",
-        "kept *on_cpu*: its test may make this check on the platform that recorded it",
+        "kept *Fused*-cpu.fx: its test did not make this check here, but still holds it",
+        "kept *on_cpu*: its test lives on, and another platform recorded it",
         "kept *cuda].torch*: its parameter 'cuda' still stands in the test file*",
         "kept *test_a_cuda*: its test may be generated on the platform that recorded it",
-        "kept *test_sometimes*: its test made no check here*",
+        "kept *test_sometimes*: its test did not make this check here*",
         "kept *TestGpu*: TestGpu is still defined, but was not collected here",
     ):
         output.fnmatch_lines([line])
@@ -157,7 +157,7 @@ def test_what_may_exist_on_another_platform_stays(project):
 
 def test_inherited_tests_and_empty_parameter_lists_are_no_proof(project):
     source = """
-        class TestUnit(unittest.TestCase):
+        class TestUnit(unittest.IsolatedAsyncioTestCase):
             def test_a(self): pass
         class TestPlain:
             def test_a(self, graph_snapshot): graph_snapshot.check()
@@ -184,6 +184,56 @@ def test_a_dropped_parameter_or_renamed_check_goes(project):
     put(project, "test_a[1].torch2.13-cpu", "test_a[1.5].new.torch2.13-cpu", "test_a[1.5].new.torch2.13-rocm")
     prune(project)
     assert sorted(project.stored()) == ["test_a[1].new.torch2.13-cpu", "test_a[1].old.torch2.13-rocm"]
+
+
+def test_words_that_stand_in_the_source_by_chance_keep_nothing(project):
+    source = """
+        SIZES = {"small": 1, "large": 2}
+        KINDS = ["dense"]
+        def forward(): pass
+        @pytest.mark.parametrize("size", ["small"])
+        @pytest.mark.parametrize("kind", KINDS)
+        def test_a(graph_snapshot, size, kind): graph_snapshot.check("sparse")
+        @pytest.mark.parametrize("size", ["small"])
+        def test_b(graph_snapshot, size): graph_snapshot.check("forward", name="new")
+        class TestUnit(unittest.TestCase):
+            def test_a(self): pass
+    """
+    project.tests(source)
+    project.update()
+    live = project.contents()
+    here = ("test_a[dense-large]", "test_a[sparse-small]", "test_b[small].forward", "test_gone.forward")
+    put(project, *(f"{stem}.torch2.13-cpu" for stem in here))
+    put(project, *(f"{stem}.torch2.9-cpu" for stem in ("test_b[large]", "test_a_old", "TestUnit.test_gone")))
+    prune(project)
+    assert project.contents() == live
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "if os.name == 'gpu': test_gpu = make_test()",
+        "for word in []: globals()[f'test_{word}'] = make_test()",
+    ],
+)
+def test_a_test_that_another_platform_makes_without_def_keeps_its_files(project, source):
+    project.tests(f"def test_a(): pass\n{source}")
+    put(project, "test_gpu.torch2.13-rocm")
+    assert prune(project)[0] == []
+
+
+def test_parameters_are_followed_to_where_they_are_listed(project):
+    source = """
+        KINDS = ["plain"]
+        if os.name == "gpu": KINDS.append("fused")
+        def kinds(): return KINDS
+        @pytest.mark.parametrize("kind", kinds())
+        def test_a(graph_snapshot, kind): graph_snapshot.check()
+        def test_b(graph_snapshot): id(graph_snapshot)
+    """
+    project.tests(source)
+    put(project, "test_a[fused].torch2.13-cpu", "test_a[7].torch2.13-rocm", "test_b.torch2.13-cpu")
+    assert prune(project, "--snapshot-update")[0] == []
 
 
 def test_the_last_check_of_a_project_can_be_pruned(project):
