@@ -9,12 +9,12 @@ import sys
 import pytest
 
 from pytest_rockskip.graphs.store.folder import shown
-from pytest_rockskip.graphs.store.settings import names_of
+from pytest_rockskip.skips.node_ids import classes_of
 
 
 def update_command(item: pytest.Item) -> str:
     config = item.config
-    test = "::".join([shown(item.path, config.invocation_params.dir), *names_of(item)])
+    test = "::".join([shown(item.path, config.invocation_params.dir), *classes_of(item), item.name])
     words = ["pytest", test, "--snapshot-update"]
     # The options that decide where the file goes.
     if config.option.inifilename:

@@ -130,7 +130,9 @@ def test_classes_that_differ_only_in_case_get_distinct_files(project):
     """
     project.tests(source)
     project.run("--snapshot-update", "test_m.py::TestMLP").assert_outcomes(passed=1)
-    project.run().assert_outcomes(passed=1, failed=1)
+    result = project.run()
+    result.assert_outcomes(passed=1, failed=1)
+    result.stdout.fnmatch_lines(["to record it: pytest test_m.py::TestMlp::test_a --snapshot-update"])
     project.run("--snapshot-update", "--rockskip-prune").assert_outcomes(passed=2)
     assert len({name.lower() for name in project.stored()}) == 2
 
