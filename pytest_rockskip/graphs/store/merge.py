@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from pytest_rockskip.graphs.snapshot import DEVICE_KINDS, Snapshot
@@ -34,9 +34,8 @@ def after_accept(files: Files, heard: Wanted) -> Files:
         if read_by(result, platform) != heard[platform]:
             # One GPU's word is not enough for a new file that every GPU of its kind would read.
             file = destination(result, platform)
-            result[file if any(other.devices == file.devices for other in files) else platform] = heard[
-                platform
-            ]
+            is_known = any(other.devices == file.devices for other in files)
+            result[file if is_known else platform] = heard[platform]
     best = _trimmed(_serving(result, wanted), wanted, files)
 
     for kind, gpu in sorted({file.devices for file in best if file.gpu}):
@@ -53,12 +52,21 @@ def after_accept(files: Files, heard: Wanted) -> Files:
 
 
 def after_retiring(files: Files, series: Series, heard: Wanted) -> Files:
-    """Hand each file of a series on to the next series, unless that has its own."""
+    """Hand each file of a series on to the next series, unless later ones read the same without it."""
     following = (series[0], series[1] + 1)
     result = {file: snapshot for file, snapshot in files.items() if file.series != series}
+    heirs = []
     for file, snapshot in files.items():
         if file.series == series:
-            result.setdefault(replace(file, series=following), snapshot)
+            heir = replace(file, series=following)
+            if heir not in result:
+                result[heir] = snapshot
+                heirs.append(heir)
+    later = [platform for platform in _anyone(result) if platform.series > series]
+    for heir in heirs:
+        without = {file: snapshot for file, snapshot in result.items() if file != heir}
+        if all(read_by(without, platform) == read_by(result, platform) for platform in later):
+            result = without
     known = {**_recorders(files), **heard}
     return _serving(result, {platform: known[platform] for platform in known if platform.series > series})
 
@@ -71,6 +79,12 @@ def _in_order(platforms: Iterable[Variant]) -> list[Variant]:
 def _recorders(files: Files) -> dict[Variant, Snapshot]:
     platforms = (recorded_by(file, snapshot) for file, snapshot in files.items())
     return {platform: snapshot for platform in platforms if (snapshot := read_by(files, platform))}
+
+
+def _anyone(named: Collection[Variant]) -> list[Variant]:
+    """One of each sort of platform that these names can tell apart."""
+    devices = {variant.devices for variant in named} | {(kind, "") for kind in DEVICE_KINDS}
+    return [Variant(series, *device) for series in {one.series for one in named} for device in devices]
 
 
 def _general(files: Files) -> int:
@@ -91,11 +105,7 @@ def _serving(files: Files, wanted: Wanted) -> Files:
 
 def _trimmed(files: Files, wanted: Wanted, before: Files) -> Files:
     """Drop the files that no wanted platform needs, and whose loss no unknown platform would notice."""
-    named = [*files, *before, *wanted]
-    devices = {variant.devices for variant in named} | {(kind, "") for kind in DEVICE_KINDS}
-    anyone = [
-        Variant(series, *device) for series in {variant.series for variant in named} for device in devices
-    ]
+    anyone = _anyone([*files, *before, *wanted])
     originally = {platform: snapshot for platform in anyone if (snapshot := read_by(before, platform))}
 
     while True:

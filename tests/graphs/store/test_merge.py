@@ -68,6 +68,7 @@ def test_accept_keeps_few_files(before, heard, after):
     [
         ("2.9-cpu=a", "2.10-cpu=a"),
         ("2.9-cpu=a 2.10-cpu=b", "2.10-cpu=b"),
+        ("2.9-cpu=a 2.13-cpu=a", "2.13-cpu=a"),
         ("2.9-cpu=a 2.13-cpu=b 2.9-rocm=c", "2.10-cpu=a 2.13-cpu=b 2.10-rocm=c"),
         ("2.8-cpu=a 2.9-cpu=b", "2.8-cpu=a 2.10-cpu=b"),
     ],
