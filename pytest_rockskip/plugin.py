@@ -77,7 +77,7 @@ def pytest_configure(config: pytest.Config) -> None:
         from pytest_rockskip.upkeep.audit.session import install as install_audit
 
         install_audit(config)
-    updating = getattr(option, "update_snapshots", False)
+    updating = any(getattr(option, key, False) for key in ("update_snapshots", "update_new_snapshots_only"))
     if updating or option.rockskip_prune or option.rockskip_received or option.rockskip_report:
         from pytest_rockskip.graphs.store.session import install as install_snapshot
 

@@ -71,7 +71,8 @@ class SnapshotKeeper:
 
         may_fail = _may_fail(item)
         excused = settings.other_torch == "warn" and file is not None and file.series != platform.series
-        found = compare(item, snapshot, path, update=settings.update and not may_fail, excused=excused)
+        update = settings.update if file else settings.record_missing
+        found = compare(item, snapshot, path, update=update and not may_fail, excused=excused)
         if found.matches:
             session.send(item, Outcome(check, origin, None))
             return None

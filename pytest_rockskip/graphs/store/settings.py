@@ -17,6 +17,7 @@ class Settings:
     root: Path
     folder: Path
     update: bool
+    record_missing: bool
     received: Path | None
     other_torch: str
 
@@ -33,9 +34,9 @@ def settings_of(config: pytest.Config) -> Settings:
             f"--rockskip-received={option.rockskip_received} overlaps the snapshot folder "
             f"{shown(folder, config.rootpath)}; name a folder of its own"
         )
-    return Settings(
-        config.rootpath, folder, getattr(option, "update_snapshots", False), received, other_torch
-    )
+    update = getattr(option, "update_snapshots", False)
+    record_missing = update or getattr(option, "update_new_snapshots_only", False)
+    return Settings(config.rootpath, folder, update, record_missing, received, other_torch)
 
 
 def refuse_shared_folder(config: pytest.Config, settings: Settings) -> None:

@@ -85,6 +85,15 @@ def test_an_xfail_that_does_not_apply_records(project):
     assert len(project.stored()) == 1
 
 
+def test_new_only_records_what_is_missing_and_changes_nothing(project, pytestconfig):
+    if not hasattr(pytestconfig.option, "update_new_snapshots_only"):
+        pytest.skip("this syrupy has no --snapshot-update-new-only")
+    project.run("--snapshot-update-new-only").assert_outcomes(passed=1)
+    for platform in ("2.13-cpu", "2.14-cpu"):
+        project.run("--snapshot-update-new-only", op="tanh", on=platform).assert_outcomes(failed=1)
+    assert project.stored() == {"test_a.torch2.13-cpu": "relu"}
+
+
 def test_a_full_disk_fails_the_test_and_keeps_the_old_file(project, monkeypatch):
     def no_space(descriptor):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
