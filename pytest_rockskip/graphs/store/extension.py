@@ -6,7 +6,7 @@ files, because its clean-up guesses a file's owner from its name and deletes liv
 
 from __future__ import annotations
 
-from collections.abc import Generator
+from collections.abc import Collection, Generator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -95,6 +95,17 @@ def compare(item: pytest.Item, snapshot: Snapshot, path: Path, *, update: bool, 
     if to_record:
         del item.stash[_TO_RECORD]
     return Comparison(accepted and not to_record, old, damage, to_record)
+
+
+def uncount(config: pytest.Config, paths: Collection[Path]) -> None:
+    """Take out of syrupy's summary what it counted as recorded, but was not written after all."""
+    report = config._syrupy.report  # type: ignore[attr-defined]
+    for name in ("created", "updated") if report else ():
+        kept = SnapshotCollections()
+        for collection in getattr(report, name):
+            if Path(collection.location) not in paths:
+                kept.add(collection)
+        setattr(report, name, kept)
 
 
 class _OrphanSearch:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Generator
 from dataclasses import replace
 from pathlib import Path
@@ -27,6 +28,7 @@ class Ledger:
         self._outcomes: dict[Check, dict[tuple[Origin, str], Outcome]] = {}
         self._waiting: set[Check] = set()
         self._written: dict[str, list[Path]] = {}  # by the sentence on who reads them
+        self._unwritten: list[Change] = []
         self._errors: list[str] = []
 
     def outcomes(self) -> list[Outcome]:
@@ -49,6 +51,7 @@ class Ledger:
         for outcome in map(decode, vars(report).pop(REPORT_ATTRIBUTE, ())):
             # The test called `pytest.xfail`, or took the marker, after its check.
             if outcome.change and hasattr(report, "wasxfail"):
+                self._unwritten.append(outcome.change)
                 continue
             try:
                 self._enter(outcome, getattr(report, "worker_id", "") if self._on_every_worker else "")
@@ -67,6 +70,11 @@ class Ledger:
         if self._errors and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
         yield
+        if self._unwritten:
+            from pytest_rockskip.graphs.store.extension import uncount  # It needs syrupy 6.
+
+            paths = (os.path.normpath(self._settings.root / change.file) for change in self._unwritten)
+            uncount(self._config, set(map(Path, paths)))
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         here, lines = self._config.invocation_params.dir, []
@@ -108,6 +116,7 @@ class Ledger:
         try:
             update = write_update(self._settings.folder, [one for one in found.values() if not one.differs])
         except RockskipError:
+            self._unwritten += updates.values()
             for key, change in updates.items():
                 found[key] = replace(found[key], change=replace(change, status="failed"))
             raise

@@ -107,6 +107,7 @@ def test_a_full_disk_fails_the_test_and_keeps_the_old_file(project, monkeypatch)
     result.stdout.fnmatch_lines(
         ["*test_a.torch2.13-cpu.fx: cannot write it: No space left*", "nothing pruned*"]
     )
+    result.stdout.no_fnmatch_line("*snapshot updated*")
     assert result.ret == 1
     assert project.contents() == before
 
