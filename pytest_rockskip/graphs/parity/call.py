@@ -14,13 +14,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from . import torch_internals
-from .gradients import gradients_of
-from .lazy_modules import lazy_modules
-from .reach import reach_of
-from .saved_state import SavedState
-from .stand_ins import StandIns
-from .values import Value, values_in
+from pytest_rockskip.graphs.parity import torch_internals
+from pytest_rockskip.graphs.parity.gradients import gradients_of
+from pytest_rockskip.graphs.parity.lazy_modules import lazy_modules
+from pytest_rockskip.graphs.parity.reach import reach_of
+from pytest_rockskip.graphs.parity.saved_state import SavedState
+from pytest_rockskip.graphs.parity.stand_ins import StandIns
+from pytest_rockskip.graphs.parity.values import Value, values_in
 
 Function = Callable[..., Any]
 

@@ -12,8 +12,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import torch_internals
-from .saved_tensors import layout_of
+from pytest_rockskip.graphs.parity import torch_internals
+from pytest_rockskip.graphs.parity.saved_tensors import layout_of
 
 _RTOL = {
     torch.float64: 1e-10,

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 import torch
 from torch import Tensor
 
-from . import torch_internals
+from pytest_rockskip.graphs.parity import torch_internals
 
 
 def gradients_of(

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .random_state import Undo, save_global_generators
+from pytest_rockskip.graphs.parity.random_state import Undo, save_global_generators
 
 
 class LazyModule:

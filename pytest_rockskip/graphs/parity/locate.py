@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from .call import Call, eagerly
+from pytest_rockskip.graphs.parity.call import Call, eagerly
 
 Diverges = Callable[[Call], bool]
 

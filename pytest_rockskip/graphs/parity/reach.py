@@ -11,8 +11,15 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from . import torch_internals
-from .holders import MACHINERY, Holder, attribute_path, holders_of, is_data, variables_of
+from pytest_rockskip.graphs.parity import torch_internals
+from pytest_rockskip.graphs.parity.holders import (
+    MACHINERY,
+    Holder,
+    attribute_path,
+    holders_of,
+    is_data,
+    variables_of,
+)
 
 _ATOMS = frozenset({bool, bytes, complex, float, int, str, types.NoneType})
 

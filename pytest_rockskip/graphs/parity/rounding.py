@@ -13,8 +13,8 @@ from contextlib import contextmanager, suppress
 import torch
 from torch import Tensor
 
-from . import torch_internals
-from .call import Call, Outcome, eagerly
+from pytest_rockskip.graphs.parity import torch_internals
+from pytest_rockskip.graphs.parity.call import Call, Outcome, eagerly
 
 # Wide types lose more, to cover a long sum that a compiler adds up in another order.
 _BITS_DROPPED = {

@@ -10,12 +10,12 @@ from typing import Any
 
 import torch
 
-from ...errors import RockskipError
-from . import torch_internals
-from .call import Call, Function
-from .compare import Tolerance
-from .locate import first_diverging
-from .verdict import Mismatch, mismatch_with_eager
+from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.graphs.parity import torch_internals
+from pytest_rockskip.graphs.parity.call import Call, Function
+from pytest_rockskip.graphs.parity.compare import Tolerance
+from pytest_rockskip.graphs.parity.locate import first_diverging
+from pytest_rockskip.graphs.parity.verdict import Mismatch, mismatch_with_eager
 
 Compile = Callable[[Function], Function]
 

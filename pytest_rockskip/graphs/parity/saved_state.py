@@ -14,12 +14,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from . import torch_internals
-from .holders import Holder, Items, same_items
-from .random_state import Undo, save_generator, save_global_generators
-from .reach import Reach
-from .saved_tensors import SavedTensors
-from .stand_ins import StandIns, needs_stand_in
+from pytest_rockskip.graphs.parity import torch_internals
+from pytest_rockskip.graphs.parity.holders import Holder, Items, same_items
+from pytest_rockskip.graphs.parity.random_state import Undo, save_generator, save_global_generators
+from pytest_rockskip.graphs.parity.reach import Reach
+from pytest_rockskip.graphs.parity.saved_tensors import SavedTensors
+from pytest_rockskip.graphs.parity.stand_ins import StandIns, needs_stand_in
 
 
 class SavedState:

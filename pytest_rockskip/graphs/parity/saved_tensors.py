@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import torch_internals
+from pytest_rockskip.graphs.parity import torch_internals
 
 
 class SavedTensors:

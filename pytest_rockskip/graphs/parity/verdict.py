@@ -9,10 +9,10 @@ from typing import Any
 import torch
 from torch import nn
 
-from . import torch_internals
-from .call import Call, Outcome, eagerly
-from .compare import Tolerance, difference, is_zero, rounding_at_largest
-from .rounding import coarser_outcomes
+from pytest_rockskip.graphs.parity import torch_internals
+from pytest_rockskip.graphs.parity.call import Call, Outcome, eagerly
+from pytest_rockskip.graphs.parity.compare import Tolerance, difference, is_zero, rounding_at_largest
+from pytest_rockskip.graphs.parity.rounding import coarser_outcomes
 
 
 @dataclass(frozen=True)
