@@ -90,6 +90,8 @@ def parse_clause(key: str, given: object, tags: Collection[str] | None) -> Claus
     if key.lower() not in KEYS:
         raise RockskipError(unknown("condition key", key, KEYS))
     key = key.lower()
+    if isinstance(given, set | frozenset):
+        given = sorted(given, key=str)
     values = given if isinstance(given, list | tuple) else [given]
     if not values:
         raise RockskipError(f"{key} is an empty list, which never holds")

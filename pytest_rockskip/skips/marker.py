@@ -33,7 +33,12 @@ def _parse_marker(mark: pytest.Mark, place: Place, tags: Collection[str] | None)
     for name in mark.kwargs:
         if name not in _ARGUMENTS:
             raise place.error(unknown("argument of the rockskip marker", name, _ARGUMENTS))
-    fields = {name: value for name, value in mark.kwargs.items() if name not in KEYS}
+    # None is how Python leaves a field out. Not so for a condition, which would then hold everywhere.
+    fields = {
+        name: value
+        for name, value in mark.kwargs.items()
+        if name not in KEYS and (value is not None or name == "when")
+    }
     if when := {name: value for name, value in mark.kwargs.items() if name in KEYS}:
         if "when" in fields:
             raise place.error("give the rockskip marker its condition as keywords or as when=, not both")

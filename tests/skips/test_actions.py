@@ -296,6 +296,8 @@ def test_markers_on_modules_classes_and_parameters_combine_with_tables(project):
         ("'gfx942'", "only keywords"),
         ("gup='gfx942', reason='r'", "did you mean 'gpu'"),
         ("gpu='gfx942'", "no reason"),
+        ("gpu=None, reason='r'", "gpu must be a string"),
+        ("when=None, reason='r'", "when must be a table"),
         ("tag='asna', reason='r'", "did you mean 'asan'"),
         ("os='linux', when={'os': 'macos'}, reason='r'", "not both"),
     ],
@@ -307,3 +309,9 @@ def test_a_bad_marker_is_an_error_of_its_test(project, arguments, message):
     result.assert_outcomes(errors=1)
     result.stdout.fnmatch_lines([f"test_a.py:2: *{message}*"])
     result.stdout.no_fnmatch_line("*RockskipError*")
+
+
+def test_a_marker_takes_sets_and_none(project):
+    marker = "rockskip(gpu={'gfx942', 'gfx950'}, unless=None, issue=None, reason='r')"
+    project.write("test_a.py", f"import pytest\n@pytest.mark.{marker}\ndef test_a(): ...")
+    project.run(on="gpu=gfx950").assert_outcomes(skipped=1)
