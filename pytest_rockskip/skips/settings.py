@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,8 @@ from pytest_rockskip.skips.table import DEFAULT_NAME, tables_in_environment
 # Workers on other machines do not inherit ROCKSKIP_TABLES, so the controller passes it on.
 CONTROLLER_TABLES = "rockskip_tables"
 
-_SWITCH = {"on": True, "true": True, "off": False, "false": False}
+# pytest's own switches take the other words too.
+_SWITCH = dict.fromkeys(("on", "true", "yes", "1"), True) | dict.fromkeys(("off", "false", "no", "0"), False)
 
 
 def table_paths(config: pytest.Config) -> list[Path]:
@@ -23,12 +25,20 @@ def table_paths(config: pytest.Config) -> list[Path]:
     typed = [*(config.option.rockskip_table or []), *(tables_in_environment() or inherited)]
     paths = [config.invocation_params.dir / os.path.expanduser(path) for path in typed]
     ini_folder = config.inipath.parent if config.inipath else config.rootpath
-    paths += [ini_folder / path.replace("\\", "/") for path in config.getini("rockskip_tables")]
+    paths += [path for line in config.getini("rockskip_tables") for path in _paths_on(line, ini_folder)]
     if not paths and os.path.lexists(config.rootpath / DEFAULT_NAME):
         paths.append(config.rootpath / DEFAULT_NAME)
     results = config.hook.pytest_rockskip_tables(config=config)
     added = hook_values(results, "pytest_rockskip_tables", (str, os.PathLike))
     return [Path(os.path.normpath(path)) for path in (*paths, *(config.rootpath / path for path in added))]
+
+
+def _paths_on(line: str, folder: Path) -> list[Path]:
+    """One path, which may hold spaces, or else several, as `testpaths` takes them."""
+    line = line.replace("\\", "/")
+    words = [folder / word.strip("\"'") for word in re.findall(r"""'[^']+'|"[^"]+"|[^\s,]+""", line)]
+    is_several = not os.path.lexists(folder / line) and any(map(os.path.isfile, words))
+    return words if is_several else [folder / line]
 
 
 def wants_bundled(config: pytest.Config) -> bool:

@@ -27,6 +27,25 @@ def test_every_named_table_applies_once_in_place_of_the_default(lettered, monkey
     )
 
 
+@pytest.mark.parametrize(
+    ("value", "outcomes"),
+    [
+        ("ci/a.toml ci/b.toml", {"skipped": 2, "passed": 3}),
+        ("ci/a.toml, 'my c.toml'", {"skipped": 2, "passed": 3}),
+        ("my c.toml\n  ci/a.toml", {"skipped": 2, "passed": 3}),
+        ("ci/a.toml ci/missing.toml", None),
+    ],
+)
+def test_the_ini_file_names_tables_on_one_line_or_several(lettered, value, outcomes):
+    lettered.table(rule("test_c"), name="my c.toml")
+    lettered.write("pytest.ini", f"[pytest]\nrockskip_bundled = no\nrockskip_tables = {value}")
+    result = lettered.run()
+    if outcomes:
+        result.assert_outcomes(**outcomes)
+    else:
+        result.stderr.fnmatch_lines(["*missing.toml: cannot read it*"])
+
+
 def test_the_manuals_hook_adds_to_the_default_table(lettered):
     lettered.write("conftest.py", blocks("docs/skip-tables.md", "python")[1])
     lettered.table(rule("test_a"), name="ci/nightly.toml")
