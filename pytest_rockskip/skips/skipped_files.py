@@ -16,6 +16,7 @@ from pytest_rockskip.skips.node_ids import path_in_root
 from pytest_rockskip.skips.rule import Rule
 from pytest_rockskip.skips.session import skips_of
 from pytest_rockskip.skips.settings import mode_of
+from pytest_rockskip.skips.suite import files_below
 from pytest_rockskip.skips.workers import Link, link_of
 
 # A test as workers name it to each other: its id, its file, and which occurrence of the two it is.
@@ -25,6 +26,11 @@ _Key = tuple[str, str, int]
 def is_test_file(collector: pytest.Collector) -> bool:
     # In pytest 7 a package is a file too.
     return isinstance(collector, pytest.File) and not isinstance(collector, pytest.Package)
+
+
+def _is_folder(collector: pytest.Collector) -> bool:
+    # pytest 7 has no collector for a folder, and a conftest.py that fails ends its whole collection.
+    return isinstance(collector, getattr(pytest, "Directory", ()))
 
 
 class SkippedFiles:
@@ -55,13 +61,22 @@ class SkippedFiles:
 
     @pytest.hookimpl(hookwrapper=True, trylast=True, specname="pytest_make_collect_report")
     def pytest_excuse_failed_import(self, collector: pytest.Collector) -> Generator[None, Any, None]:
-        """A skipped file that was imported only in case a `run` pattern without a path means it."""
+        """A skipped file, or the conftest.py of a skipped folder, need not load here."""
         outcome = yield
-        if outcome.excinfo or not outcome.get_result().failed or not is_test_file(collector):
+        if outcome.excinfo or not outcome.get_result().failed or mode_of(self._config) != "apply":
             return
-        rule = whole_file_skip(skips_of(self._config).index, path_in_root(self._config, collector.path))
-        if rule and mode_of(self._config) == "apply":
-            outcome.force_result(self._skip(collector, rule))
+        if is_test_file(collector):
+            # It was imported only in case a `run` pattern without a path means it.
+            if rule := self._rule_for(collector.path):
+                outcome.force_result(self._skip(collector, rule))
+        elif _is_folder(collector) and self._rule_for(collector.path / "conftest.py"):
+            rules = {path: self._rule_for(path) for path in sorted(files_below(self._config, collector.path))}
+            skipped = {path: rule for path, rule in rules.items() if rule}
+            if skipped.keys() == rules.keys():
+                for path, rule in skipped.items():
+                    file = pytest.Module.from_parent(collector, path=path)
+                    collector.ihook.pytest_collectreport(report=self._skip(file, rule))
+                outcome.force_result(pytest.CollectReport(collector.nodeid, "passed", None, []))
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         self._any_reported = self._any_reported or hasattr(report, SKIPPED_BY)
@@ -77,6 +92,9 @@ class SkippedFiles:
         filtered = self._config.option.keyword or self._config.option.markexpr
         if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and self._any_reported and not filtered:
             session.exitstatus = pytest.ExitCode.OK
+
+    def _rule_for(self, path: Path) -> Rule | None:
+        return whole_file_skip(skips_of(self._config).index, path_in_root(self._config, path))
 
     def _skip(self, collector: pytest.Collector, rule: Rule) -> pytest.CollectReport:
         file = path_in_root(self._config, collector.path)

@@ -15,16 +15,20 @@ from pytest_rockskip.skips.node_ids import path_in_root
 
 def files_on_disk(config: pytest.Config) -> Iterator[str]:
     """The Python files that a plain `pytest` in the root directory would look at."""
-    root, names, ignored = config.rootpath, config.getini("python_files"), config.getini("norecursedirs")
-    entries = config.getini("testpaths")
+    root, entries = config.rootpath, config.getini("testpaths")
     starts = [root / found for entry in entries for found in glob.glob(entry, root_dir=root, recursive=True)]
     for start in starts or [root]:
         if start.is_file():
             yield path_in_root(config, start)
-        for folder, subfolders, files in os.walk(start):
-            subfolders[:] = [name for name in subfolders if not _is_left_out(Path(folder, name), ignored)]
-            paths = (Path(folder, name) for name in files if name.endswith(".py"))
-            yield from (path_in_root(config, path) for path in paths if _is_any(path, names))
+        yield from (path_in_root(config, path) for path in files_below(config, start))
+
+
+def files_below(config: pytest.Config, start: Path) -> Iterator[Path]:
+    names, ignored = config.getini("python_files"), config.getini("norecursedirs")
+    for folder, subfolders, files in os.walk(start):
+        subfolders[:] = [name for name in subfolders if not _is_left_out(Path(folder, name), ignored)]
+        paths = (Path(folder, name) for name in files if name.endswith(".py"))
+        yield from (path for path in paths if _is_any(path, names))
 
 
 def _is_left_out(folder: Path, ignored: list[str]) -> bool:

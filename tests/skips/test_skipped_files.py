@@ -35,6 +35,24 @@ def test_a_skipped_package_is_one_skip_for_each_file(project):
     project.run().assert_outcomes(skipped=2, passed=1)
 
 
+@pytest.mark.skipif(pytest.version_tuple < (8, 1), reason="the failure is not that of a folder's collector")
+@pytest.mark.parametrize(
+    ("rules", "outcomes"),
+    [
+        ([rule("gpu/")], {"skipped": 2, "passed": 1}),
+        ([rule("gpu/"), rule("test_b.py::test_a", action="run")], {"errors": 1}),
+        ([rule("gpu/test_a.py")], {"errors": 1}),
+    ],
+    ids=["folder", "exemption", "one file"],
+)
+def test_the_conftest_of_a_skipped_folder_need_not_load(project, rules, outcomes):
+    for name in ("conftest.py", "test_a.py", "deep/test_b.py"):
+        project.write(f"gpu/{name}", BROKEN)
+    project.write("test_c.py", "def test_c(): ...")
+    project.table(*rules)
+    project.run("--rockskip-strict").assert_outcomes(**outcomes)
+
+
 def test_a_mistyped_selection_still_finds_no_tests(project):
     project.write("test_a.py", BROKEN)
     project.table(rule("test_a.py"))
