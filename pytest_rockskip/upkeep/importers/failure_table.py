@@ -27,20 +27,17 @@ _HEADER_SEARCH_LINES = 200
 
 # Where several columns could serve, the earlier heading wins.
 _HEADINGS = {
-    "test": (
-        "nodeid",
-        "testid",
-        "testname",
-        "test",
-        "tests",
-        "testcase",
-        "failingtest",
-        "failedtest",
-        "name",
+    "test": ("nodeid", "testid", "(?:fail(?:ing|ed)|unit)?test(?:case)?(?:name)?s?", "name", "case"),
+    "error": (
+        "errors?",
+        "(?:error|failure|exception)(?:message|msg|text|summary|output|details?)s?",
+        "message|msg",
+        "failure|exception|traceback",
+        "(?:error|failure|root)?(?:reason|cause)",
     ),
-    "error": ("error", "errors", "errormessage", "errormsg", "message", "failure", "exception", "reason"),
-    "file": ("file", "testfile", "filename", "path"),
-    "class": ("class", "testclass", "classname"),
+    "status": ("status|outcome|result",),
+    "file": ("(?:test)?(?:file|filename|path)",),
+    "class": ("(?:test)?class(?:name)?",),
     "issue": ("issue", "link", "url"),
     "os": ("os",),
     "backend": ("backend",),
@@ -48,11 +45,16 @@ _HEADINGS = {
     "torch": ("torch",),
 }
 _PLATFORM_KEYS = ("os", "backend", "gpu", "torch")
+_TEST_HEADING = re.compile("|".join(_HEADINGS["test"]))
 _CRASH = re.compile(
-    r"^(?:Fatal Python error|Windows fatal exception|Segmentation fault|Aborted|Failed: Timeout"
-    r"|(?:segfault|SIGSEGV|SIGABRT|crash(?:e[sd])?|hang(?:s|ing)?|time(?:d )?out)\b|worker '\w+' crashed)",
+    r"Fatal Python error|Windows fatal exception|Segmentation fault|Aborted|Bus error|Failed: Timeout"
+    r"|Memory access fault|worker '\w+' crashed|(?:segfault|crash(?:e[sd])?|hang(?:s|ing)?|time(?:d )?out)\b"
+    # Within an exception's message, a signal is a child process's.
+    r"|[^:]*\b(?:SIG(?:SEGV|ABRT|IOT|BUS|ILL|FPE|KILL)|core dumped)\b",
     re.IGNORECASE,
 )
+_NOT_FAILED = re.compile(r"\W*(?:x?pass(?:ed|es|ing)?|ok|success|fixed|skip(?:ped)?)\W*", re.IGNORECASE)
+_NO_ERROR = re.compile(r"\W*(?:(?:n/a|none|unknown|tbd)\W*)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -117,11 +119,14 @@ def _as_header(cells: Sequence[str], delimiter: str, line: int) -> _Layout | Non
         return None
     headings = [plain_text(cell, delimiter) for cell in cells]
     words = [re.sub(r"[\W_]", "", heading.lower()) for heading in headings]
-    columns = {
-        column: next(words.index(word) for word in choices if word in words)
-        for column, choices in _HEADINGS.items()
-        if not set(words).isdisjoint(choices)
-    }
+    # Every row is asked, and few get past this.
+    if not any(map(_TEST_HEADING.fullmatch, words)):
+        return None
+    columns: dict[str, int] = {}
+    for column, choices in _HEADINGS.items():
+        for choice, (index, word) in product(choices, enumerate(words)):
+            if re.fullmatch(choice, word):
+                columns.setdefault(column, index)
     return _Layout(delimiter, line, columns, headings) if {"test", "error"} <= columns.keys() else None
 
 
@@ -153,12 +158,16 @@ def _entry_of(source: Source, line: int, cells: dict[str, str]) -> Entry | None:
     pattern = _pattern_of(source, line, cells)
     if pattern is None:
         return None
+    status = cells.get("status", "")
+    if _NOT_FAILED.fullmatch(status) or _NOT_FAILED.fullmatch(cells["error"]):
+        source.warn(line, f"{pattern} did not fail; left out")
+        return None
     try:
         clauses = tuple(parse_clause(key, cells[key], None) for key in _PLATFORM_KEYS if cells.get(key))
     except RockskipError as error:
         source.warn(line, f"{error}; left out")
         return None
-    failure = cells["error"].replace("\xa0", " ")  # As copied from a web page.
+    failure = _failure_in(cells["error"])
     entry = Entry(
         source=source,
         line=line,
@@ -167,21 +176,31 @@ def _entry_of(source: Source, line: int, cells: dict[str, str]) -> Entry | None:
         issue=issue_in(cells.get("issue", "")),
         when=Condition((clauses,)),
     )
-    if _CRASH.match(failure):  # An xfail test still runs, and would take the run down with it.
+    # An xfail test still runs, and would take the run down with it.
+    if _CRASH.match(failure) or _CRASH.match(status):
         return entry
     if (error_text := error_pattern(failure)) is None:
         source.warn(line, f"{pattern} has no error, so its rule accepts any failure")
     return replace(entry, action="xfail", error=error_text)
 
 
+def _failure_in(cell: str) -> str:
+    """Without what a web page and pytest's margin add to it."""
+    failure = re.sub(r"(?m)^E(?: +|$)", "", cell.replace("\xa0", " "))
+    return "" if _NO_ERROR.fullmatch(failure) else failure
+
+
 def _pattern_of(source: Source, line: int, cells: dict[str, str]) -> str | None:
-    test, suite = cells["test"], cells.get("class", "").rpartition(".")[2]
-    if unittest_name := re.fullmatch(r"(\w+) \(([\w.]+)\)", test):
+    test, suite = (
+        re.sub(r"^(?:FAILED|ERROR|FAIL):? +", "", cells["test"]),
+        cells.get("class", "").rpartition(".")[2],
+    )
+    if unittest_name := re.fullmatch(r"([\w-]+) \(([\w.]+)\)", test):
         test, suite = (
             unittest_name[1],
             unittest_name[2].removesuffix(f".{unittest_name[1]}").rpartition(".")[2],
         )
-    elif dotted := re.fullmatch(r"(?:\w+\.)*([A-Z]\w*)\.(test\w*)", test):
+    elif dotted := re.fullmatch(r"(?:\w+\.)*([A-Z]\w*)\.(test[\w-]*)", test):
         test, suite = dotted[2], dotted[1]
     if not looks_like_test(test):
         source.warn(line, f"{test[:200]!r} is not a test's name or node id; left out")

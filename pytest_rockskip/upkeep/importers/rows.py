@@ -66,8 +66,10 @@ def plain_text(cell: str, delimiter: str) -> str:
         text = link[1]
     if bold := re.fullmatch(r"\*\*(.+)\*\*", text):
         text = bold[1]
-    if code := re.fullmatch(r"(`{1,3})([^`]+)\1|<code>(.*)</code>", text):
+    if code := re.fullmatch(r"(`{1,3})(?!`)((?:(?!\1).)+)\1|<code>(.*)</code>", text):
         return (code[2] or html.unescape(code[3])).strip()
+    # Further backticks may be the message's own, but those round its type are not.
+    text = re.sub(r"^(`|\*\*)([\w.]+)(:?)\1(?=[: ])", r"\2\3", text)
     text = re.sub(r"<br ?/?>", "\n", text)
     text = re.sub(r"\\([_*`<>\[\]])", r"\1", text)
     return re.sub(r"&#?\w{1,8};", lambda entity: html.unescape(entity[0]), text)

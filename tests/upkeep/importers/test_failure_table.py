@@ -18,8 +18,11 @@ ROWS = [("test_a[1,2]", 'ValueError: say "hi", twice; or | not'), ("test_b", "Ke
         "sep=;\nNightly;;\n;;\n#;Error;Test\n"
         '1;"ValueError: say ""hi"", twice; or | not";test_a[1,2]\n;;\n2;KeyError: \'key\';test_b;',
         "test\terror\ntest_a[1,2]\tValueError: say \"hi\", twice; or | not\ntest_b\tKeyError: 'key'",
+        "| # | Failing test name | Failure reason |\n|-|-|-|\n"
+        '| 1 | FAILED test_a[1,2] | E   ValueError: say "hi", twice; or \\| not |\n'
+        "| 2 | test_b | `KeyError`: 'key' |",
     ],
-    ids=["gist", "formatted", "csv", "pasted", "spreadsheet", "tabs"],
+    ids=["gist", "formatted", "csv", "pasted", "spreadsheet", "tabs", "from a log"],
 )
 def test_every_spelling_gives_the_same_rules(text):
     result = imported("failures", text)
@@ -51,10 +54,40 @@ def test_further_columns_narrow_the_rule_or_are_named():
     assert "f.csv:4: unknown gpu 'MI300'" in result.err
 
 
-@pytest.mark.parametrize("error", ["Fatal Python error: Aborted", "Segmentation fault", "timeout", "Hangs"])
+@pytest.mark.parametrize(
+    "error",
+    ["Fatal Python error: Aborted", "timeout", "Hangs", "Memory access fault by GPU", "Exited with SIGSEGV"],
+)
 def test_a_crash_or_hang_is_skipped(error):
     [rule] = imported("f.csv", f"test,error\ntest_a,{error}").rules
     assert (rule.action, rule.error, rule.reason) == ("skip", None, error)
+
+
+def test_only_failures_become_rules_and_a_dash_is_no_error():
+    result = imported(
+        "f.csv",
+        """
+        test,status,error
+        test_passed,PASSED,
+        test_ok,,passed
+        test_dash,FAILED,-
+        test_na,FAILED,N/A
+        test_hang,TIMEOUT,
+        test_child,FAILED,RuntimeError: a worker died of SIGKILL
+        """,
+    )
+    assert [(len(rule.patterns), rule.action, rule.error) for rule in result.rules] == [
+        (2, "xfail", None),
+        (1, "skip", None),
+        (1, "xfail", "RuntimeError: a worker died of SIGKILL"),
+    ]
+    assert "f.csv:2: test_passed did not fail; left out" in result.err
+    assert "f.csv:4: test_dash has no error" in result.err
+
+
+def test_a_code_span_may_hold_backticks():
+    [rule] = imported("f.md", "test|error\ntest_a|`` ValueError: set `dim` first ``").rules
+    assert rule.error == "ValueError: set `dim` first"
 
 
 def test_a_quote_that_is_never_closed_is_an_error():
