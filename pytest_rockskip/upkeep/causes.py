@@ -44,7 +44,12 @@ _VOLATILE = (
 # What differs between tests that fail for one cause: op names and numbers.
 _INCIDENTAL = (
     (re.compile(r"\b(aten|prims?|quantized|c10d|_c10d_functional)(\.|::)\w+(?:\.\w+)*"), r"\1\2*"),
+    (re.compile(r"\btorchvision::\w+"), "torchvision::*"),
     (re.compile(r"(?<=^ )(torch|linalg)\.[a-z_][\w.]*(?=: )"), r"\1.*"),
+    (re.compile(r"(?<=^ )(torch\.(?:linalg|fft|special|sparse|nn\.functional))\.\w+"), r"\1.*"),
+    (re.compile(r"(?<=^ )\w+(?= does not have a deterministic)"), "*"),
+    # After `op`, a plain word may be the next one of the sentence.
+    (re.compile(r"""\b([Oo]p(?:erator)? )(?:(["'`])\w+\2|[a-z]*[_\d]\w*(?![\w.:]))"""), r"\1\2*\2"),
     (re.compile(r"(?<=^ )[\w.]+(?=\(\):? )"), "*"),
     (re.compile(r"""(["'])\w+\1(?= not implemented for)"""), r"\1*\1"),
     (re.compile(r"\bgfx\d\w*"), "gfx*"),
@@ -56,8 +61,8 @@ _INCIDENTAL = (
 # Words that failures of every kind share. A pattern of these and `*` alone would accept them all.
 _COMMON_WORDS = frozenset(
     """actual and are assertion aten bad but call code cuda does equal err errno error exception exit
-    expected failed failure false for found from got has hip invalid none not number prim prims raised
-    result return returned should status tensor than that the torch true unexpected value was with
+    expected failed failure false for found from got has hip invalid none not number operator prim prims
+    raised result return returned should status tensor than that the torch true unexpected value was with
     wrong""".split()  # noqa: SIM905
 )
 
