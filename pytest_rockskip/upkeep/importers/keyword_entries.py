@@ -14,6 +14,11 @@ from pytest_rockskip.upkeep.keywords import OPERATORS, WORD, has_keyword
 
 _MAX_TOKENS = 100
 _MAX_ALTERNATIVES = 100
+# `Class::test`, `Class.test`, or a file and what is in it.
+_NODE_ID = re.compile(
+    r"(?:(?P<file>[\w/-]+\.py)::|(?=\w+::|[A-Z]\w*\.test))"
+    r"(?P<names>\w+(?:(?:::|\.)[\w-]+)*)(?P<parameters>\[.*\])?"
+)
 
 
 @dataclass(frozen=True)
@@ -34,9 +39,11 @@ def keyword_entries(
     entry = partial(
         Entry, source=source, line=name.line, reason=name.why.reason, issue=name.why.issue, when=when
     )
-    if re.fullmatch(r"\w+(?:::\w+)+", text):
-        source.warn(name.line, f"-k never matches across the '::' of {text!r}; read it as a class and a test")
-        yield entry(pattern=f"{path}::{text}*")
+    if node_id := _NODE_ID.fullmatch(text):
+        pattern = f"{node_id['file'] or path}::{node_id['names'].replace('.', '::')}"
+        pattern += node_id["parameters"] or "*"
+        source.warn(name.line, f"-k never matches across the parts of {text!r}; read it as {pattern}")
+        yield entry(pattern=pattern)
         return
     try:
         alternatives = _parse(text)

@@ -75,6 +75,8 @@ def _path_of(source: Source, module: Item) -> str:
         source.warn(module.line, f"{module.key!r} has leading or trailing spaces; removed them")
     if key in _FOLDERS:
         return f"{key}/"
-    if re.fullmatch(r"\w+", key):
-        return f"test_{key.removeprefix('test_')}.py"
+    # A module in a folder: `nn/convolution`, `inductor/test_aot` or `nn.test_pooling`.
+    if module_name := re.fullmatch(r"((?:\w+/)*)(\w+)|((?:\w+\.)+)(test_\w+)", key):
+        folders, name = (module_name[1] or module_name[3] or ""), (module_name[2] or module_name[4])
+        return f"{folders.replace('.', '/')}test_{name.removeprefix('test_')}.py"
     return mended_path(source, module.line, key)
