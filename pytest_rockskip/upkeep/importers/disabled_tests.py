@@ -107,8 +107,7 @@ def _entry_of(source: Source, line: int, key: str, value: Any) -> Entry | None:
     return Entry(
         source=source,
         line=line,
-        # PyTorch takes the class as a prefix, so that TestNN disables the test in TestNNCUDA too.
-        pattern=f"{suite}*::{name}",
+        pattern=f"{suite}::{name}",
         reason="Disabled in PyTorch's CI",
         issue=issue_in(str(value[-2])),
         when=when,
@@ -117,10 +116,11 @@ def _entry_of(source: Source, line: int, key: str, value: Any) -> Entry | None:
 
 
 def _is_variant(suite: str, name: str, node_id: str) -> bool:
-    """PyTorch also disables a name with a dtype, or a device and a dtype, appended."""
+    """PyTorch takes the class as a prefix, and the name also with a dtype, or a device and a dtype."""
     *classes, test = split_node_id(node_id)[1]
     in_suite = any(found.startswith(suite) for found in classes)
-    return in_suite and test.startswith(name) and _DEVICE_AND_DTYPE.fullmatch(test, len(name)) is not None
+    has_suffix = test.startswith(name) and _DEVICE_AND_DTYPE.fullmatch(test, len(name)) is not None
+    return in_suite and (test == name or has_suffix)
 
 
 def _condition_of(source: Source, line: int, platforms: list[Any]) -> Condition | None:

@@ -15,7 +15,7 @@ def disabled(platforms, *options, key="test_a (__main__.TestA)"):
 def test_no_platform_means_all():
     result = disabled([])
     [rule] = result.rules
-    assert (result.patterns, rule.issue, result.err) == (["TestA*::test_a"], URL, "")
+    assert (result.patterns, rule.issue, result.err) == (["TestA::test_a"], URL, "")
     assert rule.applies_on(Platform())
 
 
@@ -44,14 +44,16 @@ def test_repeated_keys_and_malformed_entries_are_reported_with_their_lines():
          "test_d (pkg.mod.B.test_d) ": [1, "u", []]}
         """,
     )
-    assert result.patterns == ["A*::test_a", "A*::test_a", "B*::test_d"]
+    assert result.patterns == ["A::test_a", "A::test_a", "B::test_d"]
     assert [line.split(":")[2] for line in result.err.splitlines()] == ["2", "3", "4", "5"]
 
 
 def test_the_variants_that_pytorch_also_disables_can_be_kept():
     names = ["TestA::test_a", "TestACUDA::test_a_cuda_float32", "TestA::test_a_more", "TestB::test_a_int8"]
+    names.append("TestAB::test_a")
     result = disabled([], collected(*(f"test_x.py::{name}" for name in names)), "--keep-hidden")
-    assert result.patterns == ["TestA*::test_a", "test_x.py::TestACUDA::test_a_cuda_float32"]
+    kept = ["test_x.py::TestAB::test_a", "test_x.py::TestACUDA::test_a_cuda_float32"]
+    assert result.patterns == ["TestA::test_a", *kept]
 
 
 @pytest.mark.parametrize(
