@@ -55,7 +55,7 @@ class Owners:
         spelled_out = self.source.check_names(function)
         if name in (self.source.strings_seen_by(function) if spelled_out is None else spelled_out):
             return Verdict((), "its test did not make this check here, but still holds it")
-        if test.has_fixture and test_stem not in self._checked:
+        if spelled_out is None and test.has_fixture and test_stem not in self._checked:
             return Verdict((), "its test made no check here, but still takes graph_snapshot")
         return Verdict(here, "its test lives on, and another platform recorded it")
 

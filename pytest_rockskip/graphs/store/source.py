@@ -68,7 +68,8 @@ class Source:
             nodes = list(ast.walk(definition))
             checks = [node for node in nodes if isinstance(node, ast.Call) and _is_check(node)]
             uses = sum(isinstance(node, ast.Name) and node.id == "graph_snapshot" for node in nodes)
-            if not checks or uses != len(checks):
+            takes_fixture = any(argument.arg == "graph_snapshot" for argument in definition.args.args)
+            if not takes_fixture or uses != len(checks):
                 return None
             for check in checks:
                 given = [one.value for one in check.keywords if one.arg in ("name", None)]

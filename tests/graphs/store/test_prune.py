@@ -236,13 +236,14 @@ def test_parameters_are_followed_to_where_they_are_listed(project):
     assert prune(project, "--snapshot-update")[0] == []
 
 
-def test_the_last_check_of_a_project_can_be_pruned(project):
+@pytest.mark.parametrize("argument", ["", "graph_snapshot"])
+def test_the_last_check_of_a_project_can_be_pruned(project, argument):
     from pytest_rockskip.platform.detect import detect_platform
 
     here = detect_platform([{"backend": ("cpu",)}])
     project.monkeypatch.setenv("STAND_IN_OS", here.os)
     project.update(on=".".join(here.torch.split(".")[:2]) + "-cpu")
-    project.tests("def test_a(): pass")
+    project.tests(f"def test_a({argument}): pass")
     assert len(prune(project)[0]) == 1
 
 
