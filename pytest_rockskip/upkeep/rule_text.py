@@ -5,18 +5,19 @@ from __future__ import annotations
 import contextlib
 import itertools
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
-from tomlkit.items import Array
+from tomlkit.items import Array, InlineTable
 
 from pytest_rockskip.errors import RockskipError
-from pytest_rockskip.skips.condition import Clause, Condition
 from pytest_rockskip.skips.pattern import parse_pattern
 from pytest_rockskip.skips.rule import Rule
+from pytest_rockskip.upkeep.conditions import tables_of
 from pytest_rockskip.upkeep.table_writer import ConditionDraft, quote, render_condition
 
 _STRING = r'''"""(?:\\.|[^\\])*?"{3,5}|"(?:\\.|[^"\\])*"|\'\'\'.*?'{3,5}|'[^']*\''''
@@ -25,7 +26,7 @@ _LIST_ITEM = re.compile(
     r"(?P<comma>\s*,)?[ \t]*(?P<remark>#[^\n]*)?",
     re.DOTALL,
 )
-_UNLESS_HEADER = re.compile(r"^([ \t]*)\[{1,2}[ \t]*rule[ \t]*\.[ \t]*unless[ \t]*\]{1,2}", re.MULTILINE)
+_TOKEN = re.compile(rf"#[^\n]*|{_STRING}|\w+|.", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,10 @@ def cut(rule: Rule, lines: list[str]) -> RuleText:
     return RuleText(rule, join_lines(lines[:end]), join_lines(lines[end:]))
 
 
+def comments_in(text: str) -> Counter[str]:
+    return Counter(token for token in _TOKEN.findall(text) if token[0] == "#")
+
+
 @contextlib.contextmanager
 def editing(rule: Rule) -> Iterator[None]:
     try:
@@ -56,8 +61,8 @@ def editing(rule: Rule) -> Iterator[None]:
         raise RockskipError(cause, rule.file, rule.line) from None
 
 
-def _parse(piece: RuleText) -> tuple[tomlkit.TOMLDocument, Any]:
-    document: Any = tomlkit.parse(piece.text)
+def _parse(text: str) -> tuple[tomlkit.TOMLDocument, Any]:
+    document: Any = tomlkit.parse(text)
     return document, document["rule"][0]
 
 
@@ -80,7 +85,7 @@ def only(piece: RuleText, patterns: Collection[str]) -> RuleText:
         return f"{found['indent'] or ''}\0{remark}"
 
     # tomlkit's own deletion and insertion go through the whole list for each item.
-    document, fields = _parse(piece)
+    document, fields = _parse(piece.text)
     text = _LIST_ITEM.sub(filtered, _list_text(fields["tests"]))
     text = re.sub(r"\n[ \t]*\0+(?=\n)|, *\0+(?=\]\Z)| *\0+(?=\n)", "", text)
     fields["tests"] = tomlkit.value(text.replace("\0", ""))
@@ -89,28 +94,37 @@ def only(piece: RuleText, patterns: Collection[str]) -> RuleText:
 
 
 def with_tests(piece: RuleText, tests: Sequence[str]) -> RuleText:
-    document, fields = _parse(piece)
+    present = {pattern.text for pattern in piece.rule.patterns}
+    if not (tests := [test for test in tests if test not in present]):
+        return piece
+    document, fields = _parse(piece.text)
     fields["tests"] = tomlkit.value(_appended(_list_text(fields["tests"]), map(quote, tests)))
     rule = replace(piece.rule, patterns=(*piece.rule.patterns, *map(parse_pattern, tests)))
     return replace(piece, rule=rule, text=document.as_string())
 
 
-def with_unless(piece: RuleText, table: ConditionDraft) -> RuleText:
-    clauses = tuple(Clause(key, tuple(values)) for key, values in table.items())
-    before = piece.rule.unless.alternatives
-    rule = replace(piece.rule, unless=Condition((*before, clauses)))
-    if _UNLESS_HEADER.search(piece.text):
-        section = join_lines(f"{key} = {quote(values[0])}" for key, values in table.items())
-        text = _UNLESS_HEADER.sub(r"\1[[rule.unless]]", piece.text) + f"[[rule.unless]]\n{section}"
-        return replace(piece, rule=rule, text=text)
+def with_conditions(piece: RuleText, rule: Rule) -> RuleText:
+    """With the `when` and `unless` of this rule."""
+    text = piece.text
+    for key, old, new in ("when", piece.rule.when, rule.when), ("unless", piece.rule.unless, rule.unless):
+        if old != new:
+            text = _with_condition(text, key, tables_of(old), tables_of(new))
+    return replace(piece, rule=replace(piece.rule, when=rule.when, unless=rule.unless), text=text)
 
-    document, fields = _parse(piece)
-    if isinstance(fields.get("unless"), Array):
-        text = _appended(_list_text(fields["unless"]), [render_condition([table])])
-    else:
-        text = render_condition([*({c.key: c.values for c in old} for old in before), table])
-    fields["unless"] = tomlkit.value(text)
-    return replace(piece, rule=rule, text=document.as_string())
+
+def _with_condition(text: str, key: str, old: list[ConditionDraft], new: list[ConditionDraft]) -> str:
+    document, fields = _parse(text)
+    field, lines = fields.get(key), [render_condition([table]) for table in new]
+    if isinstance(field, Array) and old and new[: len(old)] == old:
+        fields[key] = tomlkit.value(_appended(field.as_string(), lines[len(old) :]))
+        return document.as_string()
+    if field is not None and not isinstance(field, Array | InlineTable):
+        del fields[key]  # Dotted keys, or a section of its own.
+    fields[key] = tomlkit.value(render_condition(new))
+    if lost := comments_in(text) - comments_in(document.as_string()):
+        items = [*lost.elements(), *(f"{line}," for line in lines)]
+        fields[key] = tomlkit.value("[\n" + join_lines(f"  {item}" for item in items) + "]")
+    return document.as_string()
 
 
 def _appended(text: str, items: Iterable[str]) -> str:

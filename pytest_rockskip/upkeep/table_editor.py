@@ -7,25 +7,28 @@ file it would count the comment above a rule as part of the rule before, and del
 from __future__ import annotations
 
 import difflib
-import itertools
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.files import TextFile, read_text_file, write_atomically
+from pytest_rockskip.skips.condition import ALWAYS
 from pytest_rockskip.skips.rule import Rule
 from pytest_rockskip.skips.table import MAX_MEGABYTES, Table, parse_table
+from pytest_rockskip.upkeep.conditions import tables_of, widened
 from pytest_rockskip.upkeep.rule_text import (
     RuleText,
+    comments_in,
     cut,
     editing,
     join_lines,
     only,
+    with_conditions,
     with_tags,
     with_tests,
-    with_unless,
 )
 from pytest_rockskip.upkeep.table_writer import (
     ConditionDraft,
@@ -52,7 +55,9 @@ class TableEditor:
             rule.line: [cut(rule, lines[start:end])]
             for rule, start, end in zip(self.table.rules, starts, [*starts[1:], len(lines)], strict=False)
         }
-        self._alike = {_purpose(rule): rule.line for rule in self.table.rules}
+        self._alike: dict[object, list[Rule]] = defaultdict(list)
+        for rule in self.table.rules:
+            self._alike[_purpose(rule)].append(rule)
         self._added: list[RuleText] = []
         self._is_edited = False
 
@@ -65,26 +70,42 @@ class TableEditor:
         return editor
 
     def add(self, draft: RuleDraft) -> None:
-        """Add the tests to a rule that says the same of others, or else append the draft."""
+        """Make use of rules that say the same of other tests or platforms; append what is left."""
         self._begin([*draft.when, *draft.unless])
-        rule = parse_table(render_table([draft], self.table.tags | self._tags)).rules[0]
-        pieces = self._pieces.get(self._alike.get(_purpose(rule), 0))
-        if pieces and pieces[0].text and _purpose(pieces[0].rule) == _purpose(rule):
-            with editing(pieces[0].rule):
-                pieces[0] = with_tests(pieces[0], draft.tests)
-        else:
-            self._added.append(RuleText(rule, render_rule(draft)))
+        new, tests = self._rule_of(draft), dict.fromkeys(draft.tests)
+        alike = self._alike.get(_purpose(new), ())
 
-    def lift(self, rule: Rule, patterns: Collection[str], where: Sequence[ConditionDraft]) -> None:
-        """Stop these patterns from applying where all of `where` hold. Elsewhere they stay."""
-        self._begin(where)
+        def wider(rule: Rule) -> list[Rule]:
+            if rule.unless != new.unless or ALWAYS in (rule.when, new.when):
+                return [rule]
+            for pattern in rule.patterns:
+                tests.pop(pattern.text, None)
+            return [replace(rule, when=widened(rule.when, draft.when))]
+
+        for rule in alike:
+            self.revise(rule, draft.tests, wider)
+        if not tests:
+            return
+        for pieces in (self._pieces[rule.line] for rule in alike):
+            for index, piece in enumerate(pieces):
+                if piece.text and (piece.rule.when, piece.rule.unless) == (new.when, new.unless):
+                    with editing(piece.rule):
+                        pieces[index] = with_tests(piece, list(tests))
+                    return
+        draft = replace(draft, tests=list(tests))
+        self._added.append(RuleText(self._rule_of(draft), render_rule(draft)))
+
+    def revise(self, rule: Rule, patterns: Collection[str], change: Callable[[Rule], Sequence[Rule]]) -> None:
+        """Give these patterns other conditions: those of each rule that `change` makes of theirs."""
         with editing(rule):
             pieces = self._pieces[rule.line]
-            self._pieces[rule.line] = [part for piece in pieces for part in _lifted(piece, patterns, where)]
+            pieces[:] = [part for piece in pieces for part in _revised(piece, patterns, change)]
+        conditions = (condition for piece in pieces for condition in (piece.rule.when, piece.rule.unless))
+        self._begin(table for condition in conditions for table in tables_of(condition))
 
     def edited(self) -> Table:
         """The table as it would be saved, loaded afresh and checked against what the edits meant."""
-        meant = [piece.rule for piece in self._all_pieces() if piece.rule.patterns]
+        meant = [piece.rule for piece in (*self._joined(), *self._added) if piece.rule.patterns]
         try:
             table = parse_table(self._text(), self.name, path=self.path)
         except RockskipError as error:
@@ -109,13 +130,16 @@ class TableEditor:
             raise self._changed()
         write_atomically(self.path, (self._saved or TextFile("")).encode(self._text()))
 
+    def _rule_of(self, draft: RuleDraft) -> Rule:
+        return parse_table(render_table([draft], self.table.tags | self._tags)).rules[0]
+
     def _read(self) -> TextFile | None:
         return read_text_file(self.path, max_megabytes=MAX_MEGABYTES) if self.path.exists() else None
 
     def _begin(self, conditions: Iterable[ConditionDraft]) -> None:
         if not self._is_edited and (
             re.search(r"^\s*rule\s*=", self._head, re.MULTILINE)
-            or not all(piece.text.lstrip().startswith("[[") for piece in self._all_pieces())
+            or not all(piece.text.lstrip().startswith("[[") or not piece.text for piece in self._joined())
         ):
             raise self._cannot_edit("its rules are an inline list; start each with [[rule]] instead")
         self._is_edited = True
@@ -127,48 +151,57 @@ class TableEditor:
     def _cannot_edit(self, cause: str) -> RockskipError:
         return RockskipError(f"cannot edit this table, and nothing was written: {cause}", self.name)
 
-    def _all_pieces(self) -> Iterable[RuleText]:
-        return itertools.chain(*self._pieces.values(), self._added)
+    def _joined(self) -> list[RuleText]:
+        """The pieces, with the copies of a rule that have come to say the same as one again."""
+        said = {rule.line: _meaning(rule)[0] for rule in self.table.rules}
+        pieces = [piece for of_rule in self._pieces.values() for piece in of_rule]
+        homes: dict[object, int] = {}
+        for index, piece in enumerate(pieces):
+            says, tests = _meaning(piece.rule)
+            if piece.text and (home := homes.setdefault(says, index)) != index:
+                is_new = any(said[one.rule.line] != says for one in (piece, pieces[home]))
+                if is_new and comments_in(piece.text) <= comments_in(pieces[home].text):
+                    with editing(pieces[home].rule):
+                        pieces[home], pieces[index] = with_tests(pieces[home], tests), _deleted(piece)
+            if piece.after.strip():  # What follows a comment stays below it.
+                homes.clear()
+        return pieces
 
     def _text(self) -> str:
         if not self._is_edited:
             return self._original
         parts = [with_tags(without_mark(self._head), self._tags)]
-        for piece in itertools.chain(*self._pieces.values()):
+        for piece in self._joined():
             closes_gap = not piece.text and parts[-1].endswith("\n\n")
             parts += filter(None, [piece.text, piece.after.lstrip("\n") if closes_gap else piece.after])
         text = "".join(parts).rstrip("\n") + "\n"
         return "\n".join([text, *(piece.text for piece in self._added)])
 
 
-def _meaning(rule: Rule) -> tuple[Rule, list[str]]:
-    return replace(rule, patterns=(), file="", line=0), [pattern.text for pattern in rule.patterns]
+def _meaning(rule: Rule) -> tuple[object, list[str]]:
+    """What the rule says, and of which tests."""
+    says = *_purpose(rule), rule.when, rule.unless, rule.reason, rule.issue
+    return says, [pattern.text for pattern in rule.patterns]
 
 
 def _purpose(rule: Rule) -> tuple[object, ...]:
-    """Equal for rules whose tests belong together."""
-    return rule.action, rule.error or rule.reason, rule.when, rule.unless, rule.expires, rule.audit
+    """Equal for rules that differ only in their tests and conditions, or in how they word one error."""
+    return rule.action, rule.error, None if rule.error else rule.reason, rule.expires, rule.audit
 
 
-def _lifted(piece: RuleText, patterns: Collection[str], where: Sequence[ConditionDraft]) -> list[RuleText]:
+def _revised(
+    piece: RuleText, patterns: Collection[str], change: Callable[[Rule], Sequence[Rule]]
+) -> list[RuleText]:
     own = {pattern.text for pattern in piece.rule.patterns}
-    kept, lifted = own.difference(patterns), own.intersection(patterns)
+    kept, chosen = own.difference(patterns), own.intersection(patterns)
+    if not chosen or (changed := list(change(piece.rule))) == [piece.rule]:
+        return [piece]
     parts = [only(piece, kept)] if kept else []
-    # An `unless` means any of its tables, so "all of them" takes a copy of the rule for each.
-    for table in where if lifted else ():
-        if not _applies_nowhere(piece.rule, table):
-            parts.append(with_unless(only(piece, lifted), table))
-    # What follows a deleted rule stays, in a piece without patterns.
-    *others, last = parts or [RuleText(replace(piece.rule, patterns=()), "")]
+    parts += [with_conditions(only(piece, chosen), rule) for rule in changed]
+    *others, last = parts or [_deleted(piece)]
     return [*(replace(part, after="\n") for part in others), replace(last, after=piece.after)]
 
 
-def _applies_nowhere(rule: Rule, unless: ConditionDraft) -> bool:
-    """Whether every platform that `when` spells out is spelled out in an `unless` too."""
-    exceptions = [unless, *({c.key: c.values for c in clauses} for clauses in rule.unless.alternatives)]
-    for clauses in rule.when.alternatives:
-        for values in itertools.product(*(clause.values for clause in clauses)):
-            named = dict(zip((clause.key for clause in clauses), values, strict=True))
-            if not any(all(named.get(key) in table[key] for key in table) for table in exceptions):
-                return False
-    return True
+def _deleted(piece: RuleText) -> RuleText:
+    """What follows the rule stays."""
+    return replace(piece, rule=replace(piece.rule, patterns=()), text="")

@@ -1,11 +1,13 @@
 import codecs
 import textwrap
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.upkeep import conditions
 from pytest_rockskip.upkeep.table_editor import TableEditor
 from pytest_rockskip.upkeep.table_writer import RuleDraft, is_as_generated, render_table, with_mark
 
@@ -46,7 +48,7 @@ def path(tmp_path):
 
 def lifted(path, index, *patterns, where=LINUX):
     editor = TableEditor(path)
-    editor.lift(editor.table.rules[index], patterns, where)
+    editor.revise(editor.table.rules[index], patterns, lambda rule: conditions.lifted(rule, where))
     editor.save()
     return path.read_bytes().decode()
 
@@ -91,6 +93,26 @@ def test_any_spelling_of_unless_is_extended(path, unless):
     path.write_text(f'version = 1\n[[rule]]\ntests = ["t"]\nreason = """why\n# no comment"""\n{unless}')
     assert "# kept" in lifted(path, 0, "t")
     assert str(TableEditor(path).table.rules[0].unless) == "gpu is gfx942; or os is linux"
+
+
+@pytest.mark.parametrize(
+    "when",
+    [
+        'when = { gpu = "gfx942" }  # kept',
+        'when = [\n  # kept\n  { gpu = "gfx942" },\n]',
+        'when.gpu = "gfx942"  # kept',
+        '[rule.when]\n# kept\ngpu = "gfx942"\n[rule.unless]\nos = "macos"',
+        '[rule.unless]\nos = "macos"\n[[rule.when]]  # kept\ngpu = "gfx942"',
+    ],
+)
+def test_any_spelling_of_when_is_rewritten(path, when):
+    path.write_text(f'version = 1\n[[rule]]\ntests = ["t"]\nreason = "why"\n{when}')
+    editor = TableEditor(path)
+    other = conditions.condition_of([{"gpu": ["gfx950"]}])
+    editor.revise(editor.table.rules[0], ["t"], lambda rule: [replace(rule, when=other)])
+    editor.save()
+    assert path.read_text().count("# kept") == 1
+    assert TableEditor(path).table.rules[0].when == other
 
 
 def test_tests_join_a_rule_that_says_the_same(path):

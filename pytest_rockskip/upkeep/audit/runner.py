@@ -109,7 +109,12 @@ class Runner:
         whole_files = files_collected_whole(config) - self._broken_files
         claims = claims_of(config, skips, self._covered, whole_files, self._broken_files)
         is_overridden = bool(requested_overrides(config.option.rockskip_platform))
-        self._tell(Survey(skips.platform, is_overridden, skips.tables, claims))
+        exempted = {
+            node_id_of(item): not all(rule.patterns for rule in rules)
+            for item, rules in self._covered
+            if any(rule.action == "run" for rule in rules)
+        }
+        self._tell(Survey(skips.platform, is_overridden, skips.tables, claims, exempted))
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, Any, None]:

@@ -56,6 +56,7 @@ class Survey:
     is_overridden: bool
     tables: tuple[Table, ...]
     claims: tuple[Claim, ...]
+    exempted: dict[str, bool]  # The tests under a `run` rule, and whether a marker covers each as well.
     runs: dict[str, list[Run]] = field(default_factory=dict)
 
     def passes(self, test: str) -> int:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
 from pathlib import PurePosixPath
 
 from pytest_rockskip.platform.value import Platform
 from pytest_rockskip.skips.matching import Match, RuleIndex, winning_rule
 from pytest_rockskip.skips.pattern import split_node_id
 from pytest_rockskip.skips.rule import ACTIONS, Rule
+from pytest_rockskip.upkeep.conditions import lifted
 from pytest_rockskip.upkeep.record.evidence import Evidence
 from pytest_rockskip.upkeep.record.exact import ExactPatterns
 from pytest_rockskip.upkeep.record.needs import Cause, Need, need_of
@@ -60,7 +62,7 @@ def _end_exemptions(evidence: Evidence, editor: TableEditor) -> None:
                 if pattern.path and pattern.names and (not names or pattern.names[-1] == names[-1]):
                     ended[rule, platform].add(pattern.text)
     for (rule, platform), patterns in ended.items():
-        editor.lift(rule, patterns, this_platform(platform, rules))
+        editor.revise(rule, patterns, partial(lifted, where=this_platform(platform, rules)))
 
 
 class _Plan:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
 from pytest_rockskip.platform.value import KEYS, VERSION_KEYS, Platform, release_of, series_of
 from pytest_rockskip.skips.condition import Clause
 from pytest_rockskip.skips.rule import Rule
+from pytest_rockskip.upkeep.conditions import merged
 from pytest_rockskip.upkeep.table_writer import ConditionDraft
 
 
@@ -110,22 +111,6 @@ def conditions_for(regions: Iterable[Region]) -> list[tuple[list[ConditionDraft]
     for region in sorted(regions, key=repr):
         by_unless[region.unless].append({clause.key: clause.values for clause in region.when})
     return [
-        (_merged(when), [{clause.key: clause.values} for clause in unless])
+        (merged(when), [{clause.key: clause.values} for clause in unless])
         for unless, when in by_unless.items()
     ]
-
-
-def _merged(tables: Sequence[ConditionDraft]) -> list[ConditionDraft]:
-    """Tables that differ in one key become one. Merging on two would add platforms never seen."""
-    if not all(tables):
-        return []
-    merged = list(tables)
-    for key in ("gpu", *KEYS):
-        groups: dict[object, ConditionDraft] = {}
-        for table in merged:
-            rest = tuple((name, None if name == key else tuple(table[name])) for name in table)
-            if rest in groups and key in table:
-                table = {**table, key: sorted({*groups[rest][key], *table[key]})}
-            groups[rest] = table
-        merged = list(groups.values())
-    return merged

@@ -82,6 +82,13 @@ def test_a_later_failure_joins_the_rule_for_its_cause():
     assert [len(rule.patterns) for rule in rules()] == [2]
 
 
+def test_the_same_failure_on_a_further_platform_widens_its_rule():
+    record(junit("a.xml", GFX942, (A, ERROR)))
+    record(junit("b.xml", GFX950, (A, ERROR), (B, ERROR)))
+    assert [str(rule.when).partition("gpu is ")[2] for rule in rules()] == ["gfx942 or gfx950", "gfx950"]
+    assert (action(B, GFX942), action(B, GFX950)) == (None, "xfail")
+
+
 @pytest.mark.parametrize(
     "error", [CRASH, "Failed: Timeout >3.0s", "Failed: Timeout (>3.0s) from pytest-timeout."]
 )

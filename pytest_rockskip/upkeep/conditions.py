@@ -1,0 +1,95 @@
+"""Adding platforms to a rule's conditions and taking them out, in as few words as stay exact."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+
+from pytest_rockskip.platform.value import KEYS, VERSION_KEYS, Platform, series_of
+from pytest_rockskip.skips.condition import Clause, Condition
+from pytest_rockskip.skips.rule import Rule
+from pytest_rockskip.upkeep.table_writer import ConditionDraft
+
+
+def tables_of(condition: Condition) -> list[ConditionDraft]:
+    return [{clause.key: clause.values for clause in clauses} for clauses in condition.alternatives]
+
+
+def condition_of(tables: Iterable[ConditionDraft]) -> Condition:
+    return Condition(tuple(tuple(Clause(key, tuple(table[key])) for key in table) for table in tables))
+
+
+def merged(tables: Sequence[ConditionDraft]) -> list[ConditionDraft]:
+    """Tables that differ in one key become one. Merging on two would add platforms never seen."""
+    if not all(tables):
+        return [{}]
+    for key in ("gpu", *KEYS):
+        groups: dict[object, ConditionDraft] = {}
+        for table in tables:
+            rest = frozenset((name, None if name == key else frozenset(table[name])) for name in table)
+            first = groups.setdefault(rest, table)
+            if first is not table and key in table:
+                groups[rest] = {**first, key: sorted({*first[key], *table[key]})}
+        tables = list(groups.values())
+    return list(tables)
+
+
+def widened(condition: Condition, tables: Sequence[ConditionDraft]) -> Condition:
+    return condition_of(merged([*tables_of(condition), *tables]))
+
+
+def lifted(rule: Rule, where: Sequence[ConditionDraft]) -> list[Rule]:
+    """What is left of the rule if it stops applying where all of `where` hold."""
+    # An `unless` means any of its tables, so "all of them" takes a copy of the rule for each.
+    copies = (replace(rule, unless=widened(rule.unless, [table])) for table in where)
+    return [copy for copy in copies if not _applies_nowhere(copy)]
+
+
+def struck_out(rule: Rule, platform: Platform, other_tags: Collection[str]) -> list[Rule] | None:
+    """What is left of a rule that spells out this platform's OS and GPU, as `record` does, without them.
+
+    A version that such a rule does not name plays no part. None for any other rule.
+    """
+    if len(platform.tags) > 1 or any(
+        key in table for table in tables_of(rule.unless) for key in VERSION_KEYS
+    ):
+        return None
+    own = {key: _spelling(key, value) for key in KEYS for value in platform.values(key)}
+    device = "gpu" if platform.gpu or platform.backend in ("rocm", "cuda") else "backend"
+    required = {"os", device, *(["tag"] if platform.tags else [])}
+    tags = [tag for tag in other_tags if rule.applies_on(replace(platform, tags=frozenset([tag])))]
+
+    left: list[ConditionDraft] = []
+    for table in tables_of(rule.when):
+        if not condition_of([table]).holds(platform):
+            left.append(table)
+            continue
+        if not required.issubset(table) or any(own[key] not in map(str.lower, table[key]) for key in table):
+            return None
+        # Each key in turn keeps its other values, and then stands at this platform's.
+        for key in table:
+            if others := [value for value in table[key] if value.lower() != own[key]]:
+                left.append({**table, key: others})
+            table = {**table, key: [own[key]]}
+        if tags and not platform.tags:
+            left.append({**table, "tag": tags})
+    rest = replace(rule, when=condition_of(merged(left)))
+    if rest.applies_on(platform):
+        return None
+    return [] if _applies_nowhere(rest) else [rest]
+
+
+def _spelling(key: str, value: str) -> str:
+    return series_of(value) if key in VERSION_KEYS else value
+
+
+def _applies_nowhere(rule: Rule) -> bool:
+    """Whether every platform that `when` spells out is spelled out in an `unless` too."""
+    exceptions = tables_of(rule.unless)
+    for table in tables_of(rule.when):
+        for values in itertools.product(*table.values()):
+            named = dict(zip(table, values, strict=True))
+            if not any(all(named.get(key) in one[key] for key in one) for one in exceptions):
+                return False
+    return True

@@ -1,0 +1,143 @@
+"""What a table looks like after many audits. The results are given here, so no pytest runs."""
+
+import itertools
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pytest_rockskip.platform.value import Platform
+from pytest_rockskip.skips.matching import Match, RuleIndex
+from pytest_rockskip.skips.rule import Rule
+from pytest_rockskip.skips.table import load_table
+from pytest_rockskip.upkeep.audit.lifting import lift_fixed
+from pytest_rockskip.upkeep.audit.verdicts import Claim, Run, Survey
+from pytest_rockskip.upkeep.conditions import condition_of, struck_out
+from pytest_rockskip.upkeep.record.result import Outcome
+from tests.command import rockskip, table, write
+from tests.upkeep.record.results import GFX942, GFX950, action, junit, rules
+
+TESTS = A, B, C = [f"test_x.py::test_{letter}" for letter in "abc"]
+ERROR = "RuntimeError: no kernel"
+YEAR = [f"torch=2.{13 + month // 3}.0,rocm=7.{month // 2}.0" for month in range(12)]
+
+
+@pytest.fixture(autouse=True)
+def empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def survey(text, passing, marked=()):
+    platform, loaded = Platform.parse(text), load_table(Path("rockskip.toml"))
+    applying = [rule for rule in loaded.rules if rule.applies_on(platform)]
+    matches = {test: RuleIndex(applying).matches(test) for test in TESTS}
+    exempted = {test: test in marked for test in TESTS if any(m.rule.action == "run" for m in matches[test])}
+    claims = [
+        Claim(rule, pattern.text, pattern.line, tests, True)
+        for rule in applying
+        for pattern in rule.patterns
+        if (tests := tuple(t for t in TESTS if t not in exempted and Match(rule, pattern) in matches[t]))
+    ]
+    runs = {test: [Run(Outcome.PASSED if test in passing else Outcome.FAILED)] * 3 for test in TESTS}
+    return Survey(platform, False, (loaded,), tuple(claims), exempted, runs)
+
+
+def save(*surveys):
+    for editor in lift_fixed(surveys, pytest.fail):
+        editor.save()
+
+
+def audit(platform, *passing):
+    save(survey(platform, passing))
+
+
+def untagged(*fields):
+    table(*fields)
+    write("rockskip.toml", Path("rockskip.toml").read_text().replace('tags = ["asan"]\n', ""))
+
+
+@pytest.mark.parametrize("tags", [[""], [",tag=asan", ",tag=nightly"]])
+def test_what_record_wrote_goes_with_the_last_platform_that_needs_it(tags):
+    platforms = [f"{gpu},{YEAR[0]}{tag}" for gpu in (GFX942, GFX950) for tag in tags]
+    files = [junit(f"{n}.xml", platform, (A, ERROR), (B, ERROR)) for n, platform in enumerate(platforms)]
+    rockskip("record", "--write", *files)
+    for done, platform in enumerate(platforms, 1):
+        audit(platform, A)
+        audit(platform, B)
+        assert [action(A, one) for one in platforms] == [None] * done + ["xfail"] * (len(platforms) - done)
+        assert len(rules()) == (done < len(platforms))
+    assert rules() == ()
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        'when = { gpu = "gfx942" }',
+        'when = { os = "linux", gpu = "gfx94X" }',
+        'when = { os = "linux", gpu = "gfx942", torch = ">=2.12" }',
+        'when = { os = "linux", gpu = "gfx942", torch = ["2.13", "2.14"] }',
+        'when = { os = "linux", gpu = "gfx942" }; unless = { torch = ">=2.15" }',
+    ],
+)
+def test_a_wider_rule_or_one_about_versions_stays_for_other_versions(condition):
+    untagged(f'tests = ["{A}"]; {condition}')
+    audit(f"{GFX942},torch=2.14.0", A)
+    assert [action(A, f"{GFX942},torch={torch}") for torch in ("2.13", "2.14")] == ["skip", None]
+
+
+def test_a_rule_stays_for_a_version_that_fails_in_the_same_audit():
+    untagged(f'tests = ["{A}"]; when = {{ os = "linux", gpu = "gfx942" }}')
+    old, new = f"{GFX942},torch=2.13.0", f"{GFX942},torch=2.14.0"
+    save(survey(new, [A]), survey(old, []))
+    assert (action(A, old), action(A, new)) == ("skip", None)
+
+
+@pytest.mark.parametrize("tests", [TESTS, ["test_x.py"]])
+def test_a_year_of_audits_leaves_few_rules(tests):
+    untagged(f'tests = {tests}; when = {{ backend = "rocm" }}')
+    for versions, gpu in itertools.product(YEAR, (GFX942, GFX950)):
+        audit(f"{gpu},{versions}", A)
+        audit(f"{gpu},{versions}", A, B)
+        assert [action(test, f"{gpu},{versions}") for test in TESTS] == [None, None, "skip"]
+    assert len(rules()) <= 3
+    assert len(Path("rockskip.toml").read_text().splitlines()) < 40
+    assert action(A, f"{GFX942},torch=2.13,rocm=7.5") == action(A, f"os=linux,gpu=gfx90a,{YEAR[0]}") == "skip"
+
+
+@pytest.mark.parametrize(("marked", "left"), [([], []), ([A], ["run"])])
+def test_an_exemption_goes_with_the_rule_that_called_for_it(marked, left):
+    untagged('tests = ["test_x.py"]; when = { os = "linux", gpu = "gfx942" }')
+    here = f"{GFX942},{YEAR[0]}"
+    audit(here, A)
+    audit(here, A)
+    assert [rule.action for rule in rules()] == ["skip", "run"]
+    save(survey(here, TESTS, marked))
+    assert [rule.action for rule in rules()] == left
+
+
+VALUES = {
+    "os": ["linux", "windows"],
+    "gpu": ["gfx942", "gfx950"],
+    "torch": ["2.13", "2.14"],
+    "tag": ["a", "b"],
+}
+SOME = {key: st.lists(st.sampled_from(values), min_size=1, unique=True) for key, values in VALUES.items()}
+TABLES = st.fixed_dictionaries({"os": SOME["os"]}, optional={k: SOME[k] for k in ("gpu", "torch", "tag")})
+PLATFORMS = [
+    Platform.parse(f"os={system},gpu={gpu},torch={torch},tag={tag}")
+    for system, gpu, torch, tag in itertools.product(*list(VALUES.values())[:3], ["", "a", "b"])
+]
+
+
+@given(st.lists(TABLES, min_size=1, max_size=3))
+def test_striking_out_changes_nothing_on_another_os_gpu_or_tag(when):
+    rule = Rule(patterns=(), reason="", file="", line=0, when=condition_of(when))
+    for here in filter(rule.applies_on, PLATFORMS):
+        rest = struck_out(rule, here, sorted({"a", "b"} - here.tags))
+        for other in PLATFORMS if rest is not None else ():
+            applies = any(one.applies_on(other) for one in rest)
+            if (other.os, other.gpu, other.tags) != (here.os, here.gpu, here.tags):
+                assert applies == rule.applies_on(other)
+            else:
+                assert not applies or (other != here and rule.applies_on(other))
