@@ -25,6 +25,9 @@ _VALUES_LISTED = 8
 class ParityError(AssertionError):
     """The compiled function and the eager one disagree."""
 
+    # As pytest's own outcomes do: a module path would crowd the message out of the short summary.
+    __module__ = "builtins"
+
 
 def run_checked(
     fn: Function,
@@ -55,13 +58,15 @@ def run_checked(
         return
     outcome = call.observe(compiled, recording)
     try:
-        mismatch = mismatch_with_eager(call, outcome, tolerance)
+        with torch_internals.without_trace_log():
+            mismatch = mismatch_with_eager(call, outcome, tolerance)
         if mismatch is None:
             return
         if not mismatch.repeatable:
             raise ParityError(_not_repeatable(mismatch))
         diverges = functools.partial(_diverges, mismatch, compile, backend, tolerance)
-        culprit = first_diverging(call, diverges) if call.submodules else None
+        with torch_internals.without_trace_log():
+            culprit = first_diverging(call, diverges) if call.submodules else None
         raise ParityError(_disagrees(mismatch, culprit, bool(call.submodules)))
     finally:
         torch.compiler.reset()  # `torch.cond` compiles even in eager mode.
