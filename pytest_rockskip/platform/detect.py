@@ -18,8 +18,8 @@ VARIABLE = "ROCKSKIP_PLATFORM"
 
 _SYSTEMS = {"linux": "linux", "win32": "windows", "cygwin": "windows", "darwin": "macos"}
 
-# The backend and the GPU target.
-Device = tuple[str, str | None]
+# The backend, the GPU target, and what `torch.version` holds.
+Device = tuple[str, str | None, dict[str, str]]
 
 
 def requested_overrides(option: str | None) -> list[Overrides]:
@@ -44,7 +44,9 @@ def detect_platform(overrides: Sequence[Overrides] = (), probe: Callable[[], Dev
     platform = _installed_build()
     device_is_named = any("gpu" in layer or "backend" in layer for layer in overrides)
     if platform.backend != "cpu" and not device_is_named:
-        backend, gpu = probe()
+        backend, gpu, build = probe()
+        if platform.torch is None:
+            platform = _with_build(platform, build)
         platform = replace(overridden(platform, {"backend": (backend,)}), gpu=gpu)
     for layer in overrides:
         platform = overridden(platform, layer)
@@ -67,11 +69,14 @@ def _installed_build() -> Platform:
     folder = torch_location()
     if folder is None:
         return platform
-    if not (folder / "version.py").exists():  # Such as an unbuilt source tree. The probe will tell.
+    if not (folder / "version.py").exists():  # It is generated, and may lie elsewhere. The probe will tell.
         return replace(platform, backend=None)
-    build = _read_version_file(folder / "version.py")
+    return _with_build(platform, _read_version_file(folder / "version.py"))
+
+
+def _with_build(platform: Platform, build: dict[str, Any]) -> Platform:
     version = str(build["__version__"]).lower()
-    platform = replace(platform, torch=version)
+    platform = replace(platform, torch=version or None)
     if build.get("hip"):
         # HIP's own number can lag behind ROCm's, which older builds give only in their label.
         label = re.search(r"\+rocm(?:sdk)?([0-9]+\..*)", version)
@@ -81,7 +86,7 @@ def _installed_build() -> Platform:
         return replace(platform, backend="cuda", cuda=release_of(str(build["cuda"])))
     if build.get("xpu"):
         return replace(platform, backend="xpu")
-    return replace(platform, backend="mps") if system == "macos" else platform
+    return replace(platform, backend="mps") if platform.os == "macos" else platform
 
 
 def _read_version_file(path: Path) -> dict[str, Any]:

@@ -34,14 +34,15 @@ elif getattr(torch.version, "xpu", None):
         backend = "xpu"
 elif torch.backends.mps.is_available():
     backend = "mps"
+build = {key: str(value) for key in ("hip", "rocm", "cuda") if (value := getattr(torch.version, key, None))}
 with open(sys.argv[1], "w") as answer:
-    json.dump([backend, gpu], answer)
+    json.dump([backend, gpu, {"__version__": str(getattr(torch, "__version__", "")), **build}], answer)
 os._exit(0)  # ROCm on Windows can hang while the interpreter shuts down.
 """
 
 
-def probe_device() -> tuple[str, str | None]:
-    """The backend and the GPU target that torch would use."""
+def probe_device() -> tuple[str, str | None, dict[str, str]]:
+    """The backend and the GPU target that torch would use, and what `torch.version` holds."""
     # Files, not pipes: a pipe stays open for as long as any process that the driver started.
     with tempfile.TemporaryDirectory(prefix="rockskip-", ignore_cleanup_errors=True) as folder:
         answer, output = Path(folder, "answer"), Path(folder, "output")
@@ -54,10 +55,10 @@ def probe_device() -> tuple[str, str | None]:
         if status != 0 or not answer.exists():
             last_lines = output.read_text(encoding="utf-8", errors="replace").strip().splitlines()[-5:]
             raise _failure(f"crashed with exit status {status}", *last_lines)
-        backend, name = json.loads(answer.read_bytes())
+        backend, name, build = json.loads(answer.read_bytes())
     if name is not None and target_of(name) is None:
         raise _failure(f"reported {name!r}, which is no GPU target")
-    return backend, name and target_of(name)
+    return backend, name and target_of(name), build
 
 
 def _run(command: list[str], output: Path) -> int:

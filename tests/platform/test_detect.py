@@ -38,6 +38,15 @@ def test_a_cpu_build_needs_no_probe(torch_build):
     assert (detect_platform().backend, torch.importers) == ("cpu", [])
 
 
+def test_without_a_version_file_the_probe_gives_the_versions(torch_build):
+    package = (
+        torch_build("rocm", gpus=["gfx942"], on_import="__version__ = version.__version__").site / "torch"
+    )
+    (package / "version").mkdir()
+    (package / "version.py").rename(package / "version/__init__.py")
+    assert f"backend=rocm,gpu=gfx942,{NIGHTLY},rocm=7.14.0" in str(detect_platform())
+
+
 def test_without_torch_the_platform_lacks_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     assert (detect_platform().backend, detect_platform().torch) == ("cpu", None)
