@@ -103,6 +103,10 @@ class TableEditor:
         conditions = (condition for piece in pieces for condition in (piece.rule.when, piece.rule.unless))
         self._begin(table for condition in conditions for table in tables_of(condition))
 
+    def declare(self, tags: Iterable[str]) -> None:
+        """Add these to the table's tags, if it is edited at all."""
+        self._tags |= set(tags) - self.table.tags
+
     def edited(self) -> Table:
         """The table as it would be saved, loaded afresh and checked against what the edits meant."""
         meant = [piece.rule for piece in (*self._joined(), *self._added) if piece.rule.patterns]
@@ -143,7 +147,7 @@ class TableEditor:
         ):
             raise self._cannot_edit("its rules are an inline list; start each with [[rule]] instead")
         self._is_edited = True
-        self._tags |= {tag for table in conditions for tag in table.get("tag", ())} - self.table.tags
+        self.declare(tag for table in conditions for tag in table.get("tag", ()))
 
     def _changed(self) -> RockskipError:
         return RockskipError("it changed while this command ran, so nothing was written", self.name)

@@ -36,6 +36,8 @@ def record(
         _end_exemptions(evidence, editor)
     tables = [editor.edited() for editor in editors]
     tags = set().union(*(table.tags for table in tables), *(platform.tags for platform in evidence.platforms))
+    # Also those that no condition names: an audit without a tag must know that the rule holds under it too.
+    editors[0].declare(tag for platform in evidence.platforms for tag in platform.tags)
     plan = _Plan(evidence, RuleIndex([*(rule for table in tables for rule in table.rules), *bundled]), action)
     for draft in plan.drafts(by, tags):
         editors[0].add(draft)

@@ -57,7 +57,7 @@ def untagged(*fields):
     write("rockskip.toml", Path("rockskip.toml").read_text().replace('tags = ["asan"]\n', ""))
 
 
-@pytest.mark.parametrize("tags", [[""], [",tag=asan", ",tag=nightly"]])
+@pytest.mark.parametrize("tags", [[""], ["", ",tag=asan"], [",tag=asan", ",tag=nightly"]])
 def test_what_record_wrote_goes_with_the_last_platform_that_needs_it(tags):
     platforms = [f"{gpu},{YEAR[0]}{tag}" for gpu in (GFX942, GFX950) for tag in tags]
     files = [junit(f"{n}.xml", platform, (A, ERROR), (B, ERROR)) for n, platform in enumerate(platforms)]

@@ -135,7 +135,9 @@ def test_a_failure_without_tags_is_not_hidden_under_a_declared_tag():
 
 def test_a_failure_under_every_tag_needs_no_tag():
     record(junit("a.xml", GFX942, (A, ERROR)), junit("b.xml", f"{GFX942},tag=asan", (A, ERROR)))
-    assert "tag" not in Path("rockskip.toml").read_text()
+    assert [(str(rule.when), str(rule.unless)) for rule in rules()] == [
+        ("os is linux and gpu is gfx942", "never")
+    ]
 
 
 def test_by_chooses_the_keys():
