@@ -40,6 +40,37 @@ def join_lines(lines: Iterable[str]) -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
+def as_sections(table: str) -> str:
+    """A valid table with its `rule = [{...}]`, if it has that, as `[[rule]]` sections at the end."""
+    tokens = _TOKEN.findall(table)
+    depths = list(itertools.accumulate((token in "[{") - (token in "]}") for token in tokens))
+    outermost = [index for index, token in enumerate(tokens) if not depths[index] and not token.isspace()]
+    for key, equals, end in zip(outermost, outermost[1:], outermost[2:], strict=False):
+        if tokens[key].strip("\"'") == "rule" and tokens[equals] == "=":
+            break
+    else:
+        return table
+    lines, line = [""], ""
+    for token, depth in zip(tokens[equals + 1 : end], depths[equals + 1 : end], strict=True):
+        if depth == 2 and token == "{":
+            # A blank line goes above the comments that introduce the rule.
+            above = max(index for index, text in enumerate(lines) if not text.startswith("#"))
+            lines[above + 1 : above + 1] = [""] if lines[above] else []
+            lines.append("[[rule]]")
+            line = " "
+        elif depth > 2 or (depth == 2 and token not in (",", "\n")):
+            line += token
+        elif token[0] == "#" and line:
+            lines[-1] += f"  {token}"
+        elif token[0] == "#" or line.strip():
+            lines.append(line.strip() or token)
+            line = " " if line and token != "\n" else ""
+        elif token == "\n":
+            line = ""
+    head = "".join(tokens[:key]).rstrip(" \t") + "".join(tokens[end + 1 :]).lstrip(" \t").removeprefix("\n")
+    return join_lines([head.rstrip("\n"), *lines])
+
+
 def cut(rule: Rule, lines: list[str]) -> RuleText:
     end = len(lines)
     # A line that closes a multi-line string may look like a comment.

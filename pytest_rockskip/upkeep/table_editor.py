@@ -7,7 +7,7 @@ file it would count the comment above a rule as part of the rule before, and del
 from __future__ import annotations
 
 import difflib
-import re
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
@@ -21,6 +21,7 @@ from pytest_rockskip.skips.table import MAX_MEGABYTES, Table, parse_table
 from pytest_rockskip.upkeep.conditions import tables_of, widened
 from pytest_rockskip.upkeep.rule_text import (
     RuleText,
+    as_sections,
     comments_in,
     cut,
     editing,
@@ -48,13 +49,17 @@ class TableEditor:
         self._original = self._saved.text if self._saved else render_table([])
         self.table = parse_table(self._original, self.name, path=path)
         self._tags: set[str] = set()
-        lines = self._original.removesuffix("\n").split("\n")
-        starts = [rule.line - 1 for rule in self.table.rules]
+        text = as_sections(self._original)
+        rules = self.table.rules if text == self._original else self._load(text).rules
+        lines = text.removesuffix("\n").split("\n")
+        starts = [rule.line - 1 for rule in rules]
         self._head = join_lines(lines[: starts[0]] if starts else lines)
-        self._pieces = {
-            rule.line: [cut(rule, lines[start:end])]
+        self._pieces = [
+            [cut(rule, lines[start:end])]
             for rule, start, end in zip(self.table.rules, starts, [*starts[1:], len(lines)], strict=False)
-        }
+        ]
+        # Not by line, which the rules of an inline list may share.
+        self._pieces_of = dict(zip(self.table.rules, self._pieces, strict=True))
         self._alike: dict[object, list[Rule]] = defaultdict(list)
         for rule in self.table.rules:
             self._alike[_purpose(rule)].append(rule)
@@ -86,7 +91,7 @@ class TableEditor:
             self.revise(rule, draft.tests, wider)
         if not tests:
             return
-        for pieces in (self._pieces[rule.line] for rule in alike):
+        for pieces in (self._pieces_of[rule] for rule in alike):
             for index, piece in enumerate(pieces):
                 if piece.text and (piece.rule.when, piece.rule.unless) == (new.when, new.unless):
                     with editing(piece.rule):
@@ -98,7 +103,7 @@ class TableEditor:
     def revise(self, rule: Rule, patterns: Collection[str], change: Callable[[Rule], Sequence[Rule]]) -> None:
         """Give these patterns other conditions: those of each rule that `change` makes of theirs."""
         with editing(rule):
-            pieces = self._pieces[rule.line]
+            pieces = self._pieces_of[rule]
             pieces[:] = [part for piece in pieces for part in _revised(piece, patterns, change)]
         conditions = (condition for piece in pieces for condition in (piece.rule.when, piece.rule.unless))
         self._begin(table for condition in conditions for table in tables_of(condition))
@@ -110,10 +115,7 @@ class TableEditor:
     def edited(self) -> Table:
         """The table as it would be saved, loaded afresh and checked against what the edits meant."""
         meant = [piece.rule for piece in (*self._joined(), *self._added) if piece.rule.patterns]
-        try:
-            table = parse_table(self._text(), self.name, path=self.path)
-        except RockskipError as error:
-            raise self._cannot_edit(error.cause) from None
+        table = self._load(self._text())
         if list(map(_meaning, table.rules)) != list(map(_meaning, meant)):
             raise self._cannot_edit("the result would say something else")
         return table
@@ -134,6 +136,12 @@ class TableEditor:
             raise self._changed()
         write_atomically(self.path, (self._saved or TextFile("")).encode(self._text()))
 
+    def _load(self, text: str) -> Table:
+        try:
+            return parse_table(text, self.name, path=self.path)
+        except RockskipError as error:
+            raise self._cannot_edit(error.cause) from None
+
     def _rule_of(self, draft: RuleDraft) -> Rule:
         return parse_table(render_table([draft], self.table.tags | self._tags)).rules[0]
 
@@ -141,11 +149,6 @@ class TableEditor:
         return read_text_file(self.path, max_megabytes=MAX_MEGABYTES) if self.path.exists() else None
 
     def _begin(self, conditions: Iterable[ConditionDraft]) -> None:
-        if not self._is_edited and (
-            re.search(r"^\s*rule\s*=", self._head, re.MULTILINE)
-            or not all(piece.text.lstrip().startswith("[[") or not piece.text for piece in self._joined())
-        ):
-            raise self._cannot_edit("its rules are an inline list; start each with [[rule]] instead")
         self._is_edited = True
         self.declare(tag for table in conditions for tag in table.get("tag", ()))
 
@@ -157,13 +160,15 @@ class TableEditor:
 
     def _joined(self) -> list[RuleText]:
         """The pieces, with the copies of a rule that have come to say the same as one again."""
-        said = {rule.line: _meaning(rule)[0] for rule in self.table.rules}
-        pieces = [piece for of_rule in self._pieces.values() for piece in of_rule]
+        pieces = list(itertools.chain(*self._pieces))
+        said = [
+            _meaning(rule)[0] for rule, own in zip(self.table.rules, self._pieces, strict=True) for _ in own
+        ]
         homes: dict[object, int] = {}
         for index, piece in enumerate(pieces):
             says, tests = _meaning(piece.rule)
             if piece.text and (home := homes.setdefault(says, index)) != index:
-                is_new = any(said[one.rule.line] != says for one in (piece, pieces[home]))
+                is_new = says != said[index] or says != said[home]
                 if is_new and comments_in(piece.text) <= comments_in(pieces[home].text):
                     with editing(pieces[home].rule):
                         pieces[home], pieces[index] = with_tests(pieces[home], tests), _deleted(piece)

@@ -154,11 +154,46 @@ def test_a_change_by_someone_else_is_not_overwritten(path):
         TableEditor.of(editor.table)
 
 
-@pytest.mark.parametrize("rules", ["[]", '[\n  { tests = ["t"], reason = "why" },\n]'])
-def test_rules_in_an_inline_list_are_refused(path, rules):
-    path.write_text(f"version = 1\nrule = {rules}\n")
-    with pytest.raises(RockskipError, match=r"start each with \[\[rule\]\]"):
-        TableEditor(path).add(RuleDraft(["t"], "new"))
+def test_rules_in_an_inline_list_become_sections_when_edited(path):
+    path.write_text(
+        textwrap.dedent("""\
+            # Top
+            rule = [
+              { tests = ["a", "b[,}]"], reason = "rule = [" }, # one
+              # Two
+              { tests = "c", when = { os = "linux", gpu = "gfx942" }, reason = "two" },{tests="d",reason="three"}
+            ]
+            version = 1
+        """)
+    )
+    assert TableEditor(path).diff() == []
+    assert lifted(path, 2, "d") == textwrap.dedent("""\
+        # Top
+        version = 1
+
+        [[rule]]
+        tests = ["a", "b[,}]"]
+        reason = "rule = ["  # one
+
+        # Two
+        [[rule]]
+        tests = "c"
+        when = { os = "linux", gpu = "gfx942" }
+        reason = "two"
+
+        [[rule]]
+        tests="d"
+        reason="three"
+        unless = { os = "linux" }
+    """)
+
+
+def test_an_empty_inline_list_makes_way_for_the_first_rule(path):
+    path.write_text("version = 1\nrule = []\n")
+    editor = TableEditor(path)
+    editor.add(RuleDraft(["t"], "new"))
+    editor.save()
+    assert path.read_text() == render_table([RuleDraft(["t"], "new")])
 
 
 def test_an_edit_that_would_not_load_is_not_written(path):
