@@ -45,13 +45,20 @@ def as_sections(table: str) -> str:
     tokens = _TOKEN.findall(table)
     depths = list(itertools.accumulate((token in "[{") - (token in "]}") for token in tokens))
     outermost = [index for index, token in enumerate(tokens) if not depths[index] and not token.isspace()]
-    for key, equals, end in zip(outermost, outermost[1:], outermost[2:], strict=False):
-        if tokens[key].strip("\"'") == "rule" and tokens[equals] == "=":
-            break
-    else:
+    words = [tokens[index].strip("\"'") for index in outermost]
+    pairs = list(itertools.pairwise(words))
+    if ("rule", "=") not in pairs:
         return table
-    lines, line = [""], ""
-    for token, depth in zip(tokens[equals + 1 : end], depths[equals + 1 : end], strict=True):
+    key, equals, end = outermost[pairs.index(("rule", "=")) :][:3]
+    head = "".join(tokens[:key]).rstrip(" \t") + "".join(tokens[end + 1 :]).lstrip(" \t").removeprefix("\n")
+    inside = zip(tokens[equals + 1 : end], depths[equals + 1 : end], strict=True)
+    return join_lines([head.rstrip("\n"), *_section_lines(inside)])
+
+
+def _section_lines(tokens: Iterable[tuple[str, int]]) -> list[str]:
+    """Each token comes with the depth after it: 1 in the list of rules, and 2 in a rule."""
+    lines, line = [""], ""  # `line` is a blank once this line of the source has given a line.
+    for token, depth in tokens:
         if depth == 2 and token == "{":
             # A blank line goes above the comments that introduce the rule.
             above = max(index for index, text in enumerate(lines) if not text.startswith("#"))
@@ -67,8 +74,7 @@ def as_sections(table: str) -> str:
             line = " " if line and token != "\n" else ""
         elif token == "\n":
             line = ""
-    head = "".join(tokens[:key]).rstrip(" \t") + "".join(tokens[end + 1 :]).lstrip(" \t").removeprefix("\n")
-    return join_lines([head.rstrip("\n"), *lines])
+    return lines
 
 
 def cut(rule: Rule, lines: list[str]) -> RuleText:

@@ -161,7 +161,7 @@ def test_rules_in_an_inline_list_become_sections_when_edited(path):
             rule = [
               { tests = ["a", "b[,}]"], reason = "rule = [" }, # one
               # Two
-              { tests = "c", when = { os = "linux", gpu = "gfx942" }, reason = "two" },{tests="d",reason="three"}
+              { tests = "c", when = { os = "linux", gpu = "*" }, reason = "two" },{tests="d",reason="three"}
             ]
             version = 1
         """)
@@ -178,7 +178,7 @@ def test_rules_in_an_inline_list_become_sections_when_edited(path):
         # Two
         [[rule]]
         tests = "c"
-        when = { os = "linux", gpu = "gfx942" }
+        when = { os = "linux", gpu = "*" }
         reason = "two"
 
         [[rule]]
