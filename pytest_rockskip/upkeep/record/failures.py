@@ -21,7 +21,7 @@ _MARKED_LINES = re.compile(r"(?:^E(?: .*)?\n?)+", re.MULTILINE)
 _TRACEBACK = "Traceback (most recent call last):"
 
 _CRASH = re.compile(r"[wW]orker '[^'\n]+' crashed while running ")
-_TIMEOUT = re.compile(r"Failed: Timeout \(?>[\d.]+s")
+_TIMEOUT = re.compile(r"(?:Failed: )?Timeout \(?>[\d.]+s")
 
 
 def error_text(message: str, traceback: str) -> str | None:
@@ -58,6 +58,9 @@ def last_exception(traceback: str) -> str:
 def _recover(message: str, traceback: str) -> str:
     if not message:
         return last_exception(traceback)
+    # pytest's message for a SyntaxError starts with the faulty source.
+    if message.lstrip().startswith('File "'):
+        return last_exception(message) or message
     if message.startswith("assert "):
         return f"AssertionError: {message}"
     # PyTorch's OpInfo tests wrap every failure in a plain Exception that names only the sample.

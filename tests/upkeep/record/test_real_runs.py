@@ -38,6 +38,7 @@ def test_every_kind_of_failure(pytester, output, style):
         def test_passes(): pass
         def test_assert(): assert [1, 2] == [1, 3]
         def test_message(): assert object() is None, "results differ\\nin two lines"
+        def test_generated(): compile("a b", "kernel.py", "exec")
         def test_bare(): raise NotImplementedError
         def test_long(): raise ValueError("mismatch " * 200)
         def test_colour(): raise ValueError("\\x1b[31mcompiler\\x1b[0m gave up\\0")
