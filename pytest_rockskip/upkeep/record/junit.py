@@ -200,13 +200,14 @@ def _note_failure(case: _Case, tag: str, message: str, traceback: str) -> None:
 
 
 def _name_of(attributes: dict[str, str]) -> JUnitName:
-    dotted, name = attributes.get("classname", ""), _unescape(attributes["name"])
+    dotted, name = attributes.get("classname", "").removeprefix("__main__."), _unescape(attributes["name"])
     module = dotted_form(attributes.get("file", "").replace("\\", "/"))
     # pytest's own `file` is where the function is defined, which may be a base class's module. It
     # comes with a `line`. PyTorch's runner moves all but the last part of `classname` into `file`.
     is_pytests = "." in dotted or dotted == module or ("line" in attributes and not dotted[:1].isupper())
-    if module and dotted and not is_pytests:
-        return JUnitName(f"{module}.{dotted}", name, from_pytorch=True)
+    # A file that could not be collected has no `classname`, and its module as `name`.
+    if module and not is_pytests and (dotted or name != module):
+        return JUnitName(f"{module}.{dotted}".rstrip("."), name, from_pytorch=True)
     return JUnitName(dotted, name)
 
 

@@ -44,7 +44,9 @@ class NodeIds:
 
         parts = min(readings, key=len).split(".")
         modules = [n for n, part in enumerate(parts, 1) if part.startswith("test_") or part.endswith("_test")]
-        modules = modules or [n for n, part in enumerate(parts, 1) if not part[:1].isupper()] or [1]
+        modules = modules or [n for n, part in enumerate(parts, 1) if part and not part[0].isupper()]
+        if not modules:
+            return "::".join(["", *filter(None, parts)])
         path = "/".join(parts[: modules[-1]]) + ".py"
         self.guessed_paths.add(path)
         return "::".join([path, *parts[modules[-1] :]])

@@ -80,6 +80,8 @@ class _Plan:
                     self._leave_out(
                         test, platform, f"the `run` rule at {exemptions[0].rule.place} exempts it"
                     )
+                elif test.startswith("::"):
+                    self._leave_out(test, platform, "the results do not say which file it is in")
                 elif not _can_have_rule(test, failure.outcomes):
                     self._leave_out(test, platform, "rules can keep only a whole file from being collected")
                 elif need is not None:

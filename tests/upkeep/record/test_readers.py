@@ -54,6 +54,14 @@ def test_encodings_and_line_endings_give_the_same_rules(encoding, newline):
         assert rockskip("record", name) == plain
 
 
+@pytest.mark.parametrize("attributes", ["", 'classname="TestC"'])
+def test_a_failure_in_an_unknown_file_is_reported_instead_of_getting_a_dead_rule(attributes):
+    failure = f'<testcase {attributes} name="test_a"><failure message="{ERROR}"/></testcase>'
+    result = rockskip("record", junit("a.xml", GFX942, failure), "--write")
+    assert "do not say which file" in result.err
+    assert (result.status, Path("rockskip.toml").exists()) == (1, False)
+
+
 def test_pytorchs_dialect():
     def pytorch_case(name, body=""):
         return f'<testcase classname="TestOps" name="{name}" file="dynamo/test_ops.py">{body}</testcase>'
@@ -102,6 +110,8 @@ def test_the_cause_inside_an_opinfo_failure_is_the_error(traceback):
         ('classname="Suite.checks.Case"', "Suite/checks.py", "Suite/checks.py::Case::t"),
         ('classname="a.test_x.TestC" file="a/base.py" line="3"', None, "a/test_x.py::TestC::t"),
         ('classname="TestC" file="a\\test_x.py"', None, "a/test_x.py::TestC::t"),
+        ('classname="__main__.TestC" file="test_x.py"', None, "test_x.py::TestC::t"),
+        ('file="a/test_x.py"', None, "a/test_x.py::t"),
         ('classname="test_x" file="dynamo.py"', "test/dynamo/test_x.py", "test/dynamo/test_x.py::t"),
     ],
 )
