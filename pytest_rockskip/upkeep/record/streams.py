@@ -29,6 +29,8 @@ def open_text(path: Path) -> Iterator[TextIO]:
         with path.open("rb") as file:
             if os.fstat(file.fileno()).st_size > MAX_FILE_MEGABYTES * MEGABYTE:
                 raise RockskipError(f"larger than the limit of {MAX_FILE_MEGABYTES} MB; split it", path)
+            if not file.seekable():
+                raise RockskipError("a pipe cannot be read; save the results in a file", path)
             start = file.peek(4)[:4]
             if start in (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE):
                 encoding = "utf-32"

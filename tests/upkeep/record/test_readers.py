@@ -1,6 +1,8 @@
 """JUnit files and logs as other tools write them, and as people save them."""
 
 import json
+import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -60,6 +62,13 @@ def test_a_failure_in_an_unknown_file_is_reported_instead_of_getting_a_dead_rule
     result = rockskip("record", junit("a.xml", GFX942, failure), "--write")
     assert "do not say which file" in result.err
     assert (result.status, Path("rockskip.toml").exists()) == (1, False)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a path for a pipe")
+def test_a_pipe_is_refused():
+    reading, writing = os.pipe()
+    with open(reading), open(writing, "w"):
+        assert "a pipe cannot be read" in rockskip("record", f"/dev/fd/{reading}").err
 
 
 def test_pytorchs_dialect():
