@@ -104,14 +104,14 @@ def _last_run(folder: Path) -> dict[int, dict[str, Path]]:
             found[int(match[1])][(match[2] or "dynamo").lower()].append(copy)
 
     first = sorted(found[min(found)].get("dynamo", ()))
-    reused = len(first) > 1 and first[-1].index == 0
+    rewritten = len({_text(copy.path) for copy in first}) > 1 and first[-1].index == 0
     earlier = _of_earlier_runs(folder, [copy for one in found.values() for copy in one.get("dynamo", ())])
     chosen = {}
     for number, stages in sorted(found.items()):
         captured = sorted(stages.get("dynamo", ()))
         if captured and captured[-1] in earlier:
             continue
-        if reused and not earlier and 0 < len(captured) < len(first) and captured[-1] < first[-1]:
+        if rewritten and not earlier and 0 < len(captured) < len(first) and captured[-1] < first[-1]:
             continue
         texts = [_text(copy.path) for copy in captured]
         versions = list(dict.fromkeys(texts))
@@ -131,13 +131,13 @@ def _of_earlier_runs(folder: Path, captured: Sequence[_Copy]) -> set[_Copy]:
     order, so the times count only if they fit that, and leave room for a compile between the runs.
     """
     by_name = {match[0]: copy for copy in captured if (match := _WITH_UUID.search(copy.path.name))}
-    ends = []
+    ends, times = [], []
     for file in folder.glob("full_code_for_*.py"):
         ends.append(_written(file))
         named = by_name.keys() & _WITH_UUID.findall(_text(file))
+        times += [by_name[name].written for name in named]
         if any(by_name[name].written > ends[-1] for name in named):
             return set()
-    times = [copy.written for copy in by_name.values()]
     end = max((end for end in ends if end < max(times, default=0)), default=None)
     if end is None or any(end < time < end + _SHORTEST_COMPILE_NS for time in times):
         return set()

@@ -79,6 +79,14 @@ def test_runs_that_number_their_graphs_differently_are_told_apart(tmp_path, time
     assert snapshot.graphs == graphs and "operator.sub" in snapshot.ops["dynamo"]
 
 
+def test_a_second_copy_of_one_graph_hides_no_other(tmp_path):
+    dump(tmp_path, "__compiled_fn_1.__compiled_fn_1_ff.0.py", written=1)
+    dump(tmp_path, "__compiled_fn_5.__compiled_fn_5_ee.0.py", op="*", written=2)
+    end_run(tmp_path, "full_code_for_f_0.py", "__compiled_fn_1_ff", 3)
+    dump(tmp_path, "__compiled_fn_1.__compiled_fn_1_aa.0.py", written=4)
+    assert read_depyf_folder(tmp_path).graphs == 2
+
+
 def test_stages_that_a_warm_cache_skipped_are_no_difference(tmp_path):
     name = "__compiled_fn_1.Captured_Graph.0.py"
     cold = dump(dump(tmp_path / "cold", name), "__compiled_fn_1.Forward_graph.0.py")
