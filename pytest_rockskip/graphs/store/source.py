@@ -85,8 +85,8 @@ class Source:
         """Whether its decorators spell out all its parameters, which are then the same everywhere."""
         marks = self._parametrizing(function, arguments)
         values = _walk(value for mark in marks for value in [*mark.args, *mark.keywords])
-        literal = (ast.Constant, ast.List, ast.Tuple, ast.UnaryOp, ast.USub, ast.Load, ast.keyword)
-        return bool(marks) and all(isinstance(node, literal) for node in values)
+        # Without a name in it, an expression has one value.
+        return bool(marks) and not _names(values)
 
     def parameter_strings(self, function: str, arguments: Collection[str]) -> set[str]:
         """The strings that its parameters may come from."""

@@ -194,7 +194,7 @@ def test_words_that_stand_in_the_source_by_chance_keep_nothing(project):
         @pytest.mark.parametrize("size", ["small"])
         @pytest.mark.parametrize("kind", KINDS)
         def test_a(graph_snapshot, size, kind): graph_snapshot.check("sparse")
-        @pytest.mark.parametrize("size", ["small"])
+        @pytest.mark.parametrize("size", ["sma" + "l" * 2])
         def test_b(graph_snapshot, size): graph_snapshot.check("forward", name="new")
         class TestUnit(unittest.TestCase):
             def test_a(self): pass
