@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pytest_rockskip.upkeep.importers.comments import NO_REASON, Why, explained_by, with_trailing
 from pytest_rockskip.upkeep.importers.entry import Entry, Source
 from pytest_rockskip.upkeep.importers.node_ids import looks_like_test, mended_node_id
+from pytest_rockskip.upkeep.importers.rows import plain_text, split_line
 
 _REGEXP_LINE = re.compile(r'([^\[]+)\[r"(.*)"\]@regexp')
 _REGEXP_PART = re.compile(r"\.\*|\\[^\w*]|[^\\.*+?()\[\]{}|^$]")
@@ -16,7 +17,8 @@ _REGEXP_PART = re.compile(r"\.\*|\\[^\w*]|[^\\.*+?()\[\]{}|^$]")
 def recognises(text: str) -> bool:
     """A list without any entry is a list too: Triton keeps an empty file for each suite that passes."""
     lines = [line for line in map(str.strip, text.split("\n")) if line and not line.startswith("#")]
-    return not lines or any(looks_like_test(_split(line)[0].removesuffix("@regexp")) for line in lines)
+    cells = (cell for line in lines for cell in _cells(_split(line)[0]))
+    return not lines or any(looks_like_test(cell.removesuffix("@regexp")) for cell in cells)
 
 
 def read(source: Source) -> Iterator[Entry]:
@@ -33,7 +35,7 @@ def read(source: Source) -> Iterator[Entry]:
             text, trailing = _split(line)
             if raw != raw.rstrip() and not trailing:
                 source.warn(number, f"{text!r} has trailing spaces; removed them")
-            if pattern := _pattern_of(source, number, text):
+            for pattern in filter(None, (_pattern_of(source, number, cell) for cell in _cells(text))):
                 reason, issue = with_trailing(above, trailing) or NO_REASON
                 yield Entry(
                     source=source, line=number, pattern=pattern, reason=reason, issue=issue, action=action
@@ -49,6 +51,16 @@ def _split(line: str) -> tuple[str, str]:
         elif depth <= 0:
             return line[: found.start()].rstrip(), line[found.start() :].strip()
     return line, ""
+
+
+def _cells(text: str) -> list[str]:
+    """The line, or the ids in it if a spreadsheet has added quotes, commas or semicolons."""
+    if not looks_like_test(text):
+        for delimiter in ";,":
+            cells = list(filter(None, (plain_text(cell, delimiter) for cell in split_line(text, delimiter))))
+            if all(map(looks_like_test, cells)):
+                return cells
+    return [text]
 
 
 def _pattern_of(source: Source, line: int, text: str) -> str | None:

@@ -20,7 +20,7 @@ def looks_like_test(text: str) -> bool:
     if bracket and not re.fullmatch(r"\][\w:]*", parameters[parameters.rfind("]") :]):
         return False
     head, separator, names = _DRIVE.sub("", outside, count=1).partition("::")
-    if re.search(r"[:;|]|,(?!py$)", head):
+    if re.search(r'[:;|"]|,(?!py$)', head):
         return False
     if not separator:
         return _BARE_TEST.fullmatch(head) is not None
@@ -50,7 +50,7 @@ def mended_path(source: Source, line: int, given: str) -> str:
             f"the backslash of \\{_SWALLOWED[swallowed[0]]} in the Windows path {path} was read as an "
             "escape; read it as a slash",
         )
-    path = path.replace("\\", "/")
+    path = re.sub(r"[\\/]+", "/", path)
     if re.match(r"(?:[A-Za-z]:)?/", path):
         path = path.rstrip("/").rpartition("/")[2] + ("/" if path.endswith("/") else "")
         source.warn(line, f"{given} is an absolute path; imported as {path}, which matches in any folder")

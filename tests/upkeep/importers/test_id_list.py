@@ -50,7 +50,7 @@ def test_a_simple_regexp_becomes_wildcards(regexp, parameters):
         r'test_a.py::test_b[r"a\*"]@regexp',
         "Skipped tests",
         "06-fused-attention",
-        "test_a.py::test_b;test_a.py::test_c",
+        "test_a.py::test_b test_a.py::test_c",
         "FAILED test_a.py::test_b",
         "test_a.py::test_b[1",
         "test_a.py::",
@@ -90,3 +90,18 @@ def test_an_empty_list_is_an_error_only_without_others():
     result = rockskip("import", empty, full)
     assert result.patterns == ["test_a.py::test_b"]
     assert "empty.txt:1: the list has no entries" in result.err
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'nn/test_a.py::test_b;\n;\n"nn/test_a.py::test_c[1;2,3]";',
+        'nn/test_a.py::test_b,,\n"nn/test_a.py::test_c[1;2,3]"',
+        'nn/test_a.py::test_b;"nn/test_a.py::test_c[1;2,3]"',
+        "nn\\\\test_a.py::test_b\nnn//test_a.py::test_c[1;2,3]",
+    ],
+    ids=["semicolons", "commas", "one line", "doubled slashes"],
+)
+def test_a_list_that_went_through_a_spreadsheet_or_a_string(text):
+    result = imported("list.csv", text)
+    assert (result.patterns, result.err) == (["nn/test_a.py::test_b", "nn/test_a.py::test_c[1;2,3]"], "")
