@@ -13,6 +13,7 @@ from pytest_rockskip.skips.pattern import split_node_id
 from pytest_rockskip.suggest import did_you_mean
 from pytest_rockskip.upkeep.importers.comments import issue_in
 from pytest_rockskip.upkeep.importers.entry import Entry, Reach, Source
+from pytest_rockskip.upkeep.importers.node_ids import unittest_class
 
 _MAX_NESTING = 16
 
@@ -98,9 +99,7 @@ def _entry_of(source: Source, line: int, key: str, value: Any) -> Entry | None:
     if when is None:
         return None
 
-    name = found[1]
-    # From Python 3.11 on, unittest repeats the test's name after its class.
-    suite = found[2].removesuffix(f".{name}").rpartition(".")[2]
+    name, suite = found[1], unittest_class(*found.groups())
     if not suite:
         source.warn(line, f"{key!r} names no class; left out")
         return None

@@ -13,7 +13,12 @@ from pytest_rockskip.skips.condition import Condition, parse_clause
 from pytest_rockskip.upkeep.causes import error_pattern, summary_of
 from pytest_rockskip.upkeep.importers.comments import issue_in
 from pytest_rockskip.upkeep.importers.entry import Entry, Source
-from pytest_rockskip.upkeep.importers.node_ids import looks_like_test, mended_node_id, mended_path
+from pytest_rockskip.upkeep.importers.node_ids import (
+    looks_like_test,
+    mended_node_id,
+    mended_path,
+    unittest_class,
+)
 from pytest_rockskip.upkeep.importers.rows import (
     DELIMITERS,
     Row,
@@ -196,10 +201,7 @@ def _pattern_of(source: Source, line: int, cells: dict[str, str]) -> str | None:
         cells.get("class", "").rpartition(".")[2],
     )
     if unittest_name := re.fullmatch(r"([\w-]+) \(([\w.]+)\)", test):
-        test, suite = (
-            unittest_name[1],
-            unittest_name[2].removesuffix(f".{unittest_name[1]}").rpartition(".")[2],
-        )
+        test, suite = unittest_name[1], unittest_class(*unittest_name.groups())
     elif dotted := re.fullmatch(r"(?:\w+\.)*([A-Z]\w*)\.(test[\w-]*)", test):
         test, suite = dotted[2], dotted[1]
     if not looks_like_test(test):

@@ -28,6 +28,11 @@ def looks_like_test(text: str) -> bool:
     return _NAMES.fullmatch(names) is not None and " " not in re.split(r"[\\/]", head)[-1]
 
 
+def unittest_class(name: str, qualified: str) -> str:
+    """The class in `name (module.Class)`. From Python 3.11 on, unittest repeats the name after it."""
+    return qualified.removesuffix(f".{name}").rpartition(".")[2]
+
+
 def mended_node_id(source: Source, line: int, node_id: str) -> str:
     """The id as a pattern."""
     if "*" in node_id:
