@@ -42,7 +42,7 @@ class Runner:
         self._broken_files: set[str] = set()
         self._covered: list[tuple[pytest.Item, list[Rule]]] | None = None
         self._failures: list[Run] = []
-        self._has_passed = False
+        self._calls_passed: list[bool] = []
 
     @pytest.hookimpl(tryfirst=True, specname="pytest_make_collect_report")
     def pytest_make_collect_report_unimported(
@@ -118,7 +118,7 @@ class Runner:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, Any, None]:
-        self._failures, self._has_passed = [], False
+        self._failures, self._calls_passed = [], []
         rules = item.stash.get(_RULES, [])
         self._tell(Started(node_id_of(item), _places([rule for rule in rules if rule.action == "skip"])))
         result = yield
@@ -130,7 +130,7 @@ class Runner:
     ) -> Generator[None, Any, None]:
         report = (yield).get_result()
         if report.when == "call":
-            self._has_passed = report.passed  # The test's own report follows those of its subtests.
+            self._calls_passed.append(report.passed)
         if not report.failed:
             return
         rules = item.stash.get(_RULES, [])
@@ -144,7 +144,9 @@ class Runner:
 
     def _run(self) -> Run:
         if not self._failures:
-            return Run(Outcome.PASSED if self._has_passed else Outcome.SKIPPED)
+            # The test's own report follows those of its subtests, and passes even if all were skipped.
+            *subtests, own = self._calls_passed or [False]
+            return Run(Outcome.PASSED if own and (any(subtests) or not subtests) else Outcome.SKIPPED)
         unexpected = next((failure for failure in self._failures if not failure.expected_by), None)
         places = frozenset().union(*(failure.expected_by for failure in self._failures))
         return unexpected or Run(Outcome.FAILED, self._failures[0].error, places)

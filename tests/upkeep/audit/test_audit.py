@@ -71,6 +71,8 @@ def test_the_mode_runs_only_covered_tests_and_reports_each_pattern(pytester):
         class TestUnit(unittest.TestCase):
             def test_subtest(self):
                 with self.subTest(): self.fail("no")
+            def test_subskip(self):
+                with self.subTest(): self.skipTest("no device")
         """,
     )
     table(
@@ -79,7 +81,7 @@ def test_the_mode_runs_only_covered_tests_and_reports_each_pattern(pytester):
         'tests = ["test_same", "test_other"]; action = "xfail"; error = "old"',
         'tests = ["test_held", "test_costly.py"]; audit = false',
         'tests = ["test_x.py::test_exempt"]; action = "run"',
-        'tests = ["test_exits.py"]',
+        'tests = ["test_exits.py", "test_subskip"]',
         'tests = ["test_flaky"]; action = "flaky"',
         'tests = ["test_elsewhere"]; when = { os = "windows" }',
     )
@@ -92,7 +94,9 @@ def test_the_mode_runs_only_covered_tests_and_reports_each_pattern(pytester):
         "test_other": "failing differently",
         **dict.fromkeys(["test_same", "test_teardown", "test_subtest", "test_broken.py"], "still needed"),
         **dict.fromkeys(["test_x.py::test_gone", "test_gone.py"], "dead"),
-        **dict.fromkeys(["test_skips", "test_flaky", "test_broken.py::test_a"], "no evidence"),
+        **dict.fromkeys(
+            ["test_skips", "test_subskip", "test_flaky", "test_broken.py::test_a"], "no evidence"
+        ),
         **dict.fromkeys(["test_held", "test_costly.py", "test_exempt"], "not audited"),
     }
     result.stdout.fnmatch_lines(["On os=linux,backend=rocm,gpu=gfx942,*:", "*test_other: ValueError: new*"])
