@@ -47,6 +47,11 @@ class Worker:
     def pytest_exception_interact(self) -> None:
         self._set_timer()
 
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_report_to_serializable(self) -> Generator[None, Any, None]:
+        outcome = yield
+        outcome.force_result(_encodable(outcome.get_result()))
+
     def _set_timer(self) -> None:
         if self._deadline is None:
             faulthandler.cancel_dump_traceback_later()
@@ -64,3 +69,12 @@ class Worker:
         """The controller learns of a death when the pipe closes, so a forked child must not hold it."""
         with contextlib.suppress(AttributeError, OSError, ValueError), open(os.devnull, "wb") as nowhere:
             os.dup2(nowhere.fileno(), self._channel.gateway._io.outfile.fileno())
+
+
+def _encodable(data: Any) -> Any:
+    """xdist ends the whole run over a lone surrogate, as in an error about a file name that is not UTF-8."""
+    if type(data) is str:
+        return data.encode(errors="backslashreplace").decode()
+    if type(data) is dict:
+        return {key: _encodable(value) for key, value in data.items()}
+    return type(data)(map(_encodable, data)) if type(data) in (list, tuple) else data

@@ -40,6 +40,7 @@ def test_crashes_and_hangs_cost_one_test_each(pytester):
         def test_holds_the_gil(): re.match("(a+)+$", "a" * 80 + "b")
         def test_unforeseen(): os._exit(1)
         def test_hangs_after_failing(stuck): assert False
+        def test_unencodable(): raise OSError(chr(0xDC80))
         def test_fixed(): pass
         def test_last(): os._exit(0)
         """,
@@ -49,6 +50,7 @@ def test_crashes_and_hangs_cost_one_test_each(pytester):
         "test_hanging_import.py",
         "test_segfault",
         "test_holds_the_gil",
+        "test_unencodable",
         "test_last",
     ]
     table(
