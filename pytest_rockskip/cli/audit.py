@@ -31,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     common.add_table_options(parser)
     common.add_platform_option(parser)
+    parser.set_defaults(bundled=None)  # Then the project's pytest settings decide.
 
 
 def run(args: argparse.Namespace) -> int:
@@ -42,10 +43,10 @@ def run(args: argparse.Namespace) -> int:
         raise RockskipError(f"--timeout takes more than 0 and at most {_A_WEEK} seconds")
     # Bad input is quicker to report from here than from pytest.
     requested_overrides(args.platform)
-    load_tables(args.table)
+    load_tables(common.named_table_paths(args))
 
     options = [f"--rockskip-table={path}" for path in args.table]
-    options += ["--rockskip-bundled=on"] if args.bundled else []
+    options += [] if args.bundled is None else [f"--rockskip-bundled={'on' if args.bundled else 'off'}"]
     options += [f"--rockskip-platform={args.platform}"] if args.platform else []
     surveys = run_audit([*options, *args.pytest_args], args.timeout, _announce)
     if not any(survey.tables or survey.claims for survey in surveys):

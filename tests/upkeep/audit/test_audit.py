@@ -221,6 +221,13 @@ def test_markers_and_the_bundled_table_are_reported_but_never_edited(pytester, m
     assert (bundled.read_text(), Path("rockskip.toml").exists()) == (before, False)
 
 
+def test_table_and_bundled_mean_what_pytests_options_mean(pytester):
+    pytester.makepyfile(test_x="def test_a(): assert False")
+    pytester.makeini("[pytest]\nrockskip_bundled = on")
+    table('tests = ["test_a"]', name="in_home.toml")
+    assert findings(audit("--table=~/in_home.toml", "--bundled=off").out) == {"test_a": "still needed"}
+
+
 def test_an_interrupted_audit_writes_nothing(pytester):
     pytester.makepyfile(test_x="def test_a(): pass\ndef test_b(): raise KeyboardInterrupt")
     table('tests = ["test_a", "test_b"]')
