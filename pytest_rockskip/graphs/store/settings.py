@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,10 +29,12 @@ def settings_of(config: pytest.Config) -> Settings:
     if other_torch not in ("fail", "warn"):
         raise RockskipError(f"rockskip_other_torch must be fail or warn, not {other_torch!r}", config.inipath)
     folder = snapshot_folder(config.rootpath, config.getini("rockskip_snapshot_dir"))
-    received = config.invocation_params.dir / option.rockskip_received if option.rockskip_received else None
+    # No shell expands a `~` after `=`.
+    given = option.rockskip_received
+    received = config.invocation_params.dir / os.path.expanduser(given) if given else None
     if received and (is_inside(received, folder) or is_inside(folder, received)):
         raise RockskipError(
-            f"--rockskip-received={option.rockskip_received} overlaps the snapshot folder "
+            f"--rockskip-received={given} overlaps the snapshot folder "
             f"{shown(folder, config.rootpath)}; name a folder of its own"
         )
     update = getattr(option, "update_snapshots", False)

@@ -115,6 +115,11 @@ def test_received_may_not_overlap_the_snapshots(project, folder, capsys):
     assert "overlaps the snapshot folder" in capsys.readouterr().err
 
 
+def test_a_tilde_is_the_home_folder(project):
+    project.run("--rockskip-received=~/out")  # pytester makes the project the home folder.
+    assert project.stored("out/test_m") == {"test_a.torch2.13-cpu": "relu"}
+
+
 def test_an_unwritable_received_folder_is_an_error(project):
     project.update()
     project.write("out", "a file")
