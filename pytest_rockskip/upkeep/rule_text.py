@@ -1,4 +1,4 @@
-"""Edits of one rule's text that keep its comments and layout."""
+"""Edits of the text of one rule, or of a table's head, that keep its comments and layout."""
 
 from __future__ import annotations
 
