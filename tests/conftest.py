@@ -1,4 +1,6 @@
+import importlib
 import os
+import pkgutil
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -7,6 +9,15 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def one_copy_of_each_module():
+    """An in-process run forgets what it imports, but a package that outlives it keeps the old copy."""
+    for name in ("skips", "upkeep.audit", "report", "graphs.store"):
+        package = importlib.import_module(f"pytest_rockskip.{name}")
+        for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+            importlib.import_module(module.name)
 
 
 @pytest.fixture(autouse=True)

@@ -6,13 +6,14 @@ import argparse
 import re
 from pathlib import Path
 
-from pytest_rockskip.cli.common import printable, warn
+from pytest_rockskip.cli.common import warn
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs.store import folder
 from pytest_rockskip.graphs.store.acceptance import Conflict, plan_acceptance
 from pytest_rockskip.graphs.store.names import Series, series_text
 from pytest_rockskip.graphs.store.project import find_project
 from pytest_rockskip.graphs.store.received import Result, read_results
+from pytest_rockskip.wording import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

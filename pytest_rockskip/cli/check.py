@@ -14,7 +14,7 @@ from pytest_rockskip.skips.table import MAX_MEGABYTES, bundled_table, parse_tabl
 from pytest_rockskip.upkeep.check.finding import Finding
 from pytest_rockskip.upkeep.check.overlaps import overlaps
 from pytest_rockskip.upkeep.check.rules import faults_against, faults_of
-from pytest_rockskip.wording import counted
+from pytest_rockskip.wording import counted, printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,7 +38,7 @@ def run(args: argparse.Namespace) -> int:
 
     for finding in sorted(findings):
         if finding.is_fault:
-            print(common.printable(str(finding)))
+            print(printable(str(finding)))
         else:
             common.warn(finding)
     faults = sum(finding.is_fault for finding in findings)

@@ -14,7 +14,7 @@ from pytest_rockskip.platform.value import Platform
 from pytest_rockskip.skips.rule import Rule
 from pytest_rockskip.skips.table import DEFAULT_NAME, Table, bundled_table, load_tables, tables_in_environment
 from pytest_rockskip.upkeep.collected import read_collected
-from pytest_rockskip.wording import printable as printable
+from pytest_rockskip.wording import printable
 
 
 def add_table_options(parser: argparse.ArgumentParser) -> None:

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from pytest_rockskip.cli.common import printable, warn
+from pytest_rockskip.cli.common import warn
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs import snapshot_file
 from pytest_rockskip.graphs.changes.describe import describe_comparison
@@ -19,7 +19,7 @@ from pytest_rockskip.graphs.store.received import is_received
 from pytest_rockskip.report.groups import Entry, Group, count_changes, group_entries
 from pytest_rockskip.report.output import check_report_path, write_report
 from pytest_rockskip.report.review import Review
-from pytest_rockskip.wording import counted
+from pytest_rockskip.wording import counted, printable
 
 _Pair = tuple[Path | None, Path | None]
 _Snapshots = tuple[Snapshot | None, Snapshot | None]

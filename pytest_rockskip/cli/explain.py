@@ -8,6 +8,7 @@ from pathlib import Path
 from pytest_rockskip.cli import common
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.upkeep.explain import explanation
+from pytest_rockskip.wording import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +22,7 @@ def run(args: argparse.Namespace) -> int:
     if not node_id:
         raise RockskipError("TEST_ID is empty")
     for line in explanation(node_id, common.rules_from(args), common.platform_from(args)):
-        print(common.printable(line))
+        print(printable(line))
     return 0
 
 

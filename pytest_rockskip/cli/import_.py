@@ -15,7 +15,7 @@ from pytest_rockskip.upkeep.importers.comparison import compare_with_collected
 from pytest_rockskip.upkeep.importers.sources import open_sources, read_entries
 from pytest_rockskip.upkeep.importers.table import narrowed, table_of
 from pytest_rockskip.upkeep.table_writer import is_as_generated, same_content, without_mark
-from pytest_rockskip.wording import counted, shortened
+from pytest_rockskip.wording import counted, printable, shortened
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -86,5 +86,5 @@ def _check(path: Path, old: TextFile | None, table: str) -> int:
     has, wants = (Counter(map(str.strip, without_mark(text).split("\n"))) for text in (old.text, table))
     for sign, lines in (("-", has - wants), ("+", wants - has)):
         for line in shortened([line for line in lines if line]):
-            print(f"{sign} {common.printable(line)}")
+            print(f"{sign} {printable(line)}")
     return 1

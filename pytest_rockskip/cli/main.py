@@ -14,8 +14,8 @@ import os
 import sys
 from collections.abc import Sequence
 
-from pytest_rockskip.cli.common import printable
 from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.wording import printable
 
 COMMANDS = {
     "platform": "print the detected platform",

@@ -124,7 +124,10 @@ def describe_exception(exception: BaseException) -> str:
         message = str(exception)
     except Exception:
         message = "<exception str() failed>"
-    return f"{prefix}{kind.__qualname__}: {message}"
+    # pytest reports notes as part of the message, so a recorded `error` may reach into them.
+    notes = getattr(exception, "__notes__", None)
+    lines = [message, *map(str, notes)] if isinstance(notes, list) else [message]
+    return f"{prefix}{kind.__qualname__}: " + "\n".join(lines)
 
 
 def exception_chain(exception: BaseException) -> list[BaseException]:

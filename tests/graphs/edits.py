@@ -237,6 +237,75 @@ def seeded_linear(seed):
     return build
 
 
+def rebinding(x):
+    kept = x.sin()
+    x = kept.cos()
+    graph_break()
+    return x - kept
+
+
+def not_rebinding(x):
+    kept = x.sin()
+    new = kept.cos()
+    graph_break()
+    return new - kept
+
+
+def shared_encoder(swapped):
+    def run(a, b):
+        first, second = gap(a), gap(b)
+        return second - first if swapped else first - second
+
+    return pair(run)
+
+
+def number_after_break(index):
+    def run(x, m, n):
+        x = x.sin()
+        graph_break()
+        return x * n if index else x * m
+
+    return call(run, (3,), 5, 7, dynamic=True)
+
+
+def modules_around_break(swapped):
+    def build():
+        early, late = nn.Linear(3, 3), nn.Linear(3, 3)
+
+        def run(x):
+            x = late(x) if swapped else early(x)
+            graph_break()
+            return early(x) if swapped else late(x)
+
+        return call(run)()
+
+    return build
+
+
+class Trainer:
+    def __init__(self, used):
+        self.teacher, self.student, self.used = nn.Linear(3, 3), nn.Linear(3, 3), used
+
+    def step(self, x):
+        return getattr(self, self.used)(x)
+
+
+def scaler():
+    factor = trainable()
+    return lambda x: x * factor
+
+
+def closures_of_one_factory(swapped):
+    early, late = scaler(), scaler()
+    return call(lambda x: late(early(x) + 1) if swapped else early(late(x) + 1))
+
+
+def hooked():
+    layer, mask = nn.Linear(3, 3), fixed()
+    layer.register_forward_hook(functools.partial(lambda mask, module, args, out: out * mask, mask))
+    return call(nn.Sequential(layer))()
+
+
 DYNAMIC = dict(dynamic=True)
 FORWARD = dict(stages=("forward",))
 
@@ -250,6 +319,20 @@ SAME = {
     "names_across_a_break": (call(gap), call(gap_renamed)),
     "cells_across_a_break": (call(gap_closed_over), call(gap_closed_over_renamed)),
     "eager_values": (call(from_eager), call(from_eager_renamed)),
+    "rebinding_before_a_break": (call(rebinding), call(not_rebinding)),
+    "hook_ids": (hooked, hooked),
+    "size_of_an_unused_tensor": (
+        call(lambda x, a, b: x * (2 * a.size(0) + b.size(0)), (3,), (5,), (7,), **DYNAMIC),
+        call(lambda x, b, a: x * (2 * b.size(0) + a.size(0)), (3,), (5,), (7,), **DYNAMIC),
+    ),
+    "cond_with_an_unused_operand": (
+        pair(
+            lambda a, b: torch.cond(a.sum() > 0, lambda u, v: u.sin(), lambda u, v: v.cos(), (a, b)) * a * b
+        ),
+        pair(
+            lambda b, a: torch.cond(b.sum() > 0, lambda u, v: u.sin(), lambda u, v: v.cos(), (b, a)) * b * a
+        ),
+    ),
     "closure": (closure, closure_renamed),
     "closed_over_modules": (two_modules, two_modules_renamed),
     "globals": (call(lambda x: x * EARLY - LATE), call(lambda x: x * ZETA - ALPHA)),
@@ -290,6 +373,19 @@ DIFFERENT = {
     "dictionary_entries": (
         call(lambda d: d["early"] - d["late"][0], mapping),
         call(lambda d: d["late"][0] - d["early"], mapping),
+    ),
+    "two_runs_of_one_graph": (shared_encoder(False), shared_encoder(True)),
+    "number_after_a_break": (number_after_break(0), number_after_break(1)),
+    "modules_around_a_break": (modules_around_break(False), modules_around_break(True)),
+    "module_of_an_object": (lambda: call(Trainer("teacher").step)(), lambda: call(Trainer("student").step)()),
+    "closures_of_one_factory": (closures_of_one_factory(False), closures_of_one_factory(True)),
+    "size_of_an_unused_tensor": (
+        call(lambda x, ids: x * ids.size(0), (3,), (5, 7), **DYNAMIC),
+        call(lambda x, ids: x * ids.size(1), (3,), (5, 7), **DYNAMIC),
+    ),
+    "dotted_key": (
+        call(lambda d: d["a.b"].sin(), lambda: {"a.b": fixed(), "a": {"b": fixed()}}),
+        call(lambda d: d["a"]["b"].sin(), lambda: {"a.b": fixed(), "a": {"b": fixed()}}),
     ),
     "results": (call(lambda x: (x.exp(), x.tanh())), call(lambda x: (x.exp(), x.tanh())[::-1])),
     "submodule": (lambda: call(Heads("a b"))(), lambda: call(Heads("c/d"))()),

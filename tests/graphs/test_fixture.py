@@ -134,6 +134,19 @@ def test_only_dynamos_last_attempt_is_kept(graph_snapshot):
     assert len(graph_snapshot.check(scaled, (*vectors(), 0.25), **options)) == 4
 
 
+def test_capture_sees_compiled_autograd_under_dynamic_shapes(graph_snapshot):
+    model = nn.Linear(10, 2)
+    with (
+        torch._dynamo.config.patch(compiled_autograd=True),
+        graph_snapshot.capture(detail="structure") as graphs,
+    ):
+        step = torch.compile(lambda x: model(x).sum().backward(), backend="aot_eager", dynamic=True)
+        step(torch.ones(3, 10))
+
+    assert graphs[-1].stage == "forward"
+    assert graphs[-1].ops["aten.mm.default"] == 1  # the weight's gradient
+
+
 def test_the_recompile_limit_fails(graph_snapshot):
     compiled = torch.compile(lambda x, text: x + len(text), backend="eager")
     with (

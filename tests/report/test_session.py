@@ -1,8 +1,5 @@
 """`--rockskip-report` through real pytest, with snapshots that need no compiling."""
 
-import importlib
-import pkgutil
-
 import pytest
 
 from pytest_rockskip.graphs.snapshot_file import render
@@ -40,15 +37,6 @@ tests = ["test_ops.py::test_mended"]
 reason = "Overdue"
 expires = 2020-01-01
 """
-
-
-@pytest.fixture(autouse=True, scope="module")
-def one_copy_of_each_module():
-    """An in-process run forgets what it imports, but a package that outlives it keeps the old copy."""
-    for name in ("skips", "upkeep.audit", "report", "graphs.store"):
-        package = importlib.import_module(f"pytest_rockskip.{name}")
-        for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
-            importlib.import_module(module.name)
 
 
 @pytest.fixture

@@ -173,3 +173,9 @@ def test_a_group_is_accepted_only_if_each_member_is():
     both = group("two", [ValueError("known"), KeyError("other")])
     assert not accepting_rule([rule_of(error="known")], both)
     assert accepting_rule([rule_of(error="known"), rule_of(error="other")], both)
+
+
+def test_an_error_may_reach_into_the_notes():
+    error = RuntimeError("failed")
+    error.__notes__ = ["while compiling a kernel"]
+    assert accepting_rule([rule_of(error="RuntimeError: failed*compiling a kernel")], error)

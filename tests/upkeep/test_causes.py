@@ -113,3 +113,10 @@ def test_a_pattern_matches_the_text_that_it_came_from(text):
     pattern = error_pattern(text)
     assert pattern is None or (error_matches(pattern, text) and pattern.strip("* "))
     assert summary_of(text).isprintable() or not text.isascii()
+
+
+def test_a_torch_function_within_a_message_is_ignored_but_a_dtype_is_not():
+    add, mul, half = (
+        f"RuntimeError: no kernel image for torch.{name} here" for name in ("add", "mul", "float16")
+    )
+    assert error_pattern(add) == error_pattern(mul) != error_pattern(half)

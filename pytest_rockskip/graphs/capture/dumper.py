@@ -91,7 +91,9 @@ def _renames(names: dict[str, Any]) -> dict[str, str]:
     """FX names a foreign function after its module, and that depends on pytest's import mode."""
     renames = {}
     for name, value in names.items():
-        if callable(value) and hasattr(value, "__name__") and not isinstance(value, enum.Enum):
+        if isinstance(value, type) and hasattr(value, "_fields"):
+            renames[ascii_name(name)] = "namedtuple"
+        elif callable(value) and hasattr(value, "__name__") and not isinstance(value, enum.Enum):
             module = _LIBRARY_MODULES.get(getattr(value, "__module__", None) or "", "python.")
             is_device = value is torch.device
             renames[ascii_name(name)] = name if is_device else module + re.sub(r"\W", "", value.__name__)

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from dataclasses import replace
+
 from pytest_rockskip.graphs.capture.events import Break
 from pytest_rockskip.graphs.normalise.assemble import Compiled
+from pytest_rockskip.graphs.normalise.relabel import relabel
 from pytest_rockskip.graphs.results import Event
 
 
@@ -18,6 +22,12 @@ class History:
     def add_graph(self, compiled: Compiled) -> None:
         self.compiles.append(compiled)
         self.order.append("graph")
+
+    def relabel(self, roots: Mapping[str, str]) -> None:
+        self.compiles = [
+            replace(item, stages=tuple((stage, relabel(graph, roots)) for stage, graph in item.stages))
+            for item in self.compiles
+        ]
 
     def add_recompile(self, event: Event) -> None:
         self.recompiles.append(event)

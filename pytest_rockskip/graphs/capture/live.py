@@ -12,11 +12,13 @@ from torch._dynamo.source import TensorPropertySource, is_constant_source
 from pytest_rockskip.graphs.capture.dumper import ascii_name, dump
 from pytest_rockskip.graphs.capture.names import Names
 from pytest_rockskip.graphs.capture.patching import InternalsMovedError
+from pytest_rockskip.graphs.capture.result_order import moved_results
 from pytest_rockskip.graphs.capture.roles import Signature, roles_from_joint
 from pytest_rockskip.graphs.capture.sources import InputLabels
 from pytest_rockskip.graphs.capture.values import Types, digest, value_of
 from pytest_rockskip.graphs.normalise.dump import GET_ATTR
 from pytest_rockskip.graphs.normalise.program import Call, Function, Input, Literal, Node
+from pytest_rockskip.graphs.normalise.relabel import scope_of
 
 
 class GraphReader:
@@ -26,9 +28,11 @@ class GraphReader:
         self._names, self._labels = names, labels
         self._owner = owner
         self._joint_roles: Sequence[Any] = ()
-        self.signature = Signature((), {}, {})
+        self.signature = self._aot_signature = Signature((), {}, {})
 
-    def dynamo(self, module: torch.fx.GraphModule, output_graph: Any) -> Function:
+    def dynamo(
+        self, module: torch.fx.GraphModule, output_graph: Any, stack_at_break: list[Any] | None
+    ) -> Function:
         placeholders = list(module.graph.find_nodes(op="placeholder"))
         sources = [node.meta["grapharg"].source for node in placeholders]
         # Dynamo keeps some of the user's tensors as attributes, such as an optimizer's state.
@@ -43,15 +47,18 @@ class GraphReader:
             for source, label in zip(sources, self._labels.label(sources), strict=True)
         ]
         attributes = dict(zip(held, inputs[len(placeholders) :], strict=True))
-        moved = _places_for_cells(module.graph, output_graph)
+        moved = moved_results(module.graph, output_graph, stack_at_break)
         self.signature = Signature(inputs[: len(placeholders)], attributes, moved)
         function = self._read(module, self.signature.inputs, "dynamo")
+        self.signature = replace(self.signature, inputs=function.inputs[: len(placeholders)])
         outputs = self.signature.in_order(function.outputs, range(len(function.outputs)))
         return replace(function, outputs=outputs)
 
     def aot(self, module: torch.fx.GraphModule, stage: str) -> Function:
         placeholders = module.graph.find_nodes(op="placeholder")
-        inputs = [self.signature.aot_input(node, place, stage) for place, node in enumerate(placeholders)]
+        if stage == "joint" or (stage == "forward" and not self._joint_roles):
+            self._aot_signature = self.signature.for_aot_graph(placeholders)
+        inputs = [self._aot_signature.aot_input(node, n, stage) for n, node in enumerate(placeholders)]
         function = self._read(module, inputs, stage)
         described = module.graph.output_node().meta.get("desc") or ()
         if stage == "joint":
@@ -60,7 +67,9 @@ class GraphReader:
             described = roles_from_joint(self._joint_roles, stage, len(function.outputs))
         if len(described) != len(function.outputs):
             raise InternalsMovedError(f"the {stage} graph does not describe its outputs")
-        return replace(function, outputs=self.signature.aot_outputs(function.outputs, described))
+        if stage == "backward":
+            self._joint_roles = ()  # DDP splits a graph, and compiles one part after the other
+        return replace(function, outputs=self._aot_signature.aot_outputs(function.outputs, described))
 
     def _dynamo_input(self, source: Any, label: str) -> Input:
         value = self._labels.value(source)
@@ -121,19 +130,8 @@ class GraphReader:
         identities = [int(key.partition("@")[0]) for key in stack if key.partition("@")[0].isdigit()]
         for identity in reversed([id(self._owner), *identities]):
             if name := self._names.of_module(identity):
-                return "" if name == "self" else name.removeprefix("self.")
+                return scope_of(name)
         return ""
-
-
-def _places_for_cells(graph: torch.fx.Graph, output_graph: Any) -> dict[int, int]:
-    """Dynamo returns the values of closure variables by name. Move them into the order of computation."""
-    changes = output_graph.side_effects.store_attr_mutations.values()
-    stored = [change["cell_contents"] for change in changes if "cell_contents" in change]
-    # `vars`, because asking a lazy variable for an attribute would make Dynamo guard on it.
-    in_cells = {getattr(vars(variable).get("proxy"), "node", None) for variable in stored}
-    results = graph.output_node().args[0]
-    positions = [position for position, node in enumerate(results) if node is not None and node in in_cells]
-    return dict(zip(sorted(positions, key=results.__getitem__), positions, strict=True))
 
 
 def _is_size(source: Any) -> bool:

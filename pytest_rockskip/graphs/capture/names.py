@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+import enum
+import functools
 import inspect
+import numbers
 import re
 import types
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter, deque
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -15,13 +18,24 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 _MAX_DEPTH = 8
 _MAX_OBJECTS = 20_000  # an argument may refer to half of the process, as a TestCase does
-_NOT_DATA = (type, types.ModuleType, types.FunctionType, types.MethodType, str, bytes)
+_MAX_KEY = 2**32  # a larger one is an `id()`
+# These have no identity of their own, or lead to the whole program.
+_NOT_DATA = (
+    str,
+    bytes,
+    numbers.Number,
+    enum.Enum,
+    types.NoneType,
+    type,
+    types.ModuleType,
+    types.FunctionType,
+)
 
 
 def step(key: object) -> str:
     """One component of a name, in the characters that `lines` reads."""
     text = re.sub(
-        r"[^A-Za-z0-9_.]", lambda match: "".join(f"%{byte:02X}" for byte in _utf8(match[0])), str(key)
+        r"[^A-Za-z0-9_]", lambda match: "".join(f"%{byte:02X}" for byte in _utf8(match[0])), str(key)
     )
     return text or "%"
 
@@ -38,7 +52,12 @@ def field_names(value: object) -> Sequence[str]:
 
 
 def key_step(key: object, position: int) -> str:
-    return step(key) if isinstance(key, str | int) else f"key{position}"
+    """A dictionary's key where it is the same in every process, else its position."""
+    if isinstance(key, enum.Enum):
+        return step(key.name)
+    if isinstance(key, str):
+        return f"%27{key}" if key.isascii() and key.isdigit() else step(key)  # quoted, apart from the number
+    return step(key) if isinstance(key, int) and abs(key) < _MAX_KEY else f"key{position}"
 
 
 def call_labels(fn: Any, args: Sequence[object], kwargs: Mapping[str, object]) -> dict[int | str, str]:
@@ -59,14 +78,16 @@ def call_labels(fn: Any, args: Sequence[object], kwargs: Mapping[str, object]) -
 
 class Names:
     def __init__(self) -> None:
-        # The modules are held, so that their ids, which torch's module stacks give, stay theirs.
+        # Modules and containers are held, so that their ids stay theirs.
         self._modules: dict[int, tuple[str, torch.nn.Module]] = {}
+        self._containers: dict[int, tuple[str, object]] = {}
         self._state = WeakIdKeyDictionary()
         self._buffers: set[str] = set()
         self._of_this_call = WeakIdKeyDictionary()
-        self._counts: Counter[str] = Counter()
+        self._runs: Counter[int] = Counter()
         self._roots: set[str] = set()
-        self._free: dict[object, str] = {}
+        self._further_modules = 0
+        self._free: dict[object, tuple[str, Any, bool]] = {}
 
     def of(self, value: object) -> str | None:
         if isinstance(value, torch.nn.Module):
@@ -74,7 +95,7 @@ class Names:
         if isinstance(value, torch.Tensor):
             name: str | None = self._state.get(value) or self._of_this_call.get(value)
             return name
-        return None
+        return self._containers[id(value)][0] if id(value) in self._containers else None
 
     def of_module(self, identity: int) -> str | None:
         return self._modules[identity][0] if identity in self._modules else None
@@ -82,29 +103,40 @@ class Names:
     def is_buffer(self, name: str) -> bool:
         return name in self._buffers
 
-    def start_call(self, fn: Callable[..., Any] | None, arguments: Mapping[str, object]) -> None:
-        """Name the module that is called and the tensors among the arguments, by their labels."""
-        self._of_this_call = WeakIdKeyDictionary()
-        owner = fn.__self__ if isinstance(fn, types.MethodType) else fn
+    def start_call(self, owner: object, arguments: Mapping[str, object]) -> None:
+        """Name the module or object that is called, and what the arguments hold, by their labels."""
+        self._of_this_call, self._containers, self._runs = WeakIdKeyDictionary(), {}, Counter()
+        owner = owner.__self__ if isinstance(owner, types.MethodType) else owner
         if isinstance(owner, torch.nn.Module):
-            self.add_module(owner)
+            self.add_module(owner, "self")
+        elif not isinstance(owner, (*_NOT_DATA, functools.partial, types.BuiltinFunctionType)):
+            self._roots.add("self")
+            arguments = {**arguments, "self": owner}
         for label, value in _contents(arguments):
             if isinstance(value, torch.nn.Module):
                 self.add_module(value, label)
+            elif isinstance(value, torch.Tensor):
+                self._add_tensor(value, label)
             else:
-                self.add_tensor(value, label)
+                self._containers[id(value)] = label, value
 
-    def add_tensor(self, tensor: object, name: str) -> None:
+    def add_results(self, graph: int, results: Mapping[str, object]) -> None:
+        """A graph may run several times in one call, as a shared encoder's does."""
+        self._runs[graph] += 1
+        run = f".run{self._runs[graph]}" if self._runs[graph] > 1 else ""
+        for label, value in results.items():
+            self._add_tensor(value, f"graph{graph}{run}.{label}")
+
+    def _add_tensor(self, tensor: object, name: str) -> None:
         if isinstance(tensor, torch.Tensor) and self.of(tensor) is None:
             self._of_this_call[tensor] = name
 
-    def add_module(self, root: torch.nn.Module, name: str = "self") -> None:
+    def add_module(self, root: torch.nn.Module, name: str) -> None:
         root = getattr(root, "_orig_mod", root)
         if id(root) in self._modules:
             return
         if name in self._roots:
-            self._counts["module"] += 1
-            name = f"module{self._counts['module']}"
+            name = self._next_module()
         self._roots.add(name)
         for path, module in root.named_modules():
             # A submodule that is compiled by itself keeps the path that it has uncompiled.
@@ -117,13 +149,28 @@ class Names:
                     self._state[tensor] = f"{label}.{step(key)}"
             self._buffers.update(f"{label}.{step(key)}" for key, _ in module._buffers.items())
 
-    def free(self, variable: object) -> str:
-        """The name of a global or a closure's variable."""
-        return self._free.setdefault(variable, f"free{len(self._free)}")
+    def free(self, variable: object, order: Any, *, is_module: bool) -> str:
+        """A provisional name for a global or a closure's variable."""
+        return self._free.setdefault(variable, (f"?{len(self._free)}", order, is_module))[0]
+
+    def final_names(self) -> dict[str, str]:
+        """Number the variables by their order in the source, not by which graph met them first."""
+        final, others = {}, 0
+        for provisional, _, is_module in sorted(self._free.values(), key=lambda entry: entry[1]):
+            if is_module:
+                final[provisional] = self._next_module() if "self" in self._roots else "self"
+                self._roots.add("self")
+            else:
+                final[provisional], others = f"free{others}", others + 1
+        return final
+
+    def _next_module(self) -> str:
+        self._further_modules += 1
+        return f"module{self._further_modules}"
 
 
 def _contents(arguments: Mapping[str, object]) -> Iterator[tuple[str, object]]:
-    """Every tensor and module within the arguments, the shallowest first."""
+    """Every tensor, module and container within the arguments, the shallowest first."""
     level = list(arguments.items())
     seen: set[int] = set()
     for _ in range(_MAX_DEPTH):
@@ -133,6 +180,7 @@ def _contents(arguments: Mapping[str, object]) -> Iterator[tuple[str, object]]:
                 yield label, value
             elif id(value) not in seen and len(seen) < _MAX_OBJECTS and not isinstance(value, _NOT_DATA):
                 seen.add(id(value))
+                yield label, value
                 below += [(f"{label}.{part}", child) for part, child in _children(value)]
         level = below
 
@@ -142,9 +190,11 @@ def _children(value: Any) -> list[tuple[str, object]]:
         # Sorted, so that a tensor under two keys has one name, however the dictionary was built.
         items = [(key_step(key, place), child) for place, (key, child) in enumerate(dict.items(value))]
         return sorted(items, key=lambda item: item[0])
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | deque):
         return [(str(position), child) for position, child in enumerate(value)]
     if fields := field_names(value):
         return [(str(position), getattr(value, name, None)) for position, name in enumerate(fields)]
     attributes = getattr(value, "__dict__", None)
-    return [(step(name), child) for name, child in attributes.items()] if isinstance(attributes, dict) else []
+    # Private attributes lead into frameworks' internals, where a tensor's path could be anything.
+    public = attributes.items() if isinstance(attributes, dict) else ()
+    return [(step(name), child) for name, child in public if not str(name).startswith("_")]

@@ -19,7 +19,7 @@ from pytest_rockskip.graphs.capture.history import History
 from pytest_rockskip.graphs.capture.live import GraphReader
 from pytest_rockskip.graphs.capture.names import Names, call_labels
 from pytest_rockskip.graphs.capture.patching import InternalsMovedError, intercepted
-from pytest_rockskip.graphs.capture.sources import InputLabels, Scope, signature_of
+from pytest_rockskip.graphs.capture.sources import InputLabels, Scope, labels_after_break, signature_of
 from pytest_rockskip.graphs.normalise.assemble import Compiled
 from pytest_rockskip.graphs.normalise.program import Function
 from pytest_rockskip.graphs.normalise.wrapper import GeneratedCode
@@ -37,6 +37,7 @@ class _Attempt:
     """Dynamo may start a frame over, even after its backend has run. Only the last attempt counts."""
 
     output_graph: Any = None
+    stack_at_break: list[Any] | None = None
     reader: GraphReader | None = None
     stages: list[tuple[str, Function]] = field(default_factory=list)
     generated: list[GeneratedCode] = field(default_factory=list)
@@ -59,6 +60,7 @@ class Recorder:
         self._seen_code: set[Any] = set()
         self._names = Names()
         self._call_is_named = False
+        self._call: Scope | None = None  # the last outermost frame
 
     @contextlib.contextmanager
     def installed(self) -> Iterator[None]:
@@ -89,9 +91,10 @@ class Recorder:
         if self._frames:
             self._frames[-1].attempt.generated.append(code)
 
-    def raise_problems(self) -> None:
+    def finish(self) -> None:
         if self._problems:
             raise self._problems[0]
+        self.history.relabel(self._names.final_names())
 
     @contextlib.contextmanager
     def guarded(self) -> Iterator[None]:
@@ -100,6 +103,8 @@ class Recorder:
             yield
         except RockskipError as error:
             self._problems.append(error)
+        except OSError as error:
+            self._problems.append(RockskipError(f"cannot dump a graph into the temporary folder: {error}"))
         except Exception as error:
             problem = InternalsMovedError(f"reading a graph raised {type(error).__name__}: {error}")
             problem.__cause__ = error
@@ -136,7 +141,8 @@ class Recorder:
         is_inner = any(outer in utils.orig_code_map or outer in self._seen_code for outer in running)
         self._seen_code.add(code)
         if is_inner or self._frames:
-            return Scope(code, globals_, locals_)
+            labels = labels_after_break(self._call, code, locals_) if self._call else {}
+            return Scope(code, globals_, locals_, labels, labels_tensors=False)
         owner, labels = signature_of(code, locals_)
         if not self._call_is_named:
             values = {
@@ -144,7 +150,8 @@ class Recorder:
                 for (name, *key), label in labels.items()
             }
             self._names.start_call(owner, values)
-        return Scope(code, globals_, locals_, labels, labels_tensors=not self._call_is_named)
+        self._call = Scope(code, globals_, dict(locals_), labels, labels_tensors=not self._call_is_named)
+        return self._call
 
     def _keep(self, frame: _Frame) -> None:
         if frame.recompile:
@@ -197,10 +204,13 @@ class Recorder:
     def _on_attempt(self, original: Original, output_graph: Any, *args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
         with self.guarded():
-            reason = inspect.signature(original).bind(output_graph, *args, **kwargs).arguments["reason"]
+            given = inspect.signature(original).bind(output_graph, *args, **kwargs).arguments
+            reason = given["reason"]
             if self._frames:
                 frame = self._frames[-1]
-                frame.attempt = _Attempt(output_graph)
+                frame.attempt = _Attempt(
+                    output_graph, list(given["tx"].stack) if reason.graph_break else None
+                )
                 if reason.reason in _VAGUE_REASONS and frame.last_unsupported:
                     frame.attempt.ending = _break_from(frame.last_unsupported, frame.scope)
                 elif reason.graph_break:
@@ -214,7 +224,8 @@ class Recorder:
                 if name.startswith("__compiled_fn"):
                     labels = InputLabels(frame.scope, self._names)
                     attempt.reader = GraphReader(self._names, labels, frame.scope.locals.get("self"))
-                    attempt.stages.append(("dynamo", attempt.reader.dynamo(module, attempt.output_graph)))
+                    graph = attempt.reader.dynamo(module, attempt.output_graph, attempt.stack_at_break)
+                    attempt.stages.append(("dynamo", graph))
                 elif (stage := _AOT_STAGES.get(name)) and attempt.reader:
                     attempt.stages.append((stage, attempt.reader.aot(module, stage)))
         return original(name, module, *args, **kwargs)
@@ -236,17 +247,15 @@ class Recorder:
             self._problems.append(
                 InternalsMovedError(f"it compiled a {min(missing)} graph without logging it")
             )
-        graph = f"graph{len(self.history.compiles) + 1}"
-
-        reader = attempt.reader
+        graph, reader = len(self.history.compiles) + 1, attempt.reader
         if reader is None:
             return compiled
 
         def run_and_name_outputs(*inputs: Any) -> Any:
             __tracebackhide__ = True
             outputs = compiled(*inputs)
-            for position, output in enumerate(outputs if isinstance(outputs, tuple | list) else ()):
-                self._names.add_tensor(output, f"{graph}.{reader.signature.result_label(position)}")
+            results = enumerate(outputs if isinstance(outputs, tuple | list) else ())
+            self._names.add_results(graph, {reader.signature.result_label(n): value for n, value in results})
             return outputs
 
         return run_and_name_outputs

@@ -12,7 +12,7 @@ from torch._functorch._aot_autograd import descriptors as roles
 
 from pytest_rockskip.graphs.capture.names import step
 from pytest_rockskip.graphs.capture.values import value_of
-from pytest_rockskip.graphs.normalise.program import Input, Output
+from pytest_rockskip.graphs.normalise.program import Input, Output, TensorType
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,30 @@ class Signature:
     def held(self, target: str) -> Input | None:
         attribute, _, rest = target.partition(".")
         if target not in self.attributes and attribute in self.attributes:
-            return Input("", f"{self.attributes[attribute].label}.{step(rest)}", "parameter")
+            return Input(
+                "", ".".join([self.attributes[attribute].label, *map(step, rest.split("."))]), "parameter"
+            )
         return self.attributes.get(target)
+
+    def for_aot_graph(self, placeholders: Iterable[torch.fx.Node]) -> Signature:
+        """DDP gives AOTAutograd a part of the graph, and compiled autograd unpacks a list of inputs.
+
+        The descriptors then count other inputs than Dynamo's, and so go by position.
+        """
+        described = [(node.meta.get("desc"), value_of(node)) for node in placeholders]
+        plain = {role.idx: value for role, value in described if isinstance(role, roles.PlainAOTInput)}
+        regrouped = any(hasattr(role, "base") or hasattr(role, "base_of") for role, _ in described)
+        if (regrouped or len(plain) == len(self.inputs)) and all(
+            position < len(self.inputs)
+            and isinstance(value, torch.Tensor) == isinstance(self.inputs[position].type, TensorType)
+            for position, value in plain.items()
+        ):
+            return self
+        by_position = [
+            Input("", f"input{n}", "size" if isinstance(plain.get(n), torch.SymInt) else "input")
+            for n in range(max(plain, default=-1) + 1)
+        ]
+        return Signature(by_position, self.attributes, {})
 
     def aot_input(self, node: torch.fx.Node, position: int, stage: str) -> Input:
         role = node.meta.get("desc")
@@ -54,7 +76,7 @@ class Signature:
             case roles.ParamAOTInput(target) | roles.BufferAOTInput(target):
                 return self.held(target) or Input("", f"held.{step(target)}", "constant")
             case roles.SubclassSizeAOTInput() | roles.SubclassStrideAOTInput():
-                return Input("", "size", "size")
+                return Input("", "", "size")
             case roles.SubclassGetAttrAOTInput(base, attribute):
                 whole = self._input(base)
                 return replace(whole, label=f"{whole.label}.{step(attribute)}")

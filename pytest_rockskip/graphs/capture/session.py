@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import importlib
-import logging
 import sys
 import threading
 import warnings
@@ -19,6 +18,7 @@ from pytest_rockskip.graphs.capture.inductor import explaining_a_missing_compile
 from pytest_rockskip.graphs.capture.patching import find, forced
 from pytest_rockskip.graphs.capture.recorder import Recorder
 from pytest_rockskip.graphs.snapshot import DEVICE_KINDS, Origin
+from pytest_rockskip.graphs.trace_log import without_trace_log
 
 # A cache hit skips the graphs that we watch for, and a profile of earlier runs makes sizes dynamic.
 _WITHOUT_CACHES: dict[str, dict[str, object]] = {
@@ -55,28 +55,13 @@ def capturing(recorder: Recorder, *, generated_code: bool, inductor: bool = Fals
                 stack.enter_context(forced(config, settings))
             if inductor:  # so that it draws random numbers as eager does, and parity can compare them
                 stack.enter_context(forced("torch._inductor.config", {"fallback_random": True}))
-            stack.enter_context(_without_pytest_on_the_trace_log())
+            stack.enter_context(without_trace_log())
             stack.enter_context(recorder.installed())
             if generated_code:
                 stack.enter_context(watching_inductor(recorder))
         with explaining_a_missing_compiler():
             yield
-    recorder.raise_problems()
-
-
-@contextlib.contextmanager
-def _without_pytest_on_the_trace_log() -> Iterator[None]:
-    """pytest 9.2 listens to every logger, and a listener switches on torch's structured tracing.
-
-    That slows the compile, and buries a failure under hundreds of empty log lines.
-    """
-    log = logging.getLogger("torch.__trace")
-    listeners = [handler for handler in log.handlers if type(handler).__module__ == "_pytest.logging"]
-    with contextlib.ExitStack() as stack:
-        for handler in listeners:
-            log.removeHandler(handler)
-            stack.callback(log.addHandler, handler)
-        yield
+    recorder.finish()
 
 
 def origin_of(device: str) -> Origin:

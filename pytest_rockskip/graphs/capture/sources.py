@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import os
 import types
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -33,6 +34,17 @@ class Scope:
     labels_tensors: bool = True
 
 
+def labels_after_break(call: Scope, code: types.CodeType, values: dict[str, Any]) -> dict[Slot, str]:
+    """Numbers have no identity to go by, so the rest of the outermost function finds them by name."""
+    if code.co_filename != call.code.co_filename or f"resume_in_{call.code.co_name}_at" not in code.co_name:
+        return {}
+    return {
+        slot: label
+        for slot, label in call.labels.items()
+        if slot[0] in values and values[slot[0]] is call.locals.get(slot[0])
+    }
+
+
 def signature_of(code: types.CodeType, values: dict[str, Any]) -> tuple[Any, dict[Slot, str]]:
     """What a frame calls or is a method of, and its arguments' labels."""
     if set(values) >= {"fn", "args", "kwargs"} and code.co_filename.endswith("external_utils.py"):
@@ -57,16 +69,20 @@ class _Variable:
     """A variable that has no label yet."""
 
     is_local: bool
-    identity: object = field(repr=False)
-    file: str = field(compare=False)
-    position: tuple[int, ...] = field(compare=False)
+    identity: object
+    # By file, by where it is bound, and for closures from one factory by how each was reached.
+    order: tuple[str, tuple[int, ...], tuple[Any, ...]] = field(compare=False)
 
 
 @dataclass(frozen=True)
 class _Place:
     anchor: str | _Variable
     steps: tuple[str, ...] = ()
-    module: torch.nn.Module | None = None  # the outermost one on the way that has no name
+
+    def order(self) -> tuple[Any, ...]:
+        if isinstance(self.anchor, str):
+            return ("", (), ()), (self.anchor, *self.steps)
+        return self.anchor.order, self.steps
 
 
 class InputLabels:
@@ -76,19 +92,16 @@ class InputLabels:
 
     def label(self, sources: Sequence[Any]) -> list[str]:
         places = [self._place(source) for source in sources]
-        for place in _in_source_order([place for place in places if place.module is not None]):
-            self._names.add_module(place.module)
-        places = [self._place(s) if p.module is not None else p for s, p in zip(sources, places, strict=True)]
+        variables = dict.fromkeys(place.anchor for place in places if isinstance(place.anchor, _Variable))
+        in_order = sorted((variable for variable in variables if variable.is_local), key=lambda v: v.order)
+        locals_ = {variable: f"local{number}" for number, variable in enumerate(in_order)}
+        return [self._text(place, locals_) for place in places]
 
-        anchors: dict[_Variable, str] = {}
-        for place in _in_source_order(places):
-            if isinstance(variable := place.anchor, _Variable) and variable not in anchors:
-                count = sum(known.is_local for known in anchors)
-                anchors[variable] = f"local{count}" if variable.is_local else self._names.free(variable)
-        return [
-            ".".join([place.anchor if isinstance(place.anchor, str) else anchors[place.anchor], *place.steps])
-            for place in places
-        ]
+    def _text(self, place: _Place, locals_: Mapping[_Variable, str]) -> str:
+        anchor = place.anchor
+        if isinstance(anchor, _Variable):
+            anchor = locals_.get(anchor) or self._names.free(anchor, anchor.order, is_module=False)
+        return ".".join([anchor, *place.steps])
 
     def value(self, source: Any) -> Any:
         """What a source denotes, found the way Dynamo's guards find it."""
@@ -102,9 +115,14 @@ class InputLabels:
         if name := self._names.of(value):
             return _Place(name)
         place = self._derive(source, value)
-        if isinstance(value, torch.nn.Module) and place.module is None:
-            return replace(place, module=value)
-        return place
+        if not isinstance(value, torch.nn.Module):
+            return place
+        if isinstance(place.anchor, _Variable) and not place.steps:
+            name = self._names.free(id(value), place.anchor.order, is_module=True)
+        else:
+            name = self._text(place, {})
+        self._names.add_module(value, name)
+        return _Place(self._names.of(getattr(value, "_orig_mod", value)) or name)
 
     def _derive(self, source: Any, value: object) -> _Place:
         scope, base = self._scope, getattr(source, "base", None)
@@ -119,58 +137,59 @@ class InputLabels:
         if isinstance(source, kinds.GlobalSource):
             return _Place(_global(scope.globals, source.global_name))
         if base is None:  # such as a number that Dynamo draws for `random.random()`
-            return _Place(_Variable(True, source, "", ()))
+            return _Place(_Variable(True, source, _order("", ())))
 
         owner = self.value(base)
         if isinstance(key, kinds.ConstDictKeySource):
-            key = key_step(self.value(key), key.index)
+            key = list(owner)[key.index] if isinstance(owner, dict) else key.index
         if isinstance(owner, types.ModuleType):
             return _Place(_global(vars(owner), key))
         if isinstance(owner, dict) and "__builtins__" in owner:
             return _Place(_global(owner, key))
         if isinstance(value, types.CellType) and isinstance(key, int):
-            function = self.value(getattr(base, "base", None))
+            function = self.value(base.base)
             if code := getattr(function, "__code__", None):
                 position = binding_position(code, code.co_freevars[key])
-                return _Place(_Variable(False, id(value), code.co_filename, position))
+                order = _order(code.co_filename, position, self._place(base.base))
+                return _Place(_Variable(False, id(value), order))
         place = self._place(base)
-        return replace(place, steps=(*place.steps, *_steps(source, owner, key)))
+        return replace(place, steps=(*place.steps, *_steps(source, owner, key, place)))
 
     def _local(self, name: str) -> _Variable:
         code = self._scope.code
         position = binding_position(code, name)
         if name in code.co_freevars:
-            return _Variable(False, (code.co_filename, position, name), code.co_filename, position)
+            return _Variable(False, (code.co_filename, position, name), _order(code.co_filename, position))
         index = code.co_varnames.index(name) if name in code.co_varnames else 0
-        return _Variable(True, name, code.co_filename, (*position, index))
+        return _Variable(True, name, _order(code.co_filename, (*position, index)))
 
 
 def _global(namespace: dict[str, Any], name: object) -> _Variable:
     # A module's dictionary keeps the order in which its globals were first bound.
     position = list(namespace).index(name) if isinstance(name, str) and name in namespace else 0
-    return _Variable(False, (id(namespace), name), str(namespace.get("__file__")), (-1, position))
+    return _Variable(False, (id(namespace), name), _order(str(namespace.get("__file__")), (-1, position)))
 
 
-def _steps(source: Any, owner: object, key: object) -> tuple[str, ...]:
+def _steps(source: Any, owner: object, key: object, place: _Place) -> tuple[str, ...]:
     if isinstance(source, kinds.DefaultsSource):
         defaults = list(getattr(owner, "__kwdefaults__", None) or ())
         return (f"keyword{defaults.index(source.idx_key)}" if source.is_kw else f"default{source.idx_key}",)
     if isinstance(source, kinds.TensorPropertySource):
         return (f"{source.prop.name.lower()}{'' if source.idx is None else source.idx}",)
-    if isinstance(owner, types.CellType) or not isinstance(key, str | int) or key in _INVISIBLE_STEPS:
+    if isinstance(owner, types.CellType) or key is None or (isinstance(key, str) and key in _INVISIBLE_STEPS):
         return ()
-    fields = () if isinstance(owner, dict) else field_names(owner)
-    return (str(fields.index(key)) if key in fields else step(key),)
+    if isinstance(owner, dict) and not hasattr(source, "member"):
+        position = next((n for n, known in enumerate(owner) if _is_same_key(known, key)), 0)
+        # A hook's key comes from a counter that the whole process shares.
+        is_hook = bool(place.steps) and place.steps[-1].endswith("_hooks")
+        return (key_step(None if is_hook else key, position),)
+    fields = field_names(owner)
+    return (str(fields.index(key)) if key in fields else step(key),) if isinstance(key, str | int) else ()
 
 
-def _in_source_order(places: list[_Place]) -> list[_Place]:
-    """By file in order of first use, then by where the variable is bound. Ties stay in order of use."""
-    files = list(dict.fromkeys(place.anchor.file for place in places if isinstance(place.anchor, _Variable)))
+def _is_same_key(one: object, other: object) -> bool:
+    return one is other or (isinstance(one, int) and isinstance(other, int) and one == other)
 
-    def order(place: _Place) -> tuple[int, tuple[int, ...], tuple[str, ...]]:
-        if isinstance(place.anchor, str):
-            return -1, (), (place.anchor, *place.steps)
-        is_module = place.module is not None
-        return files.index(place.anchor.file), place.anchor.position, place.steps if is_module else ()
 
-    return sorted(places, key=order)
+def _order(file: str, position: tuple[int, ...], via: _Place | None = None) -> tuple[Any, Any, Any]:
+    return os.path.basename(file), position, via.order() if via else ()

@@ -33,18 +33,18 @@ def in_canonical_order(function: Function, symbols: Symbols) -> Function:
     """The function's own inputs must be in their final order."""
     for position, node in enumerate(function.nodes):
         if node.call.op in _SORTED_BY_NAME:
-            function = _sort_operands(function, position, symbols)
+            function, order = _sort_operands(function, position, symbols)
             if node.call.op == _COND and node.in_backward:
-                function = _sort_results(function, position)
+                function = _sort_accumulations(_sort_results(function, position, order), position)
         elif node.call.args and isinstance(node.call.args[0], Function):
             function = _with_node(function, position, replace(node, call=_sort_sizes(node.call, symbols)))
     return function
 
 
-def _sort_operands(function: Function, position: int, symbols: Symbols) -> Function:
+def _sort_operands(function: Function, position: int, symbols: Symbols) -> tuple[Function, list[int]]:
     node = function.nodes[position]
     if len(node.call.args) != 4 or not isinstance(operands := node.call.args[3], Group):
-        return function
+        return function, []
     names = [item.name for item in function.inputs] + [item.name for item in function.nodes]
     defined_at = {name: place for place, name in enumerate(names)}
 
@@ -58,11 +58,11 @@ def _sort_operands(function: Function, position: int, symbols: Symbols) -> Funct
     for argument in node.call.args[:3]:
         if isinstance(argument, Function):
             if len(argument.inputs) < len(order):
-                return function
+                return function, []
             argument = _with_last_inputs_in(order, argument)
         args.append(argument)
     args.append(Group("()", tuple(operands.items[place] for place in order)))
-    return _with_node(function, position, replace(node, call=replace(node.call, args=tuple(args))))
+    return _with_node(function, position, replace(node, call=replace(node.call, args=tuple(args)))), order
 
 
 def _sort_sizes(call: Call, symbols: Symbols) -> Call:
@@ -89,15 +89,16 @@ def _with_last_inputs_in(order: list[int], subgraph: Function) -> Function:
     return replace(subgraph, inputs=tuple(replace(item, label=f"arg{n}") for n, item in enumerate(inputs)))
 
 
-def _sort_results(function: Function, position: int) -> Function:
-    """Order a backward `cond`'s results by first use, and drop those that nothing reads."""
+def _sort_results(function: Function, position: int, operand_order: list[int]) -> Function:
+    """A backward `cond` returns a gradient for each operand. Order them alike, and drop unread ones."""
     node = function.nodes[position]
-    outputs = sorted(function.outputs, key=lambda output: (output.role, output.subject))
-    readers = [later.call for later in function.nodes[position + 1 :]] + [item.value for item in outputs]
+    readers = [later.call for later in function.nodes[position + 1 :]] + [
+        item.value for item in function.outputs
+    ]
     uses = [ref for reader in readers for ref in refs(reader) if ref.name == node.name]
-    if not all(ref.index for ref in uses):
+    if not all(ref.index and ref.index[0] in operand_order for ref in uses):
         return function
-    order = list(dict.fromkeys(ref.index[0] for ref in uses))
+    order = sorted({ref.index[0] for ref in uses}, key=operand_order.index)
 
     def renumber(leaf: Argument) -> Argument:
         if isinstance(leaf, Ref) and leaf.name == node.name:
@@ -105,14 +106,38 @@ def _sort_results(function: Function, position: int) -> Function:
         return leaf
 
     args = tuple(
-        replace(item, outputs=tuple(item.outputs[place] for place in order))
-        if isinstance(item, Function)
-        else item
-        for item in node.call.args
+        _with_results_in(order, item) if isinstance(item, Function) else item for item in node.call.args
     )
     type_ = tuple(node.type[place] for place in order) if isinstance(node.type, tuple) else node.type
     sorted_node = replace(node, call=Call(node.call.op, args, node.call.kwargs), type=type_)
     return map_function(_with_node(function, position, sorted_node), renumber)
+
+
+def _with_results_in(order: list[int], branch: Function) -> Function:
+    """The zeros that stand for the gradients of operands that a branch does not use move with them."""
+    outputs = tuple(branch.outputs[place] for place in order)
+    read = {ref.name for node in branch.nodes for ref in refs(node.call)}
+    zeros = {n.name: n for n in branch.nodes if n.call.op == "aten.zeros_like.default" and n.name not in read}
+    returned = dict.fromkeys(ref.name for output in outputs for ref in refs(output.value))
+    nodes = [node for node in branch.nodes if node.name not in zeros]
+    return Function(branch.inputs, (*nodes, *(zeros[name] for name in returned if name in zeros)), outputs)
+
+
+def _sort_accumulations(function: Function, position: int) -> Function:
+    """Autograd then adds each of those gradients to any that the operand already has."""
+    results = function.nodes[position].name
+    run: list[tuple[list[tuple[int, ...]], Node]] = []
+    for node in function.nodes[position + 1 :]:
+        added = [ref.index for ref in refs(node.call) if ref.name == results]
+        depends = any(ref.name == earlier.name for ref in refs(node.call) for _, earlier in run)
+        if node.call.op != "aten.add.Tensor" or not added or depends:
+            break
+        run.append((added, node))
+    nodes = list(function.nodes)
+    nodes[position + 1 : position + 1 + len(run)] = [
+        node for _, node in sorted(run, key=lambda pair: pair[0])
+    ]
+    return replace(function, nodes=tuple(nodes))
 
 
 def _with_node(function: Function, position: int, node: Node) -> Function:

@@ -122,13 +122,13 @@ class _Parser:
         self._defined.add(name)
 
     def _call(self, tree: ast.expr) -> Call:
-        if (path := _attribute_path(tree)) is not None:
+        if (path := self._attribute_path(tree)) is not None:
             return Call(GET_ATTR, (self._attribute(path),))
         match tree:
             case ast.Call(function, positional, keywords):
                 args = tuple([self._argument(item) for item in positional])
                 kwargs = tuple([(item.arg or "**", self._argument(item.value)) for item in keywords])
-                if (path := _attribute_path(function)) is not None:
+                if (path := self._attribute_path(function)) is not None:
                     return Call("call_module", (Call(GET_ATTR, (self._attribute(path),)), *args), kwargs)
                 if (op := self._global_name(function)) is not None:
                     return Call(op, args, kwargs)
@@ -187,6 +187,9 @@ class _Parser:
         if not isinstance(tree, ast.Name) or tree.id in self._defined:
             return None
         return ".".join([self._renames.get(tree.id, tree.id), *reversed(parts)]).removeprefix("torch.ops.")
+
+    def _attribute_path(self, tree: ast.expr) -> str | None:
+        return None if "self" in self._defined else _attribute_path(tree)
 
     def _attribute(self, path: str) -> Argument:
         for item in self._owner.body:

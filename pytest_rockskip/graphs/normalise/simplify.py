@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterator
 from dataclasses import replace
 
 from pytest_rockskip.graphs.normalise.dump import GET_ATTR
@@ -12,6 +13,7 @@ from pytest_rockskip.graphs.normalise.program import (
     Device,
     Function,
     Group,
+    Input,
     Literal,
     Node,
     Output,
@@ -25,9 +27,11 @@ from pytest_rockskip.graphs.normalise.program import (
     map_function,
     map_leaves,
     refs,
+    tensor_types,
     type_of,
     types_by_name,
 )
+from pytest_rockskip.graphs.normalise.sizes import SYMBOL
 
 _SIZE_QUERIES = frozenset(
     {"aten.sym_numel", "aten.sym_size", "aten.sym_storage_offset", "aten.sym_stride", "getattr", "len"}
@@ -49,10 +53,10 @@ _DEVICE_POSITIONS = {
 
 
 def simplify(function: Function, *, is_backward: bool = False) -> Function:
-    return _without_idle_dropouts(_without_autograd_detaches(_fold(function), is_backward))
+    return _without_idle_dropouts(_without_autograd_detaches(_fold(function, is_backward), is_backward))
 
 
-def _fold(function: Function) -> Function:
+def _fold(function: Function, is_backward: bool) -> Function:
     """Write tuple elements, subgraphs and size arithmetic where they are used, not on lines of their own.
 
     Torch versions differ in which of these lines they emit, and order size inputs by symbol name.
@@ -75,10 +79,26 @@ def _fold(function: Function) -> Function:
             nodes.append(replace(node, call=call))
     outputs = [replace(output, value=map_leaves(output.value, resolve)) for output in function.outputs]
     return Function(
-        tuple(item for item in function.inputs if item.kind != "size"),
+        tuple(_without_repeated_sizes(function.inputs, is_backward)),
         tuple(nodes),
         tuple(output for output in outputs if not _is_bookkeeping(output)),
     )
+
+
+def _without_repeated_sizes(inputs: tuple[Input, ...], is_backward: bool) -> Iterator[Input]:
+    """A size stays an input only where nothing else says whose it is: its tensor is not in the graph."""
+    tensors = [tensor for item in inputs for tensor in tensor_types(item.type)]
+    shown = {size for tensor in tensors for size in (*tensor.shape, *(tensor.strides or ()))}
+    for item in inputs:
+        if item.kind != "size":
+            yield item
+        elif not isinstance(size := _as_size(item.type), Size) or (
+            item.label
+            and not is_backward
+            and SYMBOL.fullmatch(size.expression)
+            and size.expression not in shown
+        ):
+            yield replace(item, kind="input")
 
 
 def _folded_value(node: Node, call: Call, types: dict[str, Type]) -> Argument | None:
@@ -148,32 +168,25 @@ def _without_autograd_detaches(function: Function, is_backward: bool) -> Functio
 
     A detach that the forward computation or a result reads is the user's, and stays.
     """
-    sources: dict[str, Argument] = {}
-    first_of_chain: dict[str, str] = {}
-    for node in function.nodes:
-        if node.call.op in _DETACHES:
-            source = node.call.args[0]
-            earlier = source.name if isinstance(source, Ref) else ""
-            sources[node.name] = sources.get(earlier, source)
-            first_of_chain[node.name] = first_of_chain.get(earlier, node.name)
-    if not sources:
+    detaches = {node.name: node.call for node in function.nodes if node.call.op in _DETACHES}
+    if not detaches:
         return function
 
     readers: list[Argument] = []
     if not is_backward:
-        readers += [node.call for node in function.nodes if not node.in_backward and node.name not in sources]
+        readers += [
+            node.call for node in function.nodes if not node.in_backward and node.name not in detaches
+        ]
         readers += [output.value for output in function.outputs if not output.role]
-    read = {ref.name for reader in readers for ref in refs(reader) if ref.name in sources}
-    kept = {first_of_chain[name] for name in read}
-
-    def resolve(leaf: Argument) -> Argument:
-        if not isinstance(leaf, Ref) or leaf.name not in sources:
-            return leaf
-        first = first_of_chain[leaf.name]
-        return Ref(first) if first in kept else sources[leaf.name]
-
-    nodes = tuple(node for node in function.nodes if node.name not in sources or node.name in kept)
-    return map_function(replace(function, nodes=nodes), resolve)
+    read = {ref.name for reader in readers for ref in refs(reader)}
+    dropped: dict[Argument, Argument] = {}
+    for name, call in reversed(detaches.items()):
+        (source,) = refs(call)
+        if name in read:
+            read.add(source.name)
+        if name not in read or (source.name in detaches and detaches[source.name].op == call.op):
+            dropped[Ref(name)] = source
+    return _bypassing(function, dropped)
 
 
 def _without_idle_dropouts(function: Function) -> Function:
@@ -190,7 +203,18 @@ def _without_idle_dropouts(function: Function) -> Function:
             if copy not in results and not {copy, source} <= saved:
                 sources[copy] = source
                 saved |= {source} if copy in saved else set()
+    return _bypassing(function, sources)
+
+
+def _bypassing(function: Function, sources: dict[Argument, Argument]) -> Function:
+    """Drop these nodes, and have their readers read what they read."""
+
+    def resolve(leaf: Argument) -> Argument:
+        while leaf in sources:
+            leaf = sources[leaf]
+        return leaf
+
     if not sources:
         return function
     nodes = tuple(node for node in function.nodes if Ref(node.name) not in sources)
-    return map_function(replace(function, nodes=nodes), lambda leaf: sources.get(leaf, leaf))
+    return map_function(replace(function, nodes=nodes), resolve)

@@ -32,7 +32,7 @@ class Outcome:
     values: dict[str, Any]
     gradients: dict[str, Tensor | None]
     random_state: Tensor
-    # Set where the forward overwrote a tensor that the backward needs, as code for inference may.
+    # Code for inference may overwrite a tensor that the backward needs, or use an op without a derivative.
     backward_error: RuntimeError | None = None
 
 
@@ -74,8 +74,6 @@ class Call:
             try:
                 gradients = self._gradients(results, leaves)
             except RuntimeError as error:
-                if "modified by an inplace operation" not in str(error):
-                    raise
                 return Outcome(values, {}, random_state, error)
             return Outcome(values, gradients, random_state)
 

@@ -16,6 +16,7 @@ from pytest_rockskip.graphs.parity.call import Call, Function
 from pytest_rockskip.graphs.parity.compare import Tolerance
 from pytest_rockskip.graphs.parity.locate import first_diverging
 from pytest_rockskip.graphs.parity.verdict import Mismatch, mismatch_with_eager
+from pytest_rockskip.graphs.trace_log import without_trace_log
 
 Compile = Callable[[Function], Function]
 
@@ -58,14 +59,14 @@ def run_checked(
         return
     outcome = call.observe(compiled, recording)
     try:
-        with torch_internals.without_trace_log():
+        with without_trace_log():
             mismatch = mismatch_with_eager(call, outcome, tolerance)
         if mismatch is None:
             return
         if not mismatch.repeatable:
             raise ParityError(_not_repeatable(mismatch))
         diverges = functools.partial(_diverges, mismatch, compile, backend, tolerance)
-        with torch_internals.without_trace_log():
+        with without_trace_log():
             culprit = first_diverging(call, diverges) if call.submodules else None
         raise ParityError(_disagrees(mismatch, culprit, bool(call.submodules)))
     finally:

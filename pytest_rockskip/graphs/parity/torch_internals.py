@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -23,17 +22,6 @@ def bookkeeping() -> Iterator[None]:
     """Handle tensors plainly, whatever their subclass and the caller's grad mode."""
     with torch._C.DisableTorchFunctionSubclass(), torch.inference_mode(False), torch.enable_grad():
         yield
-
-
-@contextmanager
-def without_trace_log() -> Iterator[None]:
-    """pytest 9.2 listens to this log, and would bury a mismatch under hundreds of its empty lines."""
-    log = logging.getLogger("torch.__trace")
-    was_disabled, log.disabled = log.disabled, True
-    try:
-        yield
-    finally:
-        log.disabled = was_disabled
 
 
 def version_of(tensor: Tensor) -> int | None:

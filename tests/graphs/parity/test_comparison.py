@@ -242,6 +242,12 @@ def test_a_backward_that_eager_cannot_run_leaves_the_forward_to_compare():
         check_pair(right, torch.exp, leaf(2))
 
 
+def test_an_op_without_a_derivative_leaves_the_forward_to_compare():
+    wrong, right = with_factor(lambda factor, x: torch.unique(x * factor), 2)
+    check_pair(right, right, leaf(2))
+    assert "in output" in message(wrong, right, leaf(2))
+
+
 def test_an_error_in_the_backward_comes_through():
     x = leaf(2)
     x.register_hook(lambda grad: 1 / 0)

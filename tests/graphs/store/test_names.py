@@ -62,7 +62,7 @@ checks = st.tuples(st.lists(words, min_size=1, max_size=3).map(tuple), st.none()
 
 
 @given(st.lists(checks, unique=True, min_size=30, max_size=30))
-def test_only_twin_classes_can_share_a_name(drawn):
+def test_names_are_distinct_once_twin_classes_are_marked(drawn):
     owners = {}
     for test, name in drawn:
         identity = [cls.lower() for cls in test[:-1]], test[-1], name

@@ -74,11 +74,11 @@ def forward():
     gt_0: "b8[]" = aten.gt.Scalar(sum_0, 0)
     cond_0: "(f32[3, 4],)" = higher_order.cond(gt_0, cond_0.body0, cond_0.body1, (arg1, tanh_0))
     bw.cond_0: "(f32[3, 4], f32[3, 4])" = higher_order.cond(gt_0, bw.cond_0.body0, bw.cond_0.body1, (arg1, out0.grad, tanh_0))
-    bw.tanh_backward_0: "f32[3, 4]" = aten.tanh_backward.default(bw.cond_0[0], tanh_0)
+    bw.tanh_backward_0: "f32[3, 4]" = aten.tanh_backward.default(bw.cond_0[1], tanh_0)
     return (
         cond_0[0],
         bw.tanh_backward_0,  # gradient of arg0
-        bw.cond_0[1],  # gradient of arg1
+        bw.cond_0[0],  # gradient of arg1
     )
 def cond_0.body0():
     arg0: "f32[3, 4]" = input()
@@ -96,14 +96,14 @@ def bw.cond_0.body0():
     arg2: "f32[3, 4]" = input()
     mul_0: "f32[3, 4]" = aten.mul.Tensor(arg1, arg2)
     mul_1: "f32[3, 4]" = aten.mul.Tensor(arg1, arg0)
-    return (mul_1, mul_0)
+    return (mul_0, mul_1)
 def bw.cond_0.body1():
     arg0: "f32[3, 4]" = input()
     arg1: "f32[3, 4]" = input()
     arg2: "f32[3, 4]" = input()
     neg_0: "f32[3, 4]" = aten.neg.default(arg1)
     clone_0: "f32[3, 4]" = aten.clone.default(arg1)
-    return (neg_0, clone_0)
+    return (clone_0, neg_0)
 
 ## graph 1: forward
 def forward():
@@ -138,10 +138,10 @@ def forward():
     out0.grad: "f32[3, 4]" = tangent()
     bw.tanh_0: "f32[3, 4], prefer_recompute" = aten.tanh.default(arg0)
     bw.cond_0: "(f32[3, 4], f32[3, 4])" = higher_order.cond(gt_0, bw.cond_0.body0, bw.cond_0.body1, (arg1, out0.grad, bw.tanh_0))
-    bw.tanh_backward_0: "f32[3, 4]" = aten.tanh_backward.default(bw.cond_0[0], bw.tanh_0)
+    bw.tanh_backward_0: "f32[3, 4]" = aten.tanh_backward.default(bw.cond_0[1], bw.tanh_0)
     return (
         bw.tanh_backward_0,  # gradient of arg0
-        bw.cond_0[1],  # gradient of arg1
+        bw.cond_0[0],  # gradient of arg1
     )
 def bw.cond_0.body0():
     arg0: "f32[3, 4]" = input()
@@ -149,13 +149,13 @@ def bw.cond_0.body0():
     arg2: "f32[3, 4]" = input()
     mul_0: "f32[3, 4]" = aten.mul.Tensor(arg1, arg2)
     mul_1: "f32[3, 4]" = aten.mul.Tensor(arg1, arg0)
-    return (mul_1, mul_0)
+    return (mul_0, mul_1)
 def bw.cond_0.body1():
     arg0: "f32[3, 4]" = input()
     arg1: "f32[3, 4]" = input()
     arg2: "f32[3, 4]" = input()
     neg_0: "f32[3, 4]" = aten.neg.default(arg1)
     clone_0: "f32[3, 4]" = aten.clone.default(arg1)
-    return (neg_0, clone_0)
+    return (clone_0, neg_0)
 
 # end
