@@ -41,8 +41,9 @@ def read_text_file(path: Path, *, max_megabytes: int) -> TextFile:
     limit = max_megabytes * MEGABYTE
     try:
         with path.open("rb") as file:
-            # A pipe reports no size, so the read is bounded too.
-            data = None if os.fstat(file.fileno()).st_size > limit else file.read(limit + 1)
+            size = os.fstat(file.fileno()).st_size
+            # A pipe reports no size, so its read is bounded instead.
+            data = None if size > limit else file.read(-1 if size else limit + 1)
     except OSError as error:
         raise RockskipError(f"cannot read it: {error.strerror}", path) from None
     if data is None or len(data) > limit:

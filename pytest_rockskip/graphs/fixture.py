@@ -10,6 +10,7 @@ import pytest
 
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs import arguments
+from pytest_rockskip.graphs.collector import collector_paused
 from pytest_rockskip.graphs.requirements import load_capture
 from pytest_rockskip.graphs.results import Graphs
 
@@ -114,7 +115,8 @@ class GraphSnapshot:
 
         history = recorder.history
         origin = origin_of(main_device(history.compiles))
-        snapshot, found = assemble(history.compiles, history.order, stages, detail, origin)
+        with collector_paused():
+            snapshot, found = assemble(history.compiles, history.order, stages, detail, origin)
         graphs._fill(found, history.breaks, history.recompiles)
         arguments.check_captured(graphs, len(history.compiles), stages)
         self._keeper.assert_matches(snapshot, graphs, name=name)

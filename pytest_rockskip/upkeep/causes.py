@@ -41,19 +41,15 @@ _VOLATILE = (
     (re.compile(r"(?<![\w.])-?\d+\.\d{3,}(?:e[-+]?\d+)?"), "*.*"),
     (re.compile(r"\.{3,}|…"), "*"),
 )
+_DTYPE_OR_LAYOUT = "b?float|u?int|complex|bool|half|double|long|sparse_|strided"
 # What differs between tests that fail for one cause: op names and numbers.
 _INCIDENTAL = (
     (re.compile(r"\b(aten|prims?|quantized|c10d|_c10d_functional)(\.|::)\w+(?:\.\w+)*"), r"\1\2*"),
     (re.compile(r"\btorchvision::\w+"), "torchvision::*"),
     (re.compile(r"(?<=^ )(torch|linalg)\.[a-z_][\w.]*(?=: )"), r"\1.*"),
     (re.compile(r"(?<=^ )(torch\.(?:linalg|fft|special|sparse|nn\.functional))\.\w+"), r"\1.*"),
-    # Not a dtype or a layout, and not a member of a package such as torch.cuda.
-    (
-        re.compile(
-            r"(?<!^ )\btorch\.(?!b?float|u?int|complex|bool|half|double|long|sparse_|strided)[a-z]\w*(?!\.?\w)"
-        ),
-        "torch.*",
-    ),
+    # Not a member of a package such as torch.cuda.
+    (re.compile(rf"(?<!^ )\btorch\.(?!{_DTYPE_OR_LAYOUT})[a-z]\w*(?!\.?\w)"), "torch.*"),
     (re.compile(r"(?<=^ )\w+(?= does not have a deterministic)"), "*"),
     # After `op`, a plain word may be the next one of the sentence.
     (re.compile(r"""\b([Oo]p(?:erator)? )(?:(["'`])\w+\2|[a-z]*[_\d]\w*(?![\w.:]))"""), r"\1\2*\2"),

@@ -61,11 +61,9 @@ def own_work_by_layers(graph_snapshot, monkeypatch, meter):
 def test_own_time(graph_snapshot, monkeypatch):
     @contextlib.contextmanager
     def meter(readings):
-        gc.disable()  # a collection would walk torch's heap, and be charged to whoever set it off
         start = time.process_time()
         yield
         readings.append(time.process_time() - start)
-        gc.enable()
 
     seconds = list(map(sum, own_work_by_layers(graph_snapshot, monkeypatch, meter)))
     Path("result.json").write_text(json.dumps({"seconds": seconds}))

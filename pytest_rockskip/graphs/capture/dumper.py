@@ -23,11 +23,13 @@ from pytest_rockskip.graphs.normalise.dump import parse_dump
 from pytest_rockskip.graphs.normalise.program import Function
 
 DEPYF_DUMPER = "depyf.explain.patched_lazy_format_graph_code:patched_lazy_format_graph_code"
+_FREEING = re.compile(r";  (?:\w+ = )+None$", re.MULTILINE)
+_EMPTY_MODULE = "import torch\nclass GraphModule(torch.nn.Module):\n    def forward(self): pass"
 _LIBRARY_MODULES = {"builtins": "", "math": "math.", "operator": "operator.", "_operator": "operator."}
 
 
 class _StandIn:
-    """What depyf takes for the graph module, since it runs its dump and replaces `forward` with it."""
+    """What depyf takes for the graph module, since it replaces `forward`."""
 
     def __init__(self, code: str, folder: Path) -> None:
         self._code = code
@@ -44,13 +46,16 @@ class _StandIn:
 def dump(graph: torch.fx.Graph) -> Function:
     """The graph's statements, without types: those are exact only on the live graph."""
     code = graph.python_code("self")
-    source = code.src[code.src.index("def forward(") :]
+    source = _FREEING.sub("", code.src[code.src.index("def forward(") :])
     # depyf writes in the locale's encoding, and rewrites "<lambda>" even inside a string argument.
     source = source.replace("<lambda>", "\\x3clambda>")
-    source = re.sub(r"'(?:[^'\\\n]|\\.)*'|\"(?:[^\"\\\n]|\\.)*\"|[^\0-\x7f]", _as_ascii, source)
+    if not source.isascii():
+        source = re.sub(r"'(?:[^'\\\n]|\\.)*'|\"(?:[^\"\\\n]|\\.)*\"|[^\0-\x7f]", _as_ascii, source)
 
-    # depyf means this function to run as torch's, with the globals of torch's module.
-    dumper = types.FunctionType(find(DEPYF_DUMPER).__code__, vars(find("torch.fx._utils")))
+    # depyf means this function to run as torch's, with the globals of torch's module. It also compiles
+    # and runs its dump for the debugger's sake, which would be a third of our time.
+    scope = {**vars(find("torch.fx._utils")), "compile": lambda *_, **__: _EMPTY_MODULE}
+    dumper = types.FunctionType(find(DEPYF_DUMPER).__code__, scope)
     with (
         tempfile.TemporaryDirectory(prefix="rockskip-") as folder,
         mock.patch.multiple(

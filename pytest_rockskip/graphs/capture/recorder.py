@@ -20,6 +20,7 @@ from pytest_rockskip.graphs.capture.live import GraphReader
 from pytest_rockskip.graphs.capture.names import Names, call_labels
 from pytest_rockskip.graphs.capture.patching import InternalsMovedError, intercepted
 from pytest_rockskip.graphs.capture.sources import InputLabels, Scope, labels_after_break, signature_of
+from pytest_rockskip.graphs.collector import collector_paused
 from pytest_rockskip.graphs.normalise.assemble import Compiled
 from pytest_rockskip.graphs.normalise.program import Function
 from pytest_rockskip.graphs.normalise.wrapper import GeneratedCode
@@ -220,7 +221,7 @@ class Recorder:
     def _on_graph(self, original: Original, name: str, module: Any, *args: Any, **kwargs: Any) -> Any:
         if len(self._frames) == 1:
             frame, attempt = self._frames[0], self._frames[0].attempt
-            with self.guarded():
+            with self.guarded(), collector_paused():
                 if name.startswith("__compiled_fn"):
                     labels = InputLabels(frame.scope, self._names)
                     attempt.reader = GraphReader(self._names, labels, frame.scope.locals.get("self"))

@@ -23,14 +23,24 @@ def value_of(node: torch.fx.Node) -> Any:
 
 
 class Types:
-    """Types within one graph. Printing a size is slow and sizes repeat, so they are remembered."""
+    """Types within one graph. Reading one is slow and they repeat, so they are remembered."""
 
     def __init__(self) -> None:
         self._sizes: dict[Any, str] = {}
+        self._static: dict[object, TensorType] = {}
 
     def of(self, value: object) -> Type:
         if isinstance(value, torch.Tensor):
-            return self._tensor(value)
+            if (
+                type(value) is not FakeTensor
+                or value.layout != torch.strided
+                or value._has_symbolic_sizes_strides
+            ):
+                return self._tensor(value)
+            key = (value.dtype, value.shape, value.stride(), value.fake_device)
+            if key not in self._static:
+                self._static[key] = self._tensor(value)
+            return self._static[key]
         if isinstance(value, torch.SymInt | torch.SymBool | torch.SymFloat):
             return SymbolicType(self._text(_expression(value)), is_float=isinstance(value, torch.SymFloat))
         if isinstance(value, int):

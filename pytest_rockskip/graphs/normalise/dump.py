@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import warnings
 from collections.abc import Mapping
 
@@ -35,6 +36,8 @@ _OPERATORS: dict[type[ast.AST], str] = {
     ast.UAdd: "pos", ast.USub: "neg", ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le",
     ast.Gt: "gt", ast.GtE: "ge", ast.Is: "is_", ast.IsNot: "is_not",
 }  # fmt: skip
+
+_literal = functools.lru_cache(maxsize=1024)(Literal)
 
 
 class DumpError(Exception):
@@ -154,7 +157,7 @@ class _Parser:
                 return Ref(name)
             case ast.Constant(value):
                 # Not repr: which characters it escapes depends on Python's Unicode tables.
-                return Literal(ascii(value))
+                return _literal(ascii(value))
             case ast.UnaryOp(ast.USub(), ast.Constant(value)):
                 return Literal(f"-{value!r}")
             case ast.List(items):

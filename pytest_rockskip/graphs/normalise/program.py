@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class TensorType:
     dtype: str  # as FX abbreviates it: "f32"
     shape: tuple[str, ...]  # numbers, or expressions in torch's symbols
@@ -16,7 +17,7 @@ class TensorType:
     variety: str = ""  # a tensor subclass or a sparse layout
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class SymbolicType:
     """A Python number that is known only at run time."""
 
@@ -27,7 +28,7 @@ class SymbolicType:
 Type: TypeAlias = "TensorType | SymbolicType | tuple[Type, ...] | None"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Ref:
     """An input or an earlier node, or an element of one that returns several values."""
 
@@ -35,37 +36,37 @@ class Ref:
     index: tuple[int, ...] = ()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Literal:
     """Python source that is data, whatever it looks like."""
 
     text: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Size:
     expression: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Device:
     name: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Group:
     brackets: str  # "()", "[]" or "{}"; a dictionary's items are pairs in ":"
     items: tuple[Argument, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Call:
     op: str
     args: tuple[Argument, ...] = ()
     kwargs: tuple[tuple[str, Argument], ...] = ()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Input:
     name: str
     label: str  # what the snapshot calls it
@@ -74,7 +75,7 @@ class Input:
     requires_grad: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Node:
     name: str
     call: Call
@@ -84,8 +85,11 @@ class Node:
     policy: str = ""  # what activation checkpointing asks of the partitioner
     from_dropout: bool = False
 
+    def calling(self, call: Call) -> Node:
+        return self if call is self.call else replace(self, call=call)
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, slots=True)
 class Output:
     value: Argument
     role: str = ""  # "" for a result, or "saved", "gradient of", "new value of", ...
@@ -119,21 +123,30 @@ def refs(argument: Argument) -> list[Ref]:
 
 def map_leaves(argument: Argument, change: Callable[[Argument], Argument]) -> Argument:
     if isinstance(argument, Group):
-        return Group(argument.brackets, tuple([map_leaves(item, change) for item in argument.items]))
+        items = _map_all(argument.items, change)
+        return argument if items is argument.items else Group(argument.brackets, items)
     if isinstance(argument, Call):
         return map_call(argument, change)
     return change(argument)
 
 
 def map_call(call: Call, change: Callable[[Argument], Argument]) -> Call:
-    args = tuple([map_leaves(item, change) for item in call.args])
+    args = _map_all(call.args, change)
+    if args is call.args and not call.kwargs:
+        return call
     return Call(call.op, args, tuple([(key, map_leaves(item, change)) for key, item in call.kwargs]))
+
+
+def _map_all(items: tuple[Argument, ...], change: Callable[[Argument], Argument]) -> tuple[Argument, ...]:
+    """The very same tuple if nothing changes, as for most nodes, so that nothing is built again."""
+    mapped = [map_leaves(item, change) for item in items]
+    return items if all(map(operator.is_, mapped, items)) else tuple(mapped)
 
 
 def map_function(function: Function, change: Callable[[Argument], Argument]) -> Function:
     return Function(
         function.inputs,
-        tuple(replace(node, call=map_call(node.call, change)) for node in function.nodes),
+        tuple(node.calling(map_call(node.call, change)) for node in function.nodes),
         tuple(replace(output, value=map_leaves(output.value, change)) for output in function.outputs),
     )
 

@@ -76,7 +76,7 @@ def _fold(function: Function, is_backward: bool) -> Function:
         if (value := _folded_value(node, call, types)) is not None:
             folded[node.name] = value
         elif call.op not in _HOUSEKEEPING:
-            nodes.append(replace(node, call=call))
+            nodes.append(node.calling(call))
     outputs = [replace(output, value=map_leaves(output.value, resolve)) for output in function.outputs]
     return Function(
         tuple(_without_repeated_sizes(function.inputs, is_backward)),
@@ -154,6 +154,8 @@ def _plain_spelling(call: Call) -> Call:
     # A custom op's string is its own business, even if the argument is called `device`.
     if kwargs and op.startswith(("torch.", "Tensor.")):
         kwargs = tuple((key, _as_device(value) if key == "device" else value) for key, value in kwargs)
+    if op is call.op and args is call.args and not kwargs:
+        return call
     return Call(op, args, tuple(sorted(kwargs, key=lambda item: item[0])))
 
 
@@ -210,7 +212,7 @@ def _bypassing(function: Function, sources: dict[Argument, Argument]) -> Functio
     """Drop these nodes, and have their readers read what they read."""
 
     def resolve(leaf: Argument) -> Argument:
-        while leaf in sources:
+        while isinstance(leaf, Ref) and leaf in sources:
             leaf = sources[leaf]
         return leaf
 
