@@ -2,6 +2,8 @@
 
 The names here are for type annotations. They, the fixtures, the marker, the hooks, the options and the
 command are the public interface; the modules below are not.
+
+PYTEST_DONT_REWRITE
 """
 
 from __future__ import annotations

@@ -1,9 +1,12 @@
-"""The pytest entry point: options and wiring. Everything else is imported when it is needed."""
+"""The pytest entry point: options and wiring. Everything else is imported when it is needed.
+
+PYTEST_DONT_REWRITE: every run imports this module, and it has no assertions.
+"""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from typing import TYPE_CHECKING
 
 import pytest
@@ -16,10 +19,20 @@ if TYPE_CHECKING:
 _INI_NAMES = ("tables", "bundled", "strict", "other_torch", "snapshot_dir")
 
 
-def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
-    from pytest_rockskip import hookspecs
+class Hooks:
+    """What a conftest.py or a plugin may implement. A module of its own would add to every start-up."""
 
-    pluginmanager.add_hookspecs(hookspecs)
+    @pytest.hookspec
+    def pytest_rockskip_tags(self, config: pytest.Config, platform: Platform) -> Iterable[str] | None:
+        """Return tags to add to the platform, such as `["asan"]`."""
+
+    @pytest.hookspec
+    def pytest_rockskip_tables(self, config: pytest.Config) -> Iterable[str | os.PathLike[str]] | None:
+        """Return the paths of further skip tables. Relative ones start at the root directory."""
+
+
+def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
+    pluginmanager.add_hookspecs(Hooks)
     # Named in a conftest.py's `pytest_plugins`, this plugin comes too late for the hook below.
     if any(name.endswith("conftest.py") for name, _ in pluginmanager.list_name_plugin()):
         pluginmanager.import_plugin("syrupy")

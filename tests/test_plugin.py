@@ -38,7 +38,7 @@ def test_merely_installed_it_prints_and_imports_next_to_nothing(project):
     result = project.pytester.runpytest_subprocess("--junitxml=junit.xml", "-o", "required_plugins=syrupy")
     result.assert_outcomes(passed=2)
     assert [line for line in result.outlines if line.startswith(("rockskip", "loaded"))] == [
-        "loaded: pytest_rockskip pytest_rockskip.hookspecs pytest_rockskip.plugin"
+        "loaded: pytest_rockskip pytest_rockskip.plugin"
     ]
     assert project.junit()[0] == {}
 

@@ -36,9 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     if importlib.util.find_spec("xdist") is None:
-        raise RockskipError(
-            'audit needs pytest-xdist to survive crashes and hangs: pip install "pytest-rockskip[audit]"'
-        )
+        raise RockskipError("audit needs xdist to survive crashes and hangs: pip install pytest-xdist")
     if args.timeout is not None and not 0 < args.timeout <= _A_WEEK:
         raise RockskipError(f"--timeout takes more than 0 and at most {_A_WEEK} seconds")
     # Bad input is quicker to report from here than from pytest.

@@ -250,4 +250,4 @@ def test_without_xdist_the_command_says_what_to_install(monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     result = rockskip("audit")
     assert result.status == 2
-    assert "pytest-rockskip[audit]" in result.err
+    assert "pip install pytest-xdist" in result.err
