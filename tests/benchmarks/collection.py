@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 import suite
-from measure import INSTALLED, run_in_turn, run_pytest, spread
+from measure import INSTALLED, instructions_of, run_in_turn, run_pytest, spread
 
 K_NAMES = 292
 
@@ -32,17 +32,28 @@ def contenders(folder, ids, patterns):
     return {name: ["--collect-only", "-qq", *arguments] for name, arguments in found.items()}
 
 
+def print_instructions(folder, commands):
+    bare = instructions_of(folder, commands.pop("bare pytest"))
+    print(f"{'bare pytest':24}{bare:,} instructions", flush=True)
+    for name, arguments in commands.items():
+        if not name.startswith("-k"):  # It would take an hour, and is far beyond the noise.
+            print(f"{name:24}{instructions_of(folder, arguments) / bare:.3f}x", flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tests", type=int, default=140_000)
     parser.add_argument("--patterns", type=int, default=5_000)
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--instructions", action="store_true", help="count instructions; needs valgrind")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder, ids = Path(name), suite.node_ids(options.tests)
         suite.write_tests(ids, folder)
         commands = contenders(folder, ids, options.patterns)
         run_pytest(folder, commands["rockskip, strict"])  # Fills the bytecode caches.
+        if options.instructions:
+            return print_instructions(folder, commands)
         costs = run_in_turn(folder, commands, options.rounds)
     bare = costs.pop("bare pytest")
     seconds = statistics.median(cost.seconds for cost in bare)

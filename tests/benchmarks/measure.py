@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass
+from pathlib import Path
 
 # Loads the plugin as its entry point does. Unlike `-p rockskip`, it does not turn the bundled table on.
 INSTALLED = ["-p", "pytest_rockskip.plugin"]
@@ -17,12 +18,12 @@ class Cost:
     megabytes: float
 
 
-def run_pytest(folder, arguments):
+def run_pytest(folder, arguments, under=()):
     """The cost of one run with no plugins but those that the arguments name."""
     unwanted = ("PYTEST_", "ROCKSKIP_", "PYTHONDONTWRITEBYTECODE")
     environment = {name: value for name, value in os.environ.items() if not name.startswith(unwanted)}
     environment |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONHASHSEED": "0"}
-    command = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", *arguments]
+    command = [*under, sys.executable, "-m", "pytest", "-p", "no:cacheprovider", *arguments]
     with tempfile.TemporaryFile() as output:
         child = subprocess.Popen(command, cwd=folder, env=environment, stdout=output, stderr=output)
         _, status, usage = os.wait4(child.pid, 0)
@@ -32,6 +33,14 @@ def run_pytest(folder, arguments):
             sys.exit(f"pytest exited with {child.returncode}:\n{output.read().decode()[-2000:]}")
     unit = 2**20 if sys.platform == "darwin" else 2**10
     return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / unit)
+
+
+def instructions_of(folder, arguments):
+    """Counted by valgrind. That takes some twenty times as long, but no other work disturbs it."""
+    counts = Path(folder, "instructions.out")
+    valgrind = ["valgrind", "--tool=cachegrind", "--cache-sim=no", f"--cachegrind-out-file={counts}"]
+    run_pytest(folder, arguments, under=valgrind)
+    return int(counts.read_text().rpartition("summary:")[2].split()[0])
 
 
 def run_in_turn(folder, contenders, rounds):
