@@ -53,7 +53,8 @@ def test_the_snapshot_examples(pytester):
     result = pytester.runpytest_subprocess("--ignore=test_page2.py")
     result.assert_outcomes(passed=5, failed=1)
     shown = [line for line in blocks("README.md", "text")[0].splitlines() if line != "..."]
-    assert [line for line in result.outlines if line in shown] == shown
+    # With CI set, pytest repeats the whole message in its short summary.
+    assert [line for line in result.outlines if line in shown][: len(shown)] == shown
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -58,9 +58,17 @@ def intercepted(path: str, hook: Callable[..., Any]) -> Iterator[None]:
         function.__kwdefaults__, function.__defaults__ = {"_rockskip": (hook, original)}, None
         # A function's code must name as many free variables as its closure has cells.
         function.__code__ = trampoline.__code__.replace(co_freevars=code.co_freevars)
+        _hide_from_dynamo(function.__code__)
         yield
     finally:
         function.__code__, function.__defaults__, function.__kwdefaults__ = code, defaults, keyword_defaults
+
+
+def _hide_from_dynamo(code: types.CodeType) -> None:
+    """Compiled autograd logs its graph while Dynamo is watching, which would compile our hook."""
+    skip = find("torch._dynamo.types:FrameAction.SKIP")
+    strategy = find("torch._dynamo.types:FrameExecStrategy")(skip, skip)
+    find("torch._C._dynamo.eval_frame:set_code_exec_strategy")(code, strategy)
 
 
 @contextlib.contextmanager

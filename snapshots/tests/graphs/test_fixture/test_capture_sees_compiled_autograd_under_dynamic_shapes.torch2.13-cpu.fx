@@ -2,7 +2,7 @@
 # recorded on os=linux,backend=cpu,torch=2.13.0
 detail: structure
 graphs: 2
-breaks: 2
+breaks: 1
 recompiles: 0
 
 # end
