@@ -6,6 +6,7 @@ import pytest
 
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.skips import actions, coverage, workers
+from pytest_rockskip.skips.full_collections import FullCollectionsHeldBack
 from pytest_rockskip.skips.junit import JUnitProperties
 from pytest_rockskip.skips.session import Skips, skips_of
 from pytest_rockskip.skips.skipped_files import SkippedFiles
@@ -23,6 +24,7 @@ def install(config: pytest.Config) -> None:
     manager.register(Terminal(config), "rockskip-terminal")
     manager.register(JUnitProperties(config), "rockskip-junit")
     manager.register(SkippedFiles(config), "rockskip-files")
+    manager.register(FullCollectionsHeldBack(), "rockskip-gc")
     coverage.install(config)
     # Last, so that its hooks come before those of the others, which rely on rules that load.
     manager.register(_Loader(config), _NAME)
