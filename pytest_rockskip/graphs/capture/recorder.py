@@ -125,6 +125,7 @@ class Recorder:
             with warnings.catch_warnings():
                 # Dynamo provokes these itself, and under `-W error` they would end the compile.
                 warnings.filterwarnings("ignore", "The .grad attribute of a Tensor that is not a leaf")
+                warnings.filterwarnings("ignore", "Guards may run slower on Python 3.13.0")
                 warnings.filterwarnings("ignore", category=DeprecationWarning, module=r"torch(\.|$)")
                 return original(*args, **kwargs)
         except Exception as error:

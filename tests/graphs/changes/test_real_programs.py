@@ -79,6 +79,7 @@ with depyf.prepare_debug(sys.argv[1]):
 """
 
 
+@pytest.mark.skipif(sys.version_info >= (3, 13), reason="stock depyf 0.20 cannot decompile a branch there")
 def test_depyf_dumps_name_the_ops_that_went_with_a_break(tmp_path, capsys):
     (tmp_path / "dump.py").write_text(DUMP)
     for name in ("branching", "straight"):

@@ -1,9 +1,11 @@
 """A real run is recorded, and is then green."""
 
 import sys
+from importlib import metadata
 from pathlib import Path
 
 import pytest
+from packaging.version import Version
 
 from tests.command import rockskip, table
 from tests.upkeep.record.results import GFX942, GFX950, action, rules
@@ -121,6 +123,8 @@ def test_tests_that_no_longer_fail_as_their_rule_says(pytester, output):
 @both_formats
 def test_reruns(pytester, output, monkeypatch):
     pytest.importorskip("pytest_rerunfailures")
+    if "junit" in output and Version(metadata.version("pytest-rerunfailures")).major < 16:
+        pytest.skip("its JUnit file keeps only a test's last attempt")
     monkeypatch.setenv("PYTEST_ADDOPTS", "-p no:randomly")
     pytester.makepyfile(
         test_x="""
