@@ -134,6 +134,12 @@ def test_only_dynamos_last_attempt_is_kept(graph_snapshot):
     assert len(graph_snapshot.check(scaled, (*vectors(), 0.25), **options)) == 4
 
 
+@pytest.mark.rockskip(
+    torch="==2.14.*",
+    action="xfail",
+    error="inspect.py",
+    reason="With or without us, this torch compiles its own calls of inspect.getattr_static, which break",
+)
 @pytest.mark.filterwarnings("error:Dynamo does not know how to trace")
 def test_capture_sees_compiled_autograd_under_dynamic_shapes(graph_snapshot):
     model = nn.Linear(10, 2)
