@@ -12,8 +12,8 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from pytest_rockskip.graphs.fixture import GraphSnapshot
     from pytest_rockskip.graphs.results import Graph, Graphs
+    from pytest_rockskip.hooks.snapshots.fixture import GraphSnapshot
     from pytest_rockskip.platform.value import Platform
 
 __all__ = ["Graph", "GraphSnapshot", "Graphs", "Platform"]
@@ -21,7 +21,7 @@ __all__ = ["Graph", "GraphSnapshot", "Graphs", "Platform"]
 # Imported on first use, because every pytest run imports this package.
 _HOMES = {
     "Graph": "graphs.results",
-    "GraphSnapshot": "graphs.fixture",
+    "GraphSnapshot": "hooks.snapshots.fixture",
     "Graphs": "graphs.results",
     "Platform": "platform.value",
 }

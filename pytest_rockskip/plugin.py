@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
-    from pytest_rockskip.graphs.fixture import GraphSnapshot
+    from pytest_rockskip.hooks.snapshots.fixture import GraphSnapshot
     from pytest_rockskip.platform.value import Platform
 
 
@@ -83,7 +83,7 @@ def pytest_configure(config: pytest.Config) -> None:
         _activate(config)
     option = config.option
     if option.rockskip_log:
-        from pytest_rockskip.upkeep.run_log import install as install_log
+        from pytest_rockskip.hooks.run_log import install as install_log
 
         install_log(config)
     if option.rockskip_mode == "audit":
@@ -92,11 +92,11 @@ def pytest_configure(config: pytest.Config) -> None:
         install_audit(config)
     updating = any(getattr(option, key, False) for key in ("update_snapshots", "update_new_snapshots_only"))
     if updating or option.rockskip_prune or option.rockskip_received or option.rockskip_report:
-        from pytest_rockskip.graphs.store.session import install as install_snapshot
+        from pytest_rockskip.hooks.snapshots.session import install as install_snapshot
 
         install_snapshot(config)
     if option.rockskip_report:
-        from pytest_rockskip.report.session import install as install_report
+        from pytest_rockskip.hooks.report import install as install_report
 
         install_report(config)
 
@@ -111,7 +111,7 @@ def pytest_collectstart(collector: pytest.Collector) -> None:
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, None]:
     if item.get_closest_marker("rockskip"):
-        from pytest_rockskip.skips import actions
+        from pytest_rockskip.hooks.skipping import actions
 
         actions.install(item.config)
     yield
@@ -137,7 +137,7 @@ def _is_active(config: pytest.Config) -> bool:
 
 
 def _activate(config: pytest.Config) -> None:
-    from pytest_rockskip.skips import hooks
+    from pytest_rockskip.hooks.skipping import hooks
 
     hooks.install(config)
 
@@ -145,7 +145,7 @@ def _activate(config: pytest.Config) -> None:
 @pytest.fixture(scope="session")
 def rockskip_platform(pytestconfig: pytest.Config) -> Platform:
     """The platform that rules see, as a frozen value."""
-    from pytest_rockskip.skips.actions import platform_or_fail
+    from pytest_rockskip.hooks.skipping.actions import platform_or_fail
 
     return platform_or_fail(pytestconfig)
 
@@ -153,6 +153,6 @@ def rockskip_platform(pytestconfig: pytest.Config) -> Platform:
 @pytest.fixture
 def graph_snapshot(request: pytest.FixtureRequest) -> GraphSnapshot:
     """Compare the graphs of `torch.compile` with snapshots, through `.check()` and `.capture()`."""
-    from pytest_rockskip.graphs.fixture import GraphSnapshot
+    from pytest_rockskip.hooks.snapshots.fixture import GraphSnapshot
 
     return GraphSnapshot(request)

@@ -1,3 +1,4 @@
+import contextlib
 import importlib
 import os
 import pkgutil
@@ -14,10 +15,11 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True, scope="session")
 def one_copy_of_each_module():
     """An in-process run forgets what it imports, but a package that outlives it keeps the old copy."""
-    for name in ("skips", "upkeep.audit", "report", "graphs.store"):
+    for name in ("hooks", "skips", "upkeep", "report", "graphs.store"):
         package = importlib.import_module(f"pytest_rockskip.{name}")
-        for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
-            importlib.import_module(module.name)
+        for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+            with contextlib.suppress(ImportError):  # The snapshot hooks need a newer syrupy than pytest 7's.
+                importlib.import_module(module.name)
 
 
 @pytest.fixture(autouse=True)

@@ -11,9 +11,9 @@ from pathlib import Path
 from pytest_rockskip.cli.common import warn
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs import snapshot_file
-from pytest_rockskip.graphs.changes.describe import describe_comparison
-from pytest_rockskip.graphs.changes.folders import pair_files
 from pytest_rockskip.graphs.depyf_folder import is_depyf_folder, read_depyf_folders
+from pytest_rockskip.graphs.diff.describe import describe_comparison
+from pytest_rockskip.graphs.diff.folders import pair_files
 from pytest_rockskip.graphs.snapshot import Snapshot
 from pytest_rockskip.graphs.store.received import is_received
 from pytest_rockskip.report.groups import Entry, Group, count_changes, group_entries

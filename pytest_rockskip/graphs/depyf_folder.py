@@ -14,10 +14,10 @@ from pathlib import Path
 
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.files import read_text_file
-from pytest_rockskip.graphs.normalise.assemble import Compiled, assemble
-from pytest_rockskip.graphs.normalise.dump import DumpError, parse_dump
-from pytest_rockskip.graphs.normalise.program import Function
-from pytest_rockskip.graphs.normalise.stock import label_stages
+from pytest_rockskip.graphs.formats.v1.assemble import Compiled, assemble
+from pytest_rockskip.graphs.formats.v1.dump import DumpError, parse_dump
+from pytest_rockskip.graphs.formats.v1.stock import label_stages
+from pytest_rockskip.graphs.program import Function
 from pytest_rockskip.graphs.snapshot import Section, Snapshot
 
 _MAX_MEGABYTES = 256

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from pytest_rockskip.graphs.changes.comparison import Diff
+from pytest_rockskip.graphs.diff.comparison import Diff
 from pytest_rockskip.graphs.lines import SOURCES, Line, parse_line, words_in
 
 MAX_NODES = 36

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
+from pytest_rockskip.hooks.skipping.coverage import Coverage, RuleCoverage
 from pytest_rockskip.report.review import Item, Listing, Tone
 from pytest_rockskip.skips.condition import ALWAYS, NEVER
-from pytest_rockskip.skips.coverage import Coverage, RuleCoverage
 from pytest_rockskip.skips.rule import Rule
 from pytest_rockskip.upkeep.audit.verdicts import Finding, Verdict
 from pytest_rockskip.wording import counted

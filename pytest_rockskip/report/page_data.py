@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import groupby
 
-from pytest_rockskip.graphs.changes.comparison import Diff
-from pytest_rockskip.graphs.changes.rows import hunks
+from pytest_rockskip.graphs.diff.comparison import Diff
+from pytest_rockskip.graphs.diff.rows import hunks
 from pytest_rockskip.report.drawing import draw
 from pytest_rockskip.report.groups import Entry, Group
 from pytest_rockskip.report.review import showable

@@ -9,7 +9,7 @@ from pytest_rockskip.cli.main import main
 from pytest_rockskip.graphs.snapshot import Origin
 from pytest_rockskip.graphs.snapshot_file import render
 from pytest_rockskip.graphs.store.received import write_passed
-from tests.graphs.changes.samples import LINUX, chain, snapshot
+from tests.graphs.diff.samples import LINUX, chain, snapshot
 
 
 @pytest.fixture

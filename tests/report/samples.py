@@ -1,6 +1,6 @@
 from pytest_rockskip.report.groups import Entry, group_entries
 from pytest_rockskip.report.review import Item, Listing, Review
-from tests.graphs.changes.samples import mlp, snapshot
+from tests.graphs.diff.samples import mlp, snapshot
 
 MARKUP = '</script><img src=x onerror="document.title=1"> `` ``` [a](https://example.org) | *b* &amp; <!--'
 

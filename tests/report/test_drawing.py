@@ -1,8 +1,8 @@
 import pytest
 
-from pytest_rockskip.graphs.changes.comparison import Diff
+from pytest_rockskip.graphs.diff.comparison import Diff
 from pytest_rockskip.report.drawing import MAX_NODES, draw
-from tests.graphs.changes.samples import chain, mlp
+from tests.graphs.diff.samples import chain, mlp
 
 
 def drawn(old, new):

@@ -2,7 +2,7 @@ import pytest
 
 from pytest_rockskip.graphs.results import Event
 from pytest_rockskip.report.groups import Entry, group_entries
-from tests.graphs.changes.samples import chain, mlp, snapshot
+from tests.graphs.diff.samples import chain, mlp, snapshot
 from tests.report.samples import entry
 
 

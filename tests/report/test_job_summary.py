@@ -5,7 +5,7 @@ from markdown_it import MarkdownIt
 
 from pytest_rockskip.report import job_summary
 from pytest_rockskip.report.job_summary import render_job_summary
-from tests.graphs.changes.samples import chain, mlp
+from tests.graphs.diff.samples import chain, mlp
 from tests.report.samples import MARKUP, entry, review, rule
 
 

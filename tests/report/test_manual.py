@@ -7,11 +7,11 @@ import sysconfig
 
 import pytest
 
-from pytest_rockskip.graphs.changes.describe import describe_change
+from pytest_rockskip.graphs.diff.describe import describe_change
 from pytest_rockskip.graphs.snapshot_file import render
 from pytest_rockskip.graphs.store.received import write_passed
 from tests.docs_examples import blocks
-from tests.graphs.changes.samples import chain, mlp, snapshot
+from tests.graphs.diff.samples import chain, mlp, snapshot
 
 PAGE = "docs/review.md"
 

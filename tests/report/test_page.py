@@ -9,7 +9,7 @@ from pytest_rockskip.graphs.results import Event
 from pytest_rockskip.report import page_data
 from pytest_rockskip.report.groups import Entry
 from pytest_rockskip.report.output import write_report
-from tests.graphs.changes.samples import chain, mlp, snapshot
+from tests.graphs.diff.samples import chain, mlp, snapshot
 from tests.report.samples import MARKUP, entry, review, rule
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from pytest_rockskip.graphs.snapshot_file import render
-from tests.graphs.changes.samples import mlp, snapshot
+from tests.graphs.diff.samples import mlp, snapshot
 
 PLATFORM = "--rockskip-platform=os=linux,gpu=gfx942"
 
@@ -13,7 +13,7 @@ from types import SimpleNamespace
 
 import pytest
 from pytest_rockskip.graphs.snapshot_file import read
-from pytest_rockskip.graphs.store.keeper import SnapshotKeeper
+from pytest_rockskip.hooks.snapshots.keeper import SnapshotKeeper
 
 @pytest.mark.parametrize("n", range(3))
 def test_block(request, n):

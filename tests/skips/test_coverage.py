@@ -1,6 +1,6 @@
 import pytest
 
-from pytest_rockskip.skips.coverage import coverage_of
+from pytest_rockskip.hooks.skipping.coverage import coverage_of
 from tests.skips.project import rule
 
 

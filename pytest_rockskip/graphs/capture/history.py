@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from pytest_rockskip.graphs.capture.events import Break
-from pytest_rockskip.graphs.normalise.assemble import Compiled
-from pytest_rockskip.graphs.normalise.relabel import relabel
+from pytest_rockskip.graphs.formats.v1.assemble import Compiled
+from pytest_rockskip.graphs.formats.v1.relabel import relabel
 from pytest_rockskip.graphs.results import Event
 
 

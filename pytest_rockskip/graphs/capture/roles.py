@@ -12,7 +12,7 @@ from torch._functorch._aot_autograd import descriptors as roles
 
 from pytest_rockskip.graphs.capture.names import step
 from pytest_rockskip.graphs.capture.values import value_of
-from pytest_rockskip.graphs.normalise.program import Input, Output, TensorType
+from pytest_rockskip.graphs.program import Input, Output, TensorType
 
 
 @dataclass(frozen=True)

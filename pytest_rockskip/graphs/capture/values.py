@@ -11,7 +11,7 @@ from torch._subclasses.fake_tensor import FakeTensor
 from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.utils._python_dispatch import _disable_current_modes
 
-from pytest_rockskip.graphs.normalise.program import SymbolicType, TensorType, Type
+from pytest_rockskip.graphs.program import SymbolicType, TensorType, Type
 
 # Our own table, not torch's, so that a new torch cannot change the text.
 _DTYPES = {"bfloat": "bf", "float": "f", "complex": "c", "uint": "u", "int": "i", "bool": "b8"}

@@ -14,8 +14,8 @@ from pytest_rockskip.graphs.store import folder
 from pytest_rockskip.graphs.store.names import Check, Variant
 from pytest_rockskip.graphs.store.nearest import recorded_by
 from pytest_rockskip.graphs.store.ownership import CollectedTest, Owners, Verdict
-from pytest_rockskip.graphs.store.settings import Settings
 from pytest_rockskip.graphs.store.source import read_source
+from pytest_rockskip.hooks.snapshots.settings import Settings
 
 Paths = Mapping[Variant, Path]
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from pytest_rockskip.hooks.workers import link_of
 from pytest_rockskip.platform.value import Platform
-from pytest_rockskip.skips.workers import link_of
 from pytest_rockskip.upkeep.audit import handover
 from pytest_rockskip.upkeep.audit.controller import WORKER_INPUT, Controller
 from pytest_rockskip.upkeep.audit.events import Feed

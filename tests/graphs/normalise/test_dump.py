@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pytest_rockskip.graphs.formats.v1.dump import DumpError, parse_dump
+from pytest_rockskip.graphs.formats.v1.simplify import simplify
+from pytest_rockskip.graphs.formats.v1.sizes import Symbols
+from pytest_rockskip.graphs.formats.v1.text import write
 from pytest_rockskip.graphs.lines import parse_line, words_in
-from pytest_rockskip.graphs.normalise.dump import DumpError, parse_dump
-from pytest_rockskip.graphs.normalise.simplify import simplify
-from pytest_rockskip.graphs.normalise.sizes import Symbols
-from pytest_rockskip.graphs.normalise.text import write
 
 
 def lines_of(*statements):

@@ -1,0 +1,1 @@
+"""The snapshot formats, one folder a version."""

@@ -1,0 +1,189 @@
+"""Writes a simplified graph as snapshot text, with names that keep a diff local."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
+
+from pytest_rockskip.graphs.formats.v1.branches import in_canonical_order
+from pytest_rockskip.graphs.formats.v1.sizes import Symbols
+from pytest_rockskip.graphs.lines import SOURCES
+from pytest_rockskip.graphs.program import (
+    Argument,
+    Call,
+    Device,
+    Function,
+    Group,
+    Input,
+    Literal,
+    Node,
+    Output,
+    Ref,
+    Size,
+    SymbolicType,
+    TensorType,
+    Type,
+    tensor_types,
+)
+
+_KIND_ORDER = {"input": 0, "parameter": 1, "buffer": 1, "saved": 2, "tangent": 3}
+_NUMBER = re.compile(r"(\d+)", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Written:
+    text: str
+    ops: Counter[str]
+    names: dict[str, str]  # of the main function's values, by torch's name
+
+
+def input_order(item: Input) -> tuple[int, list[str | int]]:
+    return _KIND_ORDER.get(item.kind, 0), natural_order(item.label)
+
+
+def natural_order(label: str) -> list[str | int]:
+    """A key under which `layers.2` comes before `layers.10`."""
+    return [int(part) if position % 2 else part for position, part in enumerate(_NUMBER.split(label))]
+
+
+def write(function: Function, symbols: Symbols, main_device: str) -> Written:
+    stage = _Stage(symbols, main_device)
+    inputs = tuple(sorted(function.inputs, key=input_order))
+    body = _Body(stage, replace(function, inputs=inputs))
+    lines = ["def forward():", *body.lines]
+    for subgraph_lines, name in stage.subgraphs.items():
+        lines += [f"def {name}():", *subgraph_lines]
+    return Written("\n".join(lines), stage.ops, body.names)
+
+
+class _Stage:
+    """What a stage's main function and its subgraphs share."""
+
+    def __init__(self, symbols: Symbols, main_device: str) -> None:
+        self.symbols, self._main_device = symbols, main_device
+        self.ops: Counter[str] = Counter()
+        self.subgraphs: dict[tuple[str, ...], str] = {}
+        self._type_texts: dict[TensorType, str] = {}
+
+    def subgraph_name(self, function: Function, caller: str) -> str:
+        """Subgraphs of the same text are written once, and named after their first caller."""
+        lines = tuple(_Body(self, function).lines)
+        if lines not in self.subgraphs:
+            taken = sum(name.rpartition(".body")[0] == caller for name in self.subgraphs.values())
+            self.subgraphs[lines] = f"{caller}.body{taken}"
+        return self.subgraphs[lines]
+
+    def is_main(self, device: str) -> bool:
+        return device in (self._main_device, self._main_device.partition(":")[0])
+
+    def type_text(self, type_: Type) -> str:
+        if isinstance(type_, TensorType):
+            if type_ not in self._type_texts:
+                self._type_texts[type_] = self._tensor_text(type_)
+            return self._type_texts[type_]
+        if isinstance(type_, SymbolicType):
+            return f"Sym({self.symbols.text(type_.expression)})"
+        if isinstance(type_, tuple):
+            return f"({', '.join(self.type_text(item) or 'None' for item in type_)}{',' * (len(type_) == 1)})"
+        return ""
+
+    def _tensor_text(self, tensor: TensorType) -> str:
+        text = f"{tensor.dtype}[{', '.join(map(self.symbols.text, tensor.shape))}]"
+        if tensor.strides is not None:
+            text += f"[{', '.join(map(self.symbols.text, tensor.strides))}]"
+        if not self.is_main(tensor.device):
+            text += tensor.device
+        return f"{tensor.variety}({text})" if tensor.variety else text
+
+
+class _Body:
+    def __init__(self, stage: _Stage, function: Function) -> None:
+        self._stage = stage
+        self._counters: Counter[str] = Counter()
+        self._taken: set[str] = set()
+        self._caller = "output"
+        self.names: dict[str, str] = {}
+        self.lines: list[str] = []
+
+        tensors = [tensor for item in function.inputs for tensor in tensor_types(item.type)]
+        stage.symbols.declare(size for tensor in tensors for size in tensor.shape)
+        for item in function.inputs:
+            self._input(item)
+        function = in_canonical_order(function, stage.symbols)
+        for node in function.nodes:
+            self._node(node)
+        self._outputs(function.outputs)
+
+    def _input(self, item: Input) -> None:
+        name, copy = item.label, 1
+        while name in self._taken:
+            copy += 1
+            name = f"{item.label}.copy{copy}"
+        self._define(item.name, name)
+        details = "requires_grad=True" if item.requires_grad else ""
+        self._line(name, self._stage.type_text(item.type), f"{item.kind}({details})")
+
+    def _node(self, node: Node) -> None:
+        # Forward and backward count separately, so that a new op in one renames nothing in the other.
+        stem = f"{node.scope}/" * bool(node.scope) + "bw." * node.in_backward + _short_name(node.call.op)
+        while (name := f"{stem}_{self._counters[stem]}") in self._taken:
+            self._counters[stem] += 1
+        self._define(node.name, name)
+        if node.call.op not in SOURCES:
+            self._stage.ops[node.call.op] += 1
+        self._caller = name
+        call = self._text(node.call)
+        self._line(name, ", ".join(filter(None, (self._stage.type_text(node.type), node.policy))), call)
+
+    def _define(self, original: str, name: str) -> None:
+        self.names[original] = name
+        self._taken.add(name)
+
+    def _line(self, name: str, type_text: str, call: str) -> None:
+        self.lines.append(f'    {name}: "{type_text}" = {call}' if type_text else f"    {name} = {call}")
+
+    def _outputs(self, outputs: tuple[Output, ...]) -> None:
+        results = tuple(output.value for output in outputs if not output.role)
+        if len(results) == len(outputs) <= 2:
+            self.lines.append(f"    return {self._text(Group('()', results))}")
+            return
+        # Results keep their order. The order of the others is only torch's calling convention.
+        others = {
+            (output.role, "" if output.role == "saved" else output.subject, self._text(output.value))
+            for output in outputs
+            if output.role
+        }
+        self.lines.append("    return (")
+        self.lines += [f"        {self._text(value)}," for value in results]
+        for role, subject, text in sorted(others, key=lambda item: list(map(natural_order, item))):
+            self.lines.append(f"        {text},  # {role} {subject}".rstrip())
+        self.lines.append("    )")
+
+    def _text(self, argument: Argument) -> str:
+        match argument:
+            case Ref(name, index):
+                return self.names[name] + "".join([f"[{position}]" for position in index])
+            case Literal(text):
+                return text
+            case Group(":", (key, value)):
+                return f"{self._text(key)}: {self._text(value)}"
+            case Group(brackets, items):
+                comma = "," * (brackets == "()" and len(items) == 1)
+                return f"{brackets[0]}{', '.join([self._text(item) for item in items])}{comma}{brackets[1]}"
+            case Call(op, args, kwargs):
+                parts = [self._text(item) for item in args]
+                parts += [f"{key}={self._text(value)}" for key, value in kwargs]
+                return f"{op}({', '.join(parts)})"
+            case Size(expression):
+                return self._stage.symbols.text(expression)
+            case Device(name):
+                return "main_device" if self._stage.is_main(name) else f"device({name!r})"
+            case Function():
+                return self._stage.subgraph_name(argument, self._caller)
+
+
+def _short_name(op: str) -> str:
+    parts = op.split(".")
+    is_overload = len(parts) == 3 and parts[0] != "torch"  # aten.add.Tensor
+    return (parts[1] if is_overload else parts[-1]).lstrip("_") or "op"

@@ -1,0 +1,1 @@
+"""Applying skip rules in a pytest run."""

@@ -1,0 +1,1 @@
+"""Comparing, recording and pruning graph snapshots in a pytest run."""

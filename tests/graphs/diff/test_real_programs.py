@@ -1,0 +1,93 @@
+"""Explanations of what real torch compiled, and of what real depyf dumped."""
+
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from pytest_rockskip.cli.main import main
+from pytest_rockskip.graphs.diff.describe import describe_change
+from pytest_rockskip.hooks.snapshots.keeper import SnapshotKeeper
+
+
+@pytest.fixture
+def describe(graph_snapshot, monkeypatch):
+    """Explains the change from one program to another."""
+    seen = []
+    monkeypatch.setattr(
+        SnapshotKeeper, "assert_matches", lambda _, snapshot, *__, **___: seen.append(snapshot)
+    )
+
+    def describe(old, new, *args):
+        graph_snapshot.check(old, args, name="old", parity=False)
+        graphs = graph_snapshot.check(new, args, name="new", parity=False)
+        return describe_change(*seen, breaks=graphs.breaks, recompiles=graphs.recompiles)
+
+    return describe
+
+
+def test_a_changed_activation(describe):
+    old, new = (torch.nn.Sequential(torch.nn.Linear(4, 4), act()) for act in (torch.nn.ReLU, torch.nn.Tanh))
+    lines = describe(old, new, torch.randn(2, 4))
+    assert lines[0] == "+1 aten.tanh.default, -1 aten.relu.default; first in self.1"
+    assert "## graph 1: dynamo" in lines
+
+
+def test_a_new_break_leaves_the_later_graphs_unchanged(describe):
+    def program(extra_break):
+        def run(x):
+            x = x.sin().cos()
+            if extra_break:
+                torch._dynamo.graph_break()
+            x = x.tan()
+            torch._dynamo.graph_break()
+            x = x.exp()
+            torch._dynamo.graph_break()
+            x = x.log()
+            torch._dynamo.graph_break()
+            return x.abs()
+
+        return run
+
+    lines = describe(program(False), program(True), torch.randn(3))
+    assert lines[0] == "graphs 4 -> 5; breaks 3 -> 4"
+    assert any("test_real_programs.py:" in line and "graph_break" in line for line in lines)
+    # The third takes its input from the new graph.
+    assert [line for line in lines if line.startswith("## ")] == [
+        "## graph 1: dynamo",
+        "## graph 2 (added): dynamo",
+        "## graph 3 (was 2): dynamo",
+    ]
+
+
+DUMP = """
+import sys, depyf, torch
+
+def branching(a, b):
+    x = a / (a.abs() + 1)
+    if b.sum() < 0:
+        b = b * -1
+    return x * b
+
+def straight(a, b):
+    return a / (a.abs() + 1) * b
+
+with depyf.prepare_debug(sys.argv[1]):
+    compiled = torch.compile(globals()[sys.argv[1]], backend="aot_eager")
+    compiled(torch.ones(3, requires_grad=True), torch.ones(3))
+"""
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 13), reason="stock depyf 0.20 cannot decompile a branch there")
+def test_depyf_dumps_name_the_ops_that_went_with_a_break(tmp_path, capsys):
+    (tmp_path / "dump.py").write_text(DUMP)
+    for name in ("branching", "straight"):
+        subprocess.run([sys.executable, "dump.py", name], cwd=tmp_path, check=True, capture_output=True)
+    old, new = str(tmp_path / "branching"), str(tmp_path / "straight")
+    assert main(["diff", old, old]) == 0
+    assert main(["diff", old, new]) == 1
+    out = capsys.readouterr().out
+    assert "graphs 2 -> 1; breaks 1 -> 0" in out
+    assert "-1 aten.lt.Scalar" in out
+    assert "## graph 1: dynamo" in out
