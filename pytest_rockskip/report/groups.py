@@ -6,9 +6,8 @@ import re
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from pytest_rockskip.graphs.diff.comparison import HEAD, Comparison, compare
-from pytest_rockskip.graphs.diff.matching import common_ends
-from pytest_rockskip.graphs.diff.rows import Row
+from pytest_rockskip.graphs.diff.alignment import common_ends
+from pytest_rockskip.graphs.diff.comparison import HEAD, Comparison, Row, compare
 from pytest_rockskip.graphs.diff.summary import Summary, summarise
 from pytest_rockskip.graphs.lines import parse_line
 from pytest_rockskip.graphs.results import Event

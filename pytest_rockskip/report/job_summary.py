@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from urllib.parse import quote
 
-from pytest_rockskip.graphs.diff.unified import cut_diff
+from pytest_rockskip.graphs.diff.describe import cut_diff
 from pytest_rockskip.report.groups import Group, count_changes
 from pytest_rockskip.report.review import Item, Listing, Review, showable
 from pytest_rockskip.wording import counted

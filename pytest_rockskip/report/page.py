@@ -5,15 +5,22 @@ from __future__ import annotations
 import base64
 import hashlib
 import json
+from collections.abc import Sequence
 from importlib.resources import files
+from itertools import groupby
 
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
 from pytest_rockskip.errors import RockskipError
-from pytest_rockskip.report.groups import count_changes
-from pytest_rockskip.report.page_data import page_data
+from pytest_rockskip.graphs.diff.comparison import Diff, hunks
+from pytest_rockskip.report.drawing import draw
+from pytest_rockskip.report.groups import Entry, Group, count_changes
 from pytest_rockskip.report.review import Review, showable
+
+# Shared out among the changes, so that the page stays quick to open however many there are.
+MAX_ROWS = 300_000
+_MIN_ROWS_A_STAGE = 100
 
 _SCRIPTS = ("dom.js", "table.js", "drawing.js", "page.js")
 
@@ -58,3 +65,84 @@ def _dagre() -> str:
 def _digest(script: str) -> str:
     """For the page's content security policy, under which no other script can run."""
     return base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+
+
+class _Lines(dict[str, int]):
+    """Each distinct line once: stages, sides and tests share most of theirs."""
+
+    def __missing__(self, line: str) -> int:
+        self[line] = len(self)
+        return self[line]
+
+
+def page_data(groups: Sequence[Group]) -> dict[str, object]:
+    lines = _Lines()
+    stage_count = sum(len({diff.stage for diff in group.comparison.diffs}) for group in groups)
+    allowance = max(MAX_ROWS // max(stage_count, 1), _MIN_ROWS_A_STAGE)
+    changes = [
+        {
+            "headline": group.summary.headline,
+            "facts": [(fact.label, fact.text, fact.notes) for fact in group.summary.facts],
+            "entries": [_entry(entry) for entry in group.entries],
+            "stages": [
+                _stage(stage, list(diffs), lines, allowance)
+                for stage, diffs in groupby(group.comparison.diffs, lambda diff: diff.stage)
+            ],
+        }
+        for group in groups
+    ]
+    return {"changes": changes, "lines": list(map(showable, lines))}
+
+
+def _entry(entry: Entry) -> dict[str, object]:
+    origins = [str(side.origin) if side and side.origin else "" for side in (entry.old, entry.new)]
+    return {
+        "name": showable(entry.name),
+        "status": entry.status,
+        "file": showable(entry.file),
+        "origins": origins,
+    }
+
+
+def _stage(stage: str, diffs: list[Diff], lines: _Lines, allowance: int) -> dict[str, object]:
+    changed = [row for diff in diffs for row in diff.rows if row.changed]
+    keep_unchanged = sum(len(diff.rows) for diff in diffs) <= allowance
+    shown, left_out = [], len(changed)
+    for diff in diffs:
+        if allowance <= 0:
+            break
+        stretches = []
+        for stretch in [range(len(diff.rows))] if keep_unchanged else hunks(diff.rows):
+            if allowance > 0:
+                stretches.append(stretch[:allowance])
+                allowance -= len(stretches[-1])
+        left_out -= sum(diff.rows[at].changed for stretch in stretches for at in stretch)
+        shown.append({"title": diff.title, "drawing": _drawing(diff), "runs": _runs(diff, stretches, lines)})
+    return {
+        "name": stage,
+        "removed": sum(row.old is not None for row in changed),
+        "added": sum(row.new is not None for row in changed),
+        "diffs": shown,
+        "leftOut": left_out,
+    }
+
+
+def _runs(diff: Diff, stretches: list[range], lines: _Lines) -> list[dict[str, object]]:
+    """Each stretch with where it starts, and its rows as pairs of places in `lines` (-1 for no line)."""
+    runs: list[dict[str, object]] = []
+    old_line = new_line = counted = 0
+    for stretch in stretches:
+        passed, counted = diff.rows[counted : stretch.start], stretch.start
+        old_line += sum(row.old is not None for row in passed)
+        new_line += sum(row.new is not None for row in passed)
+        cells = [-1 if line is None else lines[line] for at in stretch for line in diff.rows[at]]
+        runs.append({"row": stretch.start, "old": old_line, "new": new_line, "cells": cells})
+    return runs
+
+
+def _drawing(diff: Diff) -> dict[str, object] | None:
+    drawing = draw(diff)
+    if drawing is None:
+        return None
+    parts = [{"nodes": part.nodes, "edges": part.edges, "times": part.times} for part in drawing.parts]
+    return {"parts": parts, "leftOut": drawing.left_out}

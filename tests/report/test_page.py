@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from pytest_rockskip.graphs.results import Event
-from pytest_rockskip.report import page_data
+from pytest_rockskip.report import page as page_module
 from pytest_rockskip.report.groups import Entry
 from pytest_rockskip.report.output import write_report
 from tests.graphs.diff.samples import chain, mlp, snapshot
@@ -169,7 +169,7 @@ def test_with_500_changes_only_the_selected_one_is_built(show):
 
 
 def test_a_huge_diff_is_built_as_it_is_read_and_says_what_it_left_out(show, monkeypatch):
-    monkeypatch.setattr(page_data, "MAX_ROWS", 600)
+    monkeypatch.setattr(page_module, "MAX_ROWS", 600)
     page = show(review(entry("test_big", mlp(layers=60), mlp(layers=60, dtype="f16"))))
     assert page.locator("tr[data-row]").count() == 400
     page.click("text=Show more (200 rows left)")
@@ -178,7 +178,7 @@ def test_a_huge_diff_is_built_as_it_is_read_and_says_what_it_left_out(show, monk
 
 
 def test_unchanged_lines_are_dropped_first_and_line_numbers_stay_right(show, monkeypatch):
-    monkeypatch.setattr(page_data, "MAX_ROWS", 100)
+    monkeypatch.setattr(page_module, "MAX_ROWS", 100)
     page = show(review(entry("test_big", mlp(layers=60), mlp("gelu", layers=60, first=59))))
     number = int(texts(page, "td.number.added")[0])
     assert mlp("gelu", layers=60, first=59).split("\n")[number - 1] == texts(page, "td.code.added")[0]

@@ -8,10 +8,15 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
+from itertools import zip_longest
 
 Match = tuple[int, int]
+
+Pair = tuple[int | None, int | None]
+
+_MAX_COMPARISONS = 20_000
 
 _MAX_DIFFLIB_CELLS = 2_500
 # Each level is linear in its input, so this bounds the whole. Real graphs need two or three.
@@ -91,3 +96,56 @@ def _longest_rising(candidates: list[Match]) -> list[Match]:
             run.append(candidate)
             wanted -= 1
     return run[::-1]
+
+
+def pair_graphs(old: Mapping[int, str], new: Mapping[int, str]) -> list[Pair]:
+    """Pair graph numbers, given each graph's text. None stands opposite an added or removed graph."""
+    old_texts, new_texts = list(old.values()), list(new.values())
+    pairs: list[Pair] = []
+    for old_gap, new_gap, match in gaps(matches(old_texts, new_texts), range(len(old)), range(len(new))):
+        alike = _most_alike([old_texts[i] for i in old_gap], [new_texts[j] for j in new_gap])
+        pairs += _with_leftovers([(old_gap[i], new_gap[j]) for i, j in alike], old_gap, new_gap)
+        if match:
+            pairs.append(match)
+    old_numbers, new_numbers = list(old), list(new)
+    return [(None if i is None else old_numbers[i], None if j is None else new_numbers[j]) for i, j in pairs]
+
+
+def _with_leftovers(found: Sequence[Match], old: range, new: range) -> Iterator[Pair]:
+    for old_gap, new_gap, match in gaps(found, old, new):
+        yield from zip_longest(old_gap, new_gap)
+        if match:
+            yield match
+
+
+def _most_alike(few: Sequence[str], many: Sequence[str]) -> list[Match]:
+    """Give each of the fewer graphs a partner, in order, so that together they share the most."""
+    if len(few) > len(many):
+        return [(i, j) for j, i in _most_alike(many, few)]
+    spare = len(many) - len(few)
+    if not spare or len(few) * (spare + 1) > _MAX_COMPARISONS:
+        return [(i, i) for i in range(len(few))]
+
+    features = [_features(text) for text in many]
+    # scores[i][skips]: the best for the first i graphs, passing over at most that many of the others.
+    scores = [[0.0] * (spare + 1)]
+    for i, text in enumerate(few):
+        own, row = _features(text), []
+        best = 0.0
+        for skips, before in enumerate(scores[-1]):
+            other = features[i + skips]
+            shared = len(own & other)
+            best = max(best, before + shared / (len(own) + len(other) - shared))
+            row.append(best)
+        scores.append(row)
+
+    found, skips = [], spare
+    for i in reversed(range(len(few))):
+        skips = scores[i + 1].index(scores[i + 1][skips])
+        found.append((i, i + skips))
+    return found[::-1]
+
+
+def _features(text: str) -> set[str]:
+    """Whole lines, and their words for when every line has changed a little."""
+    return {*text.split("\n"), *text.replace("(", " ").split()}

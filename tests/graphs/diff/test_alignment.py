@@ -5,9 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_rockskip.graphs.diff.matching import matches
-from pytest_rockskip.graphs.diff.pairing import pair_graphs
-from pytest_rockskip.graphs.diff.rows import Row, align
+from pytest_rockskip.graphs.diff.alignment import matches, pair_graphs
+from pytest_rockskip.graphs.diff.comparison import Row, align
 from tests.graphs.diff.samples import chain
 
 texts = st.lists(
