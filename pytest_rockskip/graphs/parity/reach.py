@@ -11,8 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from pytest_rockskip.graphs.parity import torch_internals
-from pytest_rockskip.graphs.parity.holders import (
+from pytest_rockskip.graphs.objects import (
     MACHINERY,
     Holder,
     attribute_path,
@@ -20,6 +19,7 @@ from pytest_rockskip.graphs.parity.holders import (
     is_data,
     variables_of,
 )
+from pytest_rockskip.graphs.parity import torch_internals
 
 _ATOMS = frozenset({bool, bytes, complex, float, int, str, types.NoneType})
 

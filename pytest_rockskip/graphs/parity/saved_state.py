@@ -14,8 +14,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from pytest_rockskip.graphs.objects import Holder, Items, same_items
 from pytest_rockskip.graphs.parity import torch_internals
-from pytest_rockskip.graphs.parity.holders import Holder, Items, same_items
 from pytest_rockskip.graphs.parity.random_state import Undo, save_generator, save_global_generators
 from pytest_rockskip.graphs.parity.reach import Reach
 from pytest_rockskip.graphs.parity.saved_tensors import SavedTensors

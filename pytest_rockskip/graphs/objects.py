@@ -1,4 +1,4 @@
-"""One way to read and rewrite what any Python object holds: items, attributes, slots, closures."""
+"""Walks over a user's objects, and reads and rewrites what they hold: items, attributes, slots, closures."""
 
 from __future__ import annotations
 
@@ -6,16 +6,18 @@ import argparse
 import contextlib
 import enum
 import functools
+import math
 import sys
 import types
 from collections import ChainMap, OrderedDict, UserDict, UserList, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
 Items = list[tuple[Any, Any]]
+Label = TypeVar("Label")
 
 # Loggers, locks, mocks, pytest's fixtures and the like are live machinery: winding them back breaks them.
 MACHINERY = sys.stdlib_module_names | {"_pytest", "execnet", "pluggy", "pytest_rockskip", "syrupy", "xdist"}
@@ -24,6 +26,41 @@ _DATA = (
     *(types.SimpleNamespace, argparse.Namespace, functools.partial, types.MethodType),
     *(torch.Tensor, torch.nn.Module),
 )
+
+
+def walk(
+    roots: Iterable[tuple[Label, Any]],
+    inside: Callable[[Label, Any], Iterable[tuple[Label, Any]]],
+    *,
+    depth_first: bool = False,
+    max_depth: float = math.inf,
+    max_entered: float = math.inf,
+    again: Callable[[Any], bool] = lambda value: False,
+    seen: dict[int, Any] | None = None,
+) -> Iterator[tuple[Label, Any]]:
+    """Each object that the roots lead to, once, with the label of the first way there.
+
+    `inside` gives an object's members with their labels, and is called after the object has been yielded.
+    The shallowest come first, unless `depth_first`. Roots are at depth 1. Once `max_entered` objects have
+    given members, no more are entered. A value that `again` accepts comes each time that it is met, so it
+    must not be able to hold itself. Walks that share `seen` pass over each other's objects.
+    """
+    seen = {} if seen is None else seen  # It holds the objects, so that their ids stay theirs.
+    waiting, entered = deque((label, value, 1) for label, value in roots), 0
+    while waiting:
+        label, value, depth = waiting.popleft()
+        if not again(value):
+            if id(value) in seen:
+                continue
+            seen[id(value)] = value
+        yield label, value
+        if depth < max_depth and entered < max_entered:
+            members = [(*member, depth + 1) for member in inside(label, value)]
+            entered += bool(members)
+            if depth_first:
+                waiting.extendleft(reversed(members))
+            else:
+                waiting.extend(members)
 
 
 @dataclass(frozen=True)
@@ -60,38 +97,46 @@ def is_data(value: object) -> bool:
     )
 
 
-def holders_of(value: Any) -> Iterator[Holder]:
-    """What a data object holds. Its own methods are bypassed: they may refuse, as a frozen dataclass does."""
+def holders_of(value: Any) -> list[Holder]:
+    """All that an object holds. Its own methods are bypassed: they may refuse, as a frozen dataclass does."""
+    kind = type(value)
+    if kind is types.MethodType:
+        return [
+            Holder(lambda: [("__self__", value.__self__), ("__func__", value.__func__)], by_attribute=True)
+        ]
+    holders = [items_of(value), attributes_of(value)]
+    if issubclass(kind, functools.partial):
+        holders.insert(0, _partial(value))
+    if slots := _slots_of(kind):
+        holders.append(_slots(value, slots))
+    return [each for each in holders if each]
+
+
+def items_of(value: Any) -> Holder | None:
+    """A container's items, by key, position or a named tuple's field."""
     kind = type(value)
     if issubclass(kind, dict):
-        yield _mapping(value)
-    elif issubclass(kind, (list, deque)):
-        yield _sequence(value)
-    elif issubclass(kind, set):
-        yield Holder(lambda: list(enumerate(set.__iter__(value))), functools.partial(_refill_set, value))
-    elif issubclass(kind, (tuple, frozenset)):
+        return _mapping(value)
+    if issubclass(kind, (list, deque)):
+        return _sequence(value)
+    if issubclass(kind, set):
+        return Holder(lambda: list(enumerate(set.__iter__(value))), functools.partial(_refill_set, value))
+    if issubclass(kind, (tuple, frozenset)):
         fields = getattr(kind, "__match_args__", ())
         named = 0 < len(fields) == len(value)
-        yield Holder(
+        return Holder(
             lambda: list(zip(fields, value, strict=True) if named else enumerate(value)), by_attribute=named
         )
-    elif issubclass(kind, functools.partial):
-        yield _partial(value)
-    elif kind is types.MethodType:
-        yield Holder(lambda: [("__self__", value.__self__), ("__func__", value.__func__)], by_attribute=True)
-        return
-    with contextlib.suppress(AttributeError):
-        if isinstance(attributes := object.__getattribute__(value, "__dict__"), dict):
-            yield _mapping(attributes, by_attribute=True)
-    slots = {
-        name: slot
-        for owner in kind.__mro__
-        if "__slots__" in vars(owner)
-        for name, slot in vars(owner).items()
-        if isinstance(slot, types.MemberDescriptorType)
-    }
-    if slots:
-        yield _slots(value, slots)
+    return None
+
+
+def attributes_of(value: Any) -> Holder | None:
+    """An object's `__dict__`."""
+    try:
+        attributes = object.__getattribute__(value, "__dict__")
+    except AttributeError:
+        return None
+    return _mapping(attributes, by_attribute=True) if isinstance(attributes, dict) else None
 
 
 def variables_of(function: types.FunctionType, *, with_globals: bool) -> Iterator[Holder]:
@@ -158,6 +203,16 @@ def _partial(partial: Any) -> Holder:
         lambda items: partial.__setstate__((*(value for _, value in items), vars(partial))),
         by_attribute=True,
     )
+
+
+def _slots_of(kind: type) -> dict[str, Any]:
+    return {
+        name: slot
+        for owner in kind.__mro__
+        if "__slots__" in vars(owner)
+        for name, slot in vars(owner).items()
+        if isinstance(slot, types.MemberDescriptorType)
+    }
 
 
 def _slots(owner: object, slots: dict[str, Any]) -> Holder:
