@@ -2,25 +2,20 @@
 
 from __future__ import annotations
 
-import codecs
 import contextlib
+import io
+import json
 import os
+import re
 import stat
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TextIO
 
 from pytest_rockskip.errors import RockskipError
 
 MEGABYTE = 1024 * 1024
-
-# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
 
 
 @dataclass(frozen=True)
@@ -29,43 +24,60 @@ class TextFile:
 
     text: str
     encoding: str = "utf-8"
-    mark: bytes = b""
     newline: str = "\n"
 
     def encode(self, text: str) -> bytes:
-        return self.mark + text.replace("\n", self.newline).encode(self.encoding)
+        return text.replace("\n", self.newline).encode(self.encoding)
+
+
+def read_text(path: Path, *, max_megabytes: int) -> str:
+    """Read UTF-8, UTF-16 or UTF-32, with any line ending."""
+    return read_text_file(path, max_megabytes=max_megabytes).text
 
 
 def read_text_file(path: Path, *, max_megabytes: int) -> TextFile:
-    """Read UTF-8, or UTF-16 or UTF-32 with a byte order mark, with any line ending."""
+    """`read_text` for a file that is to be edited. An edit ends all lines as the first one ends."""
     limit = max_megabytes * MEGABYTE
+    with _explaining_errors(path), path.open("rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        # A pipe reports no size, so its read is bounded instead.
+        data = None if size > limit else file.read(-1 if size else limit + 1)
+        if data is None or len(data) > limit:
+            raise RockskipError(f"larger than the limit of {max_megabytes} MB", path)
+        encoding = json.detect_encoding(data)
+        try:
+            saved = data.decode(encoding)
+        except UnicodeDecodeError as error:
+            line = error.object[: error.start].decode(error.encoding, "replace").count("\n") + 1
+            raise RockskipError(_not_text(error), path, line) from None
+    ending = re.search(r"\r\n?|\n", saved)
+    return TextFile(io.StringIO(saved, newline=None).read(), encoding, ending[0] if ending else "\n")
+
+
+@contextlib.contextmanager
+def open_text(path: Path, *, max_megabytes: int) -> Iterator[TextIO]:
+    """`read_text` for a file that may be too large to hold whole."""
+    with _explaining_errors(path), path.open("rb") as file:
+        if os.fstat(file.fileno()).st_size > max_megabytes * MEGABYTE:
+            raise RockskipError(f"larger than the limit of {max_megabytes} MB; split it", path)
+        if not file.seekable():
+            raise RockskipError("a pipe cannot be read; save it in a file", path)
+        with io.TextIOWrapper(file, json.detect_encoding(file.peek(4))) as text:
+            yield text
+
+
+@contextlib.contextmanager
+def _explaining_errors(path: Path) -> Iterator[None]:
     try:
-        with path.open("rb") as file:
-            size = os.fstat(file.fileno()).st_size
-            # A pipe reports no size, so its read is bounded instead.
-            data = None if size > limit else file.read(-1 if size else limit + 1)
+        yield
     except OSError as error:
         raise RockskipError(f"cannot read it: {error.strerror}", path) from None
-    if data is None or len(data) > limit:
-        raise RockskipError(f"larger than the limit of {max_megabytes} MB", path)
-
-    mark, encoding = next((pair for pair in _MARKS if data.startswith(pair[0])), (b"", "utf-8"))
-    data = data[len(mark) :]
-    try:
-        text = data.decode(encoding)
     except UnicodeDecodeError as error:
-        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
-        cause = f"not valid {encoding.upper()} (byte 0x{data[error.start]:02x}); save it as UTF-8"
-        raise RockskipError(cause, path, line) from None
-    if "\0" in text:
-        cause = "holds NUL bytes, so it is binary or UTF-16 without a byte order mark; save it as UTF-8"
-        raise RockskipError(cause, path, text.count("\n", 0, text.index("\0")) + 1)
+        raise RockskipError(_not_text(error), path) from None
 
-    endings = {"\n": text.count("\n"), "\r\n": text.count("\r\n"), "\r": text.count("\r")}
-    endings["\n"] -= endings["\r\n"]
-    endings["\r"] -= endings["\r\n"]
-    newline = max(endings, key=endings.__getitem__)
-    return TextFile(text.replace("\r\n", "\n").replace("\r", "\n"), encoding, mark, newline)
+
+def _not_text(error: UnicodeDecodeError) -> str:
+    return f"not valid {error.encoding.upper()} (byte 0x{error.object[error.start]:02x}); save it as UTF-8"
 
 
 def write_atomically(path: Path, data: bytes) -> None:

@@ -79,9 +79,16 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers", "rockskip(reason, action='skip', **conditions): skip or xfail on some platforms"
     )
-    if _is_active(config):
-        _activate(config)
     option = config.option
+    is_active = _is_active(config)
+    # Only a worker finds out that a test takes the graph fixture, and by then its channel has to be there.
+    if hasattr(config, "workerinput") or getattr(option, "dist", "no") != "no":
+        from pytest_rockskip.hooks import account, workers
+
+        account.install(config)
+        is_active = workers.given(config, "platform") is not None or is_active
+    if is_active:
+        _activate(config)
     if option.rockskip_log:
         from pytest_rockskip.hooks.run_log import install as install_log
 
@@ -132,7 +139,6 @@ def _is_active(config: pytest.Config) -> bool:
         or os.environ.get("ROCKSKIP_TABLES")
         or os.path.lexists(config.rootpath / "rockskip.toml")
         or config.hook.pytest_rockskip_tables.get_hookimpls()
-        or "rockskip_link" in getattr(config, "workerinput", ())
     )
 
 

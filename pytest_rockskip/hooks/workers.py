@@ -1,71 +1,137 @@
-"""A channel between the xdist controller and each worker.
+"""The one channel between the xdist controller and each worker. Values are anything that pickles.
 
-xdist's own `workeroutput` arrives only at the end, and never from a worker that crashed.
+xdist's own `workeroutput` arrives only at the end, and never from a worker that crashed. What is sent here
+is on its way when the call returns, and arrives before the worker's next report or the news of its death.
 """
 
 from __future__ import annotations
 
 import contextlib
+import queue
 import threading
+from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
+from pickle import dumps, loads  # By name, as a test may replace them in their module.
 from typing import Any
 
 import pytest
 
-from pytest_rockskip.hooks.platform import platform_of, share_probe
-from pytest_rockskip.hooks.skipping.settings import CONTROLLER_TABLES
-from pytest_rockskip.skips.table import tables_in_environment
-
 _INPUT = "rockskip_link"
+_ANSWER = "answer to an exchange"
+_STOP = "stop the run"
 _HUB = pytest.StashKey["Hub"]()
 _LINK = pytest.StashKey["Link"]()
 
 
-def install(config: pytest.Config) -> None:
-    if given := getattr(config, "workerinput", {}).pop(_INPUT, None):
-        config.stash[_LINK] = Link(*given)
-    else:
-        config.stash[_HUB] = Hub(config)
-        config.pluginmanager.register(config.stash[_HUB], "rockskip-workers")
+def is_worker(config: pytest.Config) -> bool:
+    return hasattr(config, "workerinput")
+
+
+def worker_id(node: Any) -> str:
+    """The name of one of xdist's nodes. A worker that replaces a crashed one has a new name."""
+    return str(node.gateway.id)
 
 
 def link_of(config: pytest.Config) -> Link | None:
     """In a worker, the way to the controller."""
+    if offered := getattr(config, "workerinput", {}).pop(_INPUT, None):
+        config.stash[_LINK] = Link(*offered)
     return config.stash.get(_LINK, None)
 
 
+def hub_of(config: pytest.Config) -> Hub:
+    """On the controller, the way to the workers. Without xdist there are just none."""
+    if _HUB not in config.stash:
+        config.stash[_HUB] = Hub(config)
+        config.pluginmanager.register(config.stash[_HUB], "rockskip-workers")
+    return config.stash[_HUB]
+
+
+def give(config: pytest.Config, topic: str, value_for: Callable[[Any], object]) -> None:
+    """Hand `value_for(node)` to each worker as it starts. In a worker this does nothing."""
+    if not is_worker(config):
+        hub_of(config).gifts[topic] = value_for
+
+
+def given(config: pytest.Config, topic: str) -> Any:
+    """What the controller handed to this worker, or None."""
+    link = link_of(config)
+    return link.gifts.get(topic) if link else None
+
+
+def listen(config: pytest.Config, topic: str, listener: Callable[[str, Any], None]) -> None:
+    """On the controller, have `listener(worker id, value)` called on execnet's thread for each message."""
+    hub_of(config).listeners[topic].append(listener)
+
+
 def told_by_workers(config: pytest.Config, topic: str) -> dict[str, Any]:
-    """On the controller, what each worker said on a topic, by worker id. Empty without xdist."""
+    """On the controller, the last that each worker said on a topic, by worker id. Empty without xdist."""
     return config.stash[_HUB].told(topic) if _HUB in config.stash else {}
 
 
 class Link:
-    """A worker's end. Values are of built-in types."""
+    """A worker's end."""
 
-    def __init__(self, channel: Any, controller_platform: str, shares_tests: bool) -> None:
-        self.controller_platform = controller_platform
+    def __init__(self, channel: Any, gifts: bytes, shares_tests: bool) -> None:
+        self.channel = channel
+        self.gifts: dict[str, Any] = loads(gifts)
         self.shares_tests = shares_tests  # Then xdist wants the same collection from every worker.
-        self._channel = channel
+        # Called on execnet's thread when the controller has gone, be it at the end of the run or killed.
+        self.on_close: list[Callable[[], None]] = []
+        self._inboxes: defaultdict[str, queue.SimpleQueue[Any]] = defaultdict(queue.SimpleQueue)
+        self._is_closed = False
+        self._lock = threading.Lock()
+        channel.setcallback(self._deliver, endmarker=None)
 
     def tell(self, topic: str, value: object) -> None:
-        self._channel.send((topic, value, False))
+        self.channel.send(dumps((topic, value, False)))
+
+    def receive(self, topic: str) -> Any:
+        """Wait for the controller's next message on the topic."""
+        with self._lock:
+            inbox = self._inboxes[topic]
+            if self._is_closed:
+                inbox.put(EOFError)
+        if (value := inbox.get()) is EOFError:
+            raise EOFError("the xdist controller has gone")
+        return value
 
     def exchange(self, topic: str, value: object) -> list[Any]:
-        """Wait until every worker has spoken on the topic. All get the same list of values."""
-        self._channel.send((topic, value, True))
-        return list(self._channel.receive())
+        """While collecting, wait until every worker has spoken on the topic. All get the same list."""
+        self.channel.send(dumps((topic, value, True)))
+        return list(self.receive(_ANSWER))
+
+    def stop_run(self, cause: str) -> None:
+        """Make this worker's coming end a usage error. xdist would restart it, or go on without it."""
+        self.tell(_STOP, cause)
+
+    def _deliver(self, message: bytes | None) -> None:
+        with self._lock:
+            if message is not None:
+                topic, value = loads(message)
+                self._inboxes[topic].put(value)
+                return
+            self._is_closed = True
+            for inbox in self._inboxes.values():
+                inbox.put(EOFError)
+        for callback in self.on_close:
+            callback()
 
 
 class Hub:
     """The controller's end. Messages arrive on execnet's threads."""
 
     def __init__(self, config: pytest.Config) -> None:
+        self.gifts: dict[str, Callable[[Any], object]] = {}
+        self.listeners: defaultdict[str, list[Callable[[str, Any], None]]] = defaultdict(list)
         self._config = config
         self._lock = threading.Lock()
+        self._channels: dict[str, Any] = {}
+        self._told: dict[str, dict[str, Any]] = {}
         self._yet_to_start = 0
         self._collecting: set[str] = set()
-        self._told: dict[str, dict[str, Any]] = {}
-        self._waiting: list[tuple[str, Any]] = []
+        self._waiting: list[tuple[str, str]] = []
         self._answers: dict[str, list[Any]] = {}
 
     def told(self, topic: str) -> dict[str, Any]:
@@ -73,45 +139,52 @@ class Hub:
             # Short ids first, so that gw10 follows gw9.
             return dict(sorted(self._told.get(topic, {}).items(), key=lambda pair: (len(pair[0]), pair[0])))
 
+    def send(self, worker: str, topic: str, value: object) -> None:
+        """For the worker's `Link.receive`. A worker that has died is passed over."""
+        with contextlib.suppress(OSError):
+            self._channels[worker].send(dumps((topic, value)))
+
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_setupnodes(self, specs: list[Any]) -> None:
         self._yet_to_start = len(specs)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        config = self._config
+        worker = worker_id(node)
         with self._lock:
             self._yet_to_start -= 1
-            self._collecting.add(node.gateway.id)
-        channel = node.gateway.newchannel()
-        channel.setcallback(partial(self._receive, node.gateway.id, channel))
-        node.workerinput[_INPUT] = (channel, str(platform_of(config)), config.option.dist != "each")
-        node.workerinput[CONTROLLER_TABLES] = [path.as_posix() for path in tables_in_environment()]
-        share_probe(config, node.workerinput)
+            self._collecting.add(worker)
+        channel = self._channels[worker] = node.gateway.newchannel()
+        channel.setcallback(partial(self._receive, worker))
+        gifts = {topic: value_for(node) for topic, value_for in self.gifts.items()}
+        node.workerinput[_INPUT] = (channel, dumps(gifts), self._config.option.dist != "each")
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self, node: Any) -> None:
-        self._stop_waiting_for(node.gateway.id)
+        self._stop_waiting_for(worker_id(node))
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
-        self._stop_waiting_for(node.gateway.id)
-        # Otherwise xdist would restart the worker, or go on without it.
-        if error := self.told("error").get(node.gateway.id):
-            raise pytest.UsageError(f"worker {node.gateway.id}: {error}")
+        worker = worker_id(node)
+        self._stop_waiting_for(worker)
+        if cause := self.told(_STOP).get(worker):
+            raise pytest.UsageError(f"worker {worker}: {cause}")
 
     def _stop_waiting_for(self, worker: str) -> None:
         with self._lock:
             self._collecting.discard(worker)
         self._answer()
 
-    def _receive(self, worker: str, channel: Any, message: tuple[str, object, bool]) -> None:
-        topic, value, waits = message
+    def _receive(self, worker: str, message: bytes) -> None:
+        topic, value, waits = loads(message)
         with self._lock:
             self._told.setdefault(topic, {})[worker] = value
             if waits:
-                self._waiting.append((topic, channel))
-        self._answer()
+                self._waiting.append((topic, worker))
+        for listener in self.listeners.get(topic, ()):
+            listener(worker, value)
+        if waits:
+            self._answer()
 
     def _answer(self) -> None:
         with self._lock:
@@ -122,6 +195,5 @@ class Hub:
                     self._answers.setdefault(topic, [values[worker] for worker in sorted(values)])
             ready = [pair for pair in self._waiting if pair[0] in self._answers]
             self._waiting = [pair for pair in self._waiting if pair[0] not in self._answers]
-        for topic, channel in ready:
-            with contextlib.suppress(OSError):  # The worker died while it waited.
-                channel.send(self._answers[topic])
+        for topic, worker in ready:
+            self.send(worker, _ANSWER, self._answers[topic])

@@ -75,6 +75,9 @@ class RuleIndex:
         keys = {key for path in paths for key in self._path_patterns(path)}
         return _in_order(entry for key in keys for entry in self._entries[key])
 
+    def all(self) -> list[Match]:
+        return _in_order(entry for entries in self._entries.values() for entry in entries)
+
     def without_path(self) -> list[Match]:
         """The patterns that may match in any file."""
         return _in_order(self._entries[None])

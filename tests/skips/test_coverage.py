@@ -10,6 +10,7 @@ def suite(project):
     project.write("a/test_two.py", "def test_c(): ...")
     project.write("b/test_one.py", "def test_d(): ...")
     project.write("pytest.ini", "[pytest]\naddopts = --import-mode=importlib\nrockskip_strict = true")
+    project.write("b/notes.txt", "")
     project.write(".venv/test_hidden.py", "")
     return project
 
@@ -32,7 +33,12 @@ def suite(project):
         ("test_d", ("a",), False),
         ("test_d", ("--ignore=b",), False),
         ("test_gone", ("-o", "testpaths=a"), True),
-        ("test_absent.py::test_a", (), False),
+        ("test_absent.py::test_a", (), True),
+        ("test_absent.py", ("a/test_two.py::test_c",), True),
+        ("gone/", ("b",), True),
+        ("test_one.py::test_d", ("-o", "testpaths=a/test_two.py"), False),
+        ("notes.txt", (), False),
+        (".venv/test_hid*.py", (), False),
     ],
 )
 def test_a_pattern_is_dead_only_if_all_that_it_could_match_was_seen(suite, pattern, arguments, is_dead):

@@ -10,6 +10,7 @@ import pytest
 
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.hooks.platform import platform_of
+from pytest_rockskip.hooks.private import skip_at_test
 from pytest_rockskip.hooks.skipping.session import skips_of
 from pytest_rockskip.hooks.skipping.settings import mode_of
 from pytest_rockskip.platform.value import Platform
@@ -65,8 +66,7 @@ class _Actions:
             return
         if winner.action == "skip":
             item.stash[_RUN] = _Run(winner, [])
-            # As pytest's own skip marker raises it: before any fixture, and placed at the test.
-            raise pytest.skip.Exception(winner.reported_reason, _use_item_location=True)
+            raise skip_at_test(winner.reported_reason)  # Before any fixture is set up.
         if not getattr(item.config.option, "runxfail", False):
             item.stash[_RUN] = _Run(winner, [winner, *(rule for rule in rules if rule is not winner)])
 

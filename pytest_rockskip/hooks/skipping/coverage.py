@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-import pickle
 from collections import defaultdict
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import pytest
 
 from pytest_rockskip.errors import RockskipError
-from pytest_rockskip.hooks.node_ids import node_id_of, path_in_root
-from pytest_rockskip.hooks.skipping.actions import SKIPPED_BY
+from pytest_rockskip.hooks import collection
+from pytest_rockskip.hooks.account import Notice, Turn, at_end
+from pytest_rockskip.hooks.node_ids import node_id_of
 from pytest_rockskip.hooks.skipping.session import Skips, skips_of
 from pytest_rockskip.hooks.skipping.settings import is_strict, mode_of
-from pytest_rockskip.hooks.skipping.skipped_files import is_test_file
-from pytest_rockskip.hooks.skipping.suite import files_on_disk
+from pytest_rockskip.hooks.skipping.skipped_files import skipped_files
 from pytest_rockskip.hooks.workers import link_of, told_by_workers
 from pytest_rockskip.platform.value import Platform
-from pytest_rockskip.skips.matching import Match
+from pytest_rockskip.skips.dead import dead_patterns
 from pytest_rockskip.skips.pattern import Pattern
 from pytest_rockskip.skips.rule import Rule
 
@@ -46,13 +44,10 @@ _NAME = "rockskip-coverage"
 def install(config: pytest.Config) -> None:
     """Other runs match a test only when it is about to run."""
     if is_strict(config) or config.option.rockskip_report or mode_of(config) == "audit":
+        collection.install(config)
         config.pluginmanager.register(_Survey(config), _NAME)
-
-
-def files_collected_whole(config: pytest.Config) -> set[str]:
-    """In a process that has collected for a strict run, an audit or a report."""
-    survey = config.pluginmanager.get_plugin(_NAME)
-    return survey.whole_files() if isinstance(survey, _Survey) else set()
+    if is_strict(config):
+        at_end(config, Turn.JUDGE, _strict_notices)
 
 
 def coverage_of(config: pytest.Config) -> tuple[Coverage, ...]:
@@ -60,11 +55,16 @@ def coverage_of(config: pytest.Config) -> tuple[Coverage, ...]:
     if _COVERAGE in config.stash:
         return (config.stash[_COVERAGE],)
     # Workers on one platform collect the same tests, so one of them speaks for all.
-    by_platform = dict(told_by_workers(config, "coverage").values())
-    return tuple(pickle.loads(data) for data in by_platform.values())
+    told = told_by_workers(config, "coverage").values()
+    return tuple({coverage.platform: coverage for coverage in told}.values())
 
 
-def strict_findings(config: pytest.Config) -> list[str]:
+def _strict_notices(session: pytest.Session) -> list[Notice]:
+    findings = _strict_findings(session.config)
+    return [Notice("--rockskip-strict fails this run", finding, fails=True) for finding in findings]
+
+
+def _strict_findings(config: pytest.Config) -> list[str]:
     findings: dict[str, list[str]] = {}
     everywhere = coverage_of(config)
     for coverage in everywhere:
@@ -84,61 +84,26 @@ def strict_findings(config: pytest.Config) -> list[str]:
 class _Survey:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
-        self._collected: list[pytest.Item] = []
-        self._has_ended = False  # Not after Ctrl-C.
-        self._files_by_report: dict[pytest.CollectReport, str] = {}
-        self._expanded: set[str] = set()
-        self._incomplete: set[str] = set()
-        self._skipped: set[str] = set()
-
-    @pytest.hookimpl(hookwrapper=True)
-    def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, None]:
-        outcome = yield
-        if outcome.excinfo:
-            return
-        report, file = outcome.get_result(), path_in_root(self._config, collector.path)
-        if not report.passed:
-            self._incomplete.add(file)
-            if hasattr(report, SKIPPED_BY):
-                self._skipped.add(file)
-        elif is_test_file(collector):
-            self._files_by_report[report] = file
-
-    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        # pytest reports a file only if it took all of it, which `file::test` does not.
-        if file := self._files_by_report.get(report):
-            self._expanded.add(file)
-
-    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None, Any, None]:
-        self._collected = list(items)  # Before `-k` or a shard takes any away.
-        self._has_ended = True
-        yield
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         coverage = self._survey(skips_of(self._config), session.items)
         if link := link_of(self._config):
-            link.tell("coverage", (str(coverage.platform), pickle.dumps(coverage)))
+            link.tell("coverage", coverage)
         else:
             self._config.stash[_COVERAGE] = coverage
 
-    def whole_files(self) -> set[str]:
-        # Under --lf, pytest leaves tests out before any plugin sees them.
-        if not self._has_ended or getattr(self._config.option, "lf", False):
-            return set()
-        return self._expanded - self._incomplete
-
     def _survey(self, skips: Skips, selected: list[pytest.Item]) -> Coverage:
         tests: dict[Rule, dict[str, None]] = {rule: {} for rule in skips.rules}
-        matched = {id(item): matches for item, matches in skips.matched(self._collected)}
+        collected = collection.collection_of(self._config)
+        matched = {id(item): matches for item, matches in skips.matched(collected.items if collected else ())}
         alive = {match for matches in matched.values() for match in matches}
         for item in selected:
             if matches := matched.get(id(item)):
                 exempting = [match for match in matches if match.rule.action == "run"]
                 for rule, _ in exempting or matches:
                     tests[rule][node_id_of(item)] = None
-        for file in sorted(self._skipped):
+        for file in sorted(skipped_files(self._config)):
             for match in skips.index.whole_file_matches(file):
                 alive.add(match)
                 tests[match.rule][file] = None
@@ -147,8 +112,11 @@ class _Survey:
             if rule.applies_on(skips.platform):
                 covered[node_id_of(item)] = None
         dead = defaultdict(list)
-        for rule, pattern in self._dead(skips, alive):
-            dead[rule].append(pattern)
+        if collected:
+            for rule, pattern in dead_patterns(
+                skips.index, alive, collection.seen_in(self._config, collected)
+            ):
+                dead[rule].append(pattern)
         rules = (
             RuleCoverage(
                 rule, rule.applies_on(skips.platform), tuple(ids), tuple(dead[rule]), rule.is_expired()
@@ -156,17 +124,6 @@ class _Survey:
             for rule, ids in tests.items()
         )
         return Coverage(skips.platform, tuple(rules))
-
-    def _dead(self, skips: Skips, alive: set[Match]) -> list[Match]:
-        """A pattern is judged only if every test file that it could match was collected whole."""
-        whole = self.whole_files()
-        in_reach = [*skips.index.pointing_into(whole), *skips.index.without_path()] if whole else []
-        suspects = [match for match in in_reach if match not in alive]
-        if not suspects:
-            return []
-        others = {*self._incomplete, *files_on_disk(self._config)} - whole
-        unsure = {*skips.index.pointing_into(others), *(skips.index.without_path() if others else ())}
-        return [match for match in suspects if match not in unsure]
 
 
 def _marked(skips: Skips, items: list[pytest.Item]) -> Iterator[tuple[pytest.Item, Rule]]:

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import pytest
 
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.hooks import workers
+from pytest_rockskip.hooks.platform import platform_of, share_probe
 from pytest_rockskip.hooks.skipping import actions, coverage
 from pytest_rockskip.hooks.skipping.junit import JUnitProperties
 from pytest_rockskip.hooks.skipping.session import Skips, skips_of
 from pytest_rockskip.hooks.skipping.skipped_files import SkippedFiles
 from pytest_rockskip.hooks.skipping.terminal import Terminal
-from pytest_rockskip.skips.full_collections import FullCollectionsHeldBack
+from pytest_rockskip.skips.table import tables_in_environment
 
 _NAME = "rockskip-loader"
 
@@ -20,12 +23,13 @@ def install(config: pytest.Config) -> None:
     manager = config.pluginmanager
     if manager.has_plugin(_NAME):
         return
-    workers.install(config)
+    workers.give(config, "platform", lambda _: str(platform_of(config)))
+    # Workers on other machines do not inherit ROCKSKIP_TABLES.
+    workers.give(config, "tables", lambda _: [path.as_posix() for path in tables_in_environment()])
     actions.install(config)
     manager.register(Terminal(config), "rockskip-terminal")
     manager.register(JUnitProperties(config), "rockskip-junit")
     manager.register(SkippedFiles(config), "rockskip-files")
-    manager.register(FullCollectionsHeldBack(), "rockskip-gc")
     coverage.install(config)
     # Last, so that its hooks come before those of the others, which rely on rules that load.
     manager.register(_Loader(config), _NAME)
@@ -39,6 +43,10 @@ class _Loader:
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
         self._load()
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        share_probe(self._config, node.workerinput)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_make_collect_report(self) -> None:
@@ -55,5 +63,5 @@ class _Loader:
             return skips_of(self._config)
         except RockskipError as error:
             if link := workers.link_of(self._config):
-                link.tell("error", str(error))
+                link.stop_run(str(error))
             raise pytest.UsageError(str(error)) from None

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Generator
 
 import pytest
-from _pytest.junitxml import LogXML
 
 from pytest_rockskip.hooks.node_ids import node_id_of
 from pytest_rockskip.hooks.platform import platform_of
+from pytest_rockskip.hooks.private import junit_writers
 from pytest_rockskip.hooks.workers import link_of, told_by_workers
 
 PLATFORM_PROPERTY = "rockskip.platform"
@@ -47,7 +47,7 @@ class JUnitProperties:
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:
         of_workers = set(told_by_workers(self._config, "platform").values())
-        for writer in self._writers():
+        for writer in junit_writers(self._config):
             platform = min(of_workers) if len(of_workers) == 1 else str(platform_of(self._config))
             writer.add_global_property(PLATFORM_PROPERTY, platform)
 
@@ -58,25 +58,20 @@ class JUnitProperties:
         if self._has_failed or link:
             platform = str(platform_of(self._config))
             # A pass on another platform than the suite's must not count for the suite's.
-            if self._has_failed or (link and platform != link.controller_platform):
+            if self._has_failed or (link and platform != link.gifts.get("platform")):
                 labels = [(PLATFORM_PROPERTY, platform), (NODE_ID_PROPERTY, node_id_of(item))]
                 report.user_properties += [label for label in labels if label not in report.user_properties]
 
     def _label_failed_call(self, teardown: pytest.TestReport) -> None:
         """Older writers close the test case of a failed call without properties if the teardown fails too."""
-        for writer in self._writers():
+        for writer in junit_writers(self._config):
             if any(report.nodeid == teardown.nodeid for report in writer.open_reports):
                 for name, value in teardown.user_properties:
                     if name in (PLATFORM_PROPERTY, NODE_ID_PROPERTY):
                         writer.node_reporter(teardown).add_property(name, value)
 
     def _write(self, report: pytest.TestReport | pytest.CollectReport, platform: str | None) -> None:
-        for writer in self._writers():
+        for writer in junit_writers(self._config):
             case = writer.node_reporter(report)
             case.add_property(PLATFORM_PROPERTY, platform or platform_of(self._config))
             case.add_property(NODE_ID_PROPERTY, report.nodeid)
-
-    def _writers(self) -> list[LogXML]:
-        """pytest's own, and subclasses such as PyTorch's."""
-        plugins = self._config.pluginmanager.get_plugins()
-        return [plugin for plugin in plugins if isinstance(plugin, LogXML)]

@@ -10,10 +10,8 @@ import pytest
 
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.hooks.platform import hook_values
+from pytest_rockskip.hooks.workers import given
 from pytest_rockskip.skips.table import DEFAULT_NAME, tables_in_environment
-
-# Workers on other machines do not inherit ROCKSKIP_TABLES, so the controller passes it on.
-CONTROLLER_TABLES = "rockskip_tables"
 
 # pytest's own switches take the other words too.
 _SWITCH = dict.fromkeys(("on", "true", "yes", "1"), True) | dict.fromkeys(("off", "false", "no", "0"), False)
@@ -21,7 +19,7 @@ _SWITCH = dict.fromkeys(("on", "true", "yes", "1"), True) | dict.fromkeys(("off"
 
 def table_paths(config: pytest.Config) -> list[Path]:
     """Every table that is named anywhere. The default one stands in if the user names none."""
-    inherited = getattr(config, "workerinput", {}).get(CONTROLLER_TABLES, [])
+    inherited = given(config, "tables") or []
     typed = [*(config.option.rockskip_table or []), *(tables_in_environment() or inherited)]
     paths = [config.invocation_params.dir / os.path.expanduser(path) for path in typed]
     ini_folder = config.inipath.parent if config.inipath else config.rootpath

@@ -10,22 +10,24 @@ from typing import Any
 
 import pytest
 
+from pytest_rockskip.hooks.account import allow_no_tests
+from pytest_rockskip.hooks.collection import files_below, is_test_file
 from pytest_rockskip.hooks.node_ids import path_in_root
 from pytest_rockskip.hooks.skipping.actions import SKIPPED_BY
 from pytest_rockskip.hooks.skipping.session import skips_of
 from pytest_rockskip.hooks.skipping.settings import mode_of
-from pytest_rockskip.hooks.skipping.suite import files_below
 from pytest_rockskip.hooks.workers import Link, link_of
 from pytest_rockskip.skips.matching import whole_file_skip
 from pytest_rockskip.skips.rule import Rule
 
 # A test as workers name it to each other: its id, its file, and which occurrence of the two it is.
 _Key = tuple[str, str, int]
+_SKIPPED = pytest.StashKey[dict[str, Rule]]()
 
 
-def is_test_file(collector: pytest.Collector) -> bool:
-    # In pytest 7 a package is a file too.
-    return isinstance(collector, pytest.File) and not isinstance(collector, pytest.Package)
+def skipped_files(config: pytest.Config) -> dict[str, Rule]:
+    """The files that this process has skipped whole so far."""
+    return config.stash.setdefault(_SKIPPED, {})
 
 
 def _is_folder(collector: pytest.Collector) -> bool:
@@ -35,10 +37,9 @@ def _is_folder(collector: pytest.Collector) -> bool:
 
 class SkippedFiles:
     def __init__(self, config: pytest.Config) -> None:
-        self.rules: dict[str, Rule] = {}
+        self._rules = skipped_files(config)
         self._config = config
         self._reporters: dict[str, type] = {}
-        self._any_reported = False
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self) -> None:
@@ -79,7 +80,9 @@ class SkippedFiles:
                 outcome.force_result(pytest.CollectReport(collector.nodeid, "passed", None, []))
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        self._any_reported = self._any_reported or hasattr(report, SKIPPED_BY)
+        # A run of one skipped file succeeds like a run of one skipped test. A mistyped `-k` does not.
+        if hasattr(report, SKIPPED_BY) and not (self._config.option.keyword or self._config.option.markexpr):
+            allow_no_tests(self._config)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
@@ -87,18 +90,12 @@ class SkippedFiles:
         if link and link.shares_tests:
             self._agree_on_collection(session, link)
 
-    def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        """A run of one skipped file succeeds like a run of one skipped test. A mistyped `-k` does not."""
-        filtered = self._config.option.keyword or self._config.option.markexpr
-        if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and self._any_reported and not filtered:
-            session.exitstatus = pytest.ExitCode.OK
-
     def _rule_for(self, path: Path) -> Rule | None:
         return whole_file_skip(skips_of(self._config).index, path_in_root(self._config, path))
 
     def _skip(self, collector: pytest.Collector, rule: Rule) -> pytest.CollectReport:
         file = path_in_root(self._config, collector.path)
-        self.rules[file] = rule
+        self._rules[file] = rule
         # Under --doctest-modules a file has two collectors, and is still one skip.
         if self._reporters.setdefault(file, type(collector)) is not type(collector):
             return pytest.CollectReport(collector.nodeid, "passed", None, [])
@@ -109,8 +106,8 @@ class SkippedFiles:
 
     def _agree_on_collection(self, session: pytest.Session, link: Link) -> None:
         """Stand in for the tests of files that only other workers imported, as xdist wants equal lists."""
-        skipped_files = link.exchange("skipped files", sorted(self.rules))
-        if all(files == skipped_files[0] for files in skipped_files):
+        of_each = link.exchange("skipped files", sorted(self._rules))
+        if all(files == of_each[0] for files in of_each):
             return
         own: dict[_Key, pytest.Item] = {}
         seen: Counter[tuple[str, str]] = Counter()
@@ -120,7 +117,7 @@ class SkippedFiles:
             own[(*test, seen[test])] = item
         agreed = dict.fromkeys(key for keys in link.exchange("collection", list(own)) for key in keys)
         # Any other difference is for xdist to report.
-        if own.keys() <= agreed.keys() and all(key in own or key[1] in self.rules for key in agreed):
+        if own.keys() <= agreed.keys() and all(key in own or key[1] in self._rules for key in agreed):
             session.items[:] = [own[key] if key in own else _stand_in(session, key) for key in agreed]
 
 

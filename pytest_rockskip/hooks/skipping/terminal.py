@@ -1,16 +1,15 @@
-"""The header, the summary, and the verdict of a strict run."""
+"""The header, and the lines that say what the tables did."""
 
 from __future__ import annotations
 
 from collections import Counter
-from typing import Any
 
 import pytest
 
+from pytest_rockskip.hooks.account import Notice, Turn, at_end
 from pytest_rockskip.hooks.skipping.actions import SKIPPED_BY
-from pytest_rockskip.hooks.skipping.coverage import strict_findings
 from pytest_rockskip.hooks.skipping.session import skips_of
-from pytest_rockskip.hooks.skipping.settings import is_strict, mode_of
+from pytest_rockskip.hooks.skipping.settings import mode_of
 from pytest_rockskip.hooks.workers import told_by_workers
 from pytest_rockskip.wording import counted
 
@@ -20,7 +19,7 @@ class Terminal:
         self._config = config
         self._announced: str | None = None
         self._skipped: Counter[tuple[str, str]] = Counter()
-        self._findings: list[str] = []
+        at_end(config, Turn.JUDGE, self._summary)
 
     def pytest_report_header(self) -> list[str]:
         skips = skips_of(self._config)
@@ -42,21 +41,10 @@ class Terminal:
         if file := getattr(report, SKIPPED_BY, None):
             self._skipped[file, "file"] += 1
 
-    def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if is_strict(self._config) and not hasattr(self._config, "workerinput"):
-            self._findings = strict_findings(self._config)
-        if self._findings and session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
-            session.exitstatus = pytest.ExitCode.TESTS_FAILED
-
-    def pytest_terminal_summary(self, terminalreporter: Any, exitstatus: int) -> None:
-        if exitstatus == pytest.ExitCode.USAGE_ERROR:
-            return
-        for line in (*self._other_platforms(), *self._counts()):
-            terminalreporter.write_line(f"rockskip: {line}")
-        if self._findings:
-            terminalreporter.write_sep("=", "--rockskip-strict fails this run", red=True)
-            for finding in self._findings:
-                terminalreporter.write_line(finding)
+    def _summary(self, session: pytest.Session) -> list[Notice]:
+        if session.exitstatus == pytest.ExitCode.USAGE_ERROR:
+            return []
+        return [Notice("", f"rockskip: {line}") for line in (*self._other_platforms(), *self._counts())]
 
     def _other_platforms(self) -> list[str]:
         """Those of pinned workers, or with tags that a conftest.py added after the header."""

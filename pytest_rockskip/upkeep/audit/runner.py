@@ -8,10 +8,9 @@ from typing import Any
 import pytest
 
 from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.hooks.collection import collection_of, is_test_file
 from pytest_rockskip.hooks.node_ids import node_id_of, path_in_root
-from pytest_rockskip.hooks.skipping.coverage import files_collected_whole
 from pytest_rockskip.hooks.skipping.session import skips_of
-from pytest_rockskip.hooks.skipping.skipped_files import is_test_file
 from pytest_rockskip.platform.detect import requested_overrides
 from pytest_rockskip.skips.matching import accepting_rule, describe_exception, error_matches
 from pytest_rockskip.skips.rule import Rule
@@ -106,7 +105,8 @@ class Runner:
         if self._covered is None:  # Collection was cut short, and every pattern would look dead.
             return
         config, skips = self._config, skips_of(self._config)
-        whole_files = files_collected_whole(config) - self._broken_files
+        collected = collection_of(config)
+        whole_files = (collected.whole if collected else frozenset()) - self._broken_files
         claims = claims_of(config, skips, self._covered, whole_files, self._broken_files)
         is_overridden = bool(requested_overrides(config.option.rockskip_platform))
         exempted = {

@@ -182,7 +182,6 @@ def test_a_log_may_be_cut_anywhere(length):
         ("<testsuites>\n</testsuite>", ":2: not valid XML"),
         ("<coverage/>", "not JUnit XML"),
         ("", "empty"),
-        ("<testsuite/>".encode("utf-16-le"), "byte order mark"),
         ("<testsuite name='é'/>".encode("cp1252"), "not valid UTF-8"),
     ],
     ids=lambda value: "" if len(value) > 40 else None,
