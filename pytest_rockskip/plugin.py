@@ -143,9 +143,9 @@ def _is_active(config: pytest.Config) -> bool:
 
 
 def _activate(config: pytest.Config) -> None:
-    from pytest_rockskip.hooks.skipping import hooks
+    from pytest_rockskip.hooks.skipping import activation
 
-    hooks.install(config)
+    activation.install(config)
 
 
 @pytest.fixture(scope="session")

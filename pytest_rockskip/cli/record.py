@@ -13,11 +13,10 @@ from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.platform.detect import requested_overrides
 from pytest_rockskip.platform.value import KEYS, Platform
 from pytest_rockskip.skips.table import DEFAULT_NAME, bundled_table, load_tables
-from pytest_rockskip.suggest import unknown
 from pytest_rockskip.upkeep.record.evidence import gather
 from pytest_rockskip.upkeep.record.recording import record
 from pytest_rockskip.upkeep.table_editor import TableEditor
-from pytest_rockskip.wording import printable
+from pytest_rockskip.wording import printable, unknown
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -18,7 +18,7 @@ import pytest
 from pytest_rockskip.hooks.node_ids import node_id_of, path_in_root
 from pytest_rockskip.hooks.platform import platform_of
 from pytest_rockskip.platform.detect import requested_overrides
-from pytest_rockskip.skips.matching import describe_exception
+from pytest_rockskip.skips.expected_error import describe_exception
 from pytest_rockskip.upkeep.record.failures import error_text, last_exception, outcome_of
 from pytest_rockskip.upkeep.record.log import FORMAT_KEY, FORMAT_VERSION, SUFFIX
 from pytest_rockskip.upkeep.record.result import Outcome

@@ -8,7 +8,7 @@ from typing import Any
 
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.platform.gpus import backend_of, family_members, target_of
-from pytest_rockskip.suggest import unknown
+from pytest_rockskip.wording import unknown
 
 VERSION_KEYS = ("torch", "rocm", "cuda", "python")
 KEYS = ("os", "backend", "gpu", *VERSION_KEYS, "tag")

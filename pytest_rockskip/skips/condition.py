@@ -12,7 +12,7 @@ from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.platform.gpus import FAMILIES, family_members, target_of
 from pytest_rockskip.platform.value import KEYS, VERSION_KEYS, Platform, parse_word, release_of
 from pytest_rockskip.skips.wildcard import wildcard_matches
-from pytest_rockskip.suggest import did_you_mean, unknown
+from pytest_rockskip.wording import did_you_mean, unknown
 
 if TYPE_CHECKING:
     from packaging.specifiers import SpecifierSet

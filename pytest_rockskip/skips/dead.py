@@ -8,7 +8,7 @@ from collections.abc import Collection, Container, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_rockskip.skips.matching import Match, RuleIndex
+from pytest_rockskip.skips.index import Match, RuleIndex
 from pytest_rockskip.skips.pattern import PathPattern
 
 

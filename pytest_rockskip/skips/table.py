@@ -9,10 +9,9 @@ from pathlib import Path
 
 from pytest_rockskip.files import read_text_file
 from pytest_rockskip.platform.value import parse_word
-from pytest_rockskip.skips.fields import Place, parse_rule
-from pytest_rockskip.skips.rule import Rule
-from pytest_rockskip.skips.toml_lines import load_toml
-from pytest_rockskip.suggest import unknown
+from pytest_rockskip.skips.rule import Rule, parse_rule
+from pytest_rockskip.skips.toml_lines import Place, load_toml
+from pytest_rockskip.wording import unknown
 
 FORMAT_VERSION = 1
 MAX_MEGABYTES = 32

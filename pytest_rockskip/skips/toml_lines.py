@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 import sys
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 from pytest_rockskip.errors import RockskipError
-from pytest_rockskip.skips.fields import KeyPath
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -31,6 +32,39 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 _POSITION = re.compile(r"(.*) \(at (?:line (\d+), column \d+|end of document)\)", re.DOTALL)
+
+
+T = TypeVar("T")
+KeyPath = tuple[str | int, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Where a value stands in a file."""
+
+    file: str
+    lines: Mapping[KeyPath, int]
+    keys: KeyPath = ()
+
+    def __truediv__(self, key: str | int) -> Place:
+        return Place(self.file, self.lines, (*self.keys, key))
+
+    @property
+    def line(self) -> int:
+        keys = self.keys
+        while keys and keys not in self.lines:
+            keys = keys[:-1]
+        return self.lines.get(keys, 1)
+
+    def error(self, cause: str) -> RockskipError:
+        return RockskipError(cause, self.file, self.line)
+
+    def parse(self, parser: Callable[..., T], *args: object) -> T:
+        """Call a parser that knows no place, and give its error this one."""
+        try:
+            return parser(*args)
+        except RockskipError as error:
+            raise self.error(error.cause) from None
 
 
 def load_toml(text: str, file: str) -> tuple[dict[str, Any], dict[KeyPath, int]]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from pytest_rockskip.platform.value import Platform
 from pytest_rockskip.skips.condition import Clause, Condition
-from pytest_rockskip.skips.matching import Match, RuleIndex, winning_rule
+from pytest_rockskip.skips.index import Match, RuleIndex, winning_rule
 from pytest_rockskip.skips.pattern import Pattern, split_node_id
 from pytest_rockskip.skips.rule import Rule
 from pytest_rockskip.wording import shortened

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from pytest_rockskip.platform.value import Platform
-from pytest_rockskip.skips.matching import RuleIndex, winning_rule
+from pytest_rockskip.skips.index import RuleIndex, winning_rule
 from pytest_rockskip.skips.pattern import Pattern, split_node_id
 from pytest_rockskip.skips.rule import Rule
 from pytest_rockskip.upkeep.keywords import OPERATORS, WORD, Term, tests_by_term

@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Iterable
 from functools import cache
 
-from pytest_rockskip.skips.trie import Prefixes
+from pytest_rockskip.skips.wildcard import Prefixes
 
 # All that `-k` can spell.
 WORD = re.compile(r"[\w:+.\[\]\\/-]+")

@@ -11,7 +11,7 @@ import tracemalloc
 
 import suite
 
-from pytest_rockskip.skips.matching import RuleIndex
+from pytest_rockskip.skips.index import RuleIndex
 from pytest_rockskip.skips.table import parse_table
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.platform.value import Platform
-from pytest_rockskip.skips.matching import RuleIndex, winning_rule
+from pytest_rockskip.skips.index import RuleIndex, winning_rule
 from pytest_rockskip.skips.table import MAX_MEGABYTES, bundled_table, load_table, parse_table
 from pytest_rockskip.skips.toml_lines import load_toml
 from tests.skips.project import rule, table

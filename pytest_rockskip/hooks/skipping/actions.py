@@ -11,10 +11,10 @@ import pytest
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.hooks.platform import platform_of
 from pytest_rockskip.hooks.private import skip_at_test
-from pytest_rockskip.hooks.skipping.session import skips_of
-from pytest_rockskip.hooks.skipping.settings import mode_of
+from pytest_rockskip.hooks.skipping.loaded_rules import mode_of, skips_of
 from pytest_rockskip.platform.value import Platform
-from pytest_rockskip.skips.matching import accepting_rule, winning_rule
+from pytest_rockskip.skips.expected_error import accepting_rule
+from pytest_rockskip.skips.index import winning_rule
 from pytest_rockskip.skips.rule import Rule
 
 # The attribute of a report that holds the file of the rule that skipped the test.

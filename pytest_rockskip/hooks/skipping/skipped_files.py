@@ -14,10 +14,9 @@ from pytest_rockskip.hooks.account import allow_no_tests
 from pytest_rockskip.hooks.collection import files_below, is_test_file
 from pytest_rockskip.hooks.node_ids import path_in_root
 from pytest_rockskip.hooks.skipping.actions import SKIPPED_BY
-from pytest_rockskip.hooks.skipping.session import skips_of
-from pytest_rockskip.hooks.skipping.settings import mode_of
+from pytest_rockskip.hooks.skipping.loaded_rules import mode_of, skips_of
 from pytest_rockskip.hooks.workers import Link, link_of
-from pytest_rockskip.skips.matching import whole_file_skip
+from pytest_rockskip.skips.index import whole_file_skip
 from pytest_rockskip.skips.rule import Rule
 
 # A test as workers name it to each other: its id, its file, and which occurrence of the two it is.

@@ -8,8 +8,7 @@ import pytest
 
 from pytest_rockskip.hooks.account import Notice, Turn, at_end
 from pytest_rockskip.hooks.skipping.actions import SKIPPED_BY
-from pytest_rockskip.hooks.skipping.session import skips_of
-from pytest_rockskip.hooks.skipping.settings import mode_of
+from pytest_rockskip.hooks.skipping.loaded_rules import mode_of, skips_of
 from pytest_rockskip.hooks.workers import told_by_workers
 from pytest_rockskip.wording import counted
 

@@ -11,8 +11,8 @@ import pytest
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.hooks.collection import files_on_disk
 from pytest_rockskip.hooks.node_ids import node_id_of
-from pytest_rockskip.hooks.skipping.session import Skips
-from pytest_rockskip.skips.matching import Match
+from pytest_rockskip.hooks.skipping.loaded_rules import Skips
+from pytest_rockskip.skips.index import Match
 from pytest_rockskip.skips.rule import Rule
 from pytest_rockskip.upkeep.audit.verdicts import Claim
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
-from pytest_rockskip.skips.matching import Match, RuleIndex
+from pytest_rockskip.skips.index import Match, RuleIndex
 from pytest_rockskip.skips.rule import Rule
 from pytest_rockskip.upkeep.audit.verdicts import Survey
 from pytest_rockskip.upkeep.conditions import lifted, struck_out

@@ -10,9 +10,9 @@ import pytest
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.hooks.collection import collection_of, is_test_file
 from pytest_rockskip.hooks.node_ids import node_id_of, path_in_root
-from pytest_rockskip.hooks.skipping.session import skips_of
+from pytest_rockskip.hooks.skipping.loaded_rules import skips_of
 from pytest_rockskip.platform.detect import requested_overrides
-from pytest_rockskip.skips.matching import accepting_rule, describe_exception, error_matches
+from pytest_rockskip.skips.expected_error import accepting_rule, describe_exception, error_matches
 from pytest_rockskip.skips.rule import Rule
 from pytest_rockskip.upkeep.audit.claims import claims_of, covering_rules
 from pytest_rockskip.upkeep.audit.events import Ended, Event, Started

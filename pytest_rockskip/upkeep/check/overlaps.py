@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from functools import cache
 
-from pytest_rockskip.skips.matching import Match, RuleIndex, error_matches
+from pytest_rockskip.skips.expected_error import error_matches
+from pytest_rockskip.skips.index import Match, RuleIndex
 from pytest_rockskip.skips.pattern import Pattern
 from pytest_rockskip.skips.rule import ACTIONS, Rule
 from pytest_rockskip.upkeep.check.finding import Finding

@@ -8,13 +8,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from pytest_rockskip.skips.matching import RuleIndex
+from pytest_rockskip.skips.index import RuleIndex
 from pytest_rockskip.skips.pattern import Pattern, split_node_id
 from pytest_rockskip.skips.rule import Rule
-from pytest_rockskip.suggest import did_you_mean
 from pytest_rockskip.upkeep.check.finding import Finding
 from pytest_rockskip.upkeep.check.platforms import outcomes
-from pytest_rockskip.wording import counted
+from pytest_rockskip.wording import counted, did_you_mean
 
 _SAYS_NOTHING = re.compile(r"\*?(?:[Tt]|[Tt]e|[Tt]es|[Tt]ests?)?[*_.]*(?:py)?")
 # A wildcard in a name is suspicious from this many test functions on, or from this many files.

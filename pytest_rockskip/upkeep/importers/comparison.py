@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from pytest_rockskip.skips.condition import Condition
-from pytest_rockskip.skips.matching import RuleIndex
+from pytest_rockskip.skips.index import RuleIndex
 from pytest_rockskip.skips.pattern import parse_pattern
 from pytest_rockskip.skips.rule import Rule
 from pytest_rockskip.upkeep.importers.entry import Entry

@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterator
 
 from pytest_rockskip.platform.gpus import FAMILIES, family_members, target_of
-from pytest_rockskip.suggest import did_you_mean
 from pytest_rockskip.upkeep.importers.entry import Entry, Source, all_of
 from pytest_rockskip.upkeep.importers.keyword_entries import keyword_entries
 from pytest_rockskip.upkeep.importers.node_ids import mended_path
 from pytest_rockskip.upkeep.importers.python_source import Item, PythonSource, assigns
+from pytest_rockskip.wording import did_you_mean
 
 _VARIABLE = "skip_tests"
 _FOLDERS = ("distributed", "distributions", "dynamo", "export", "functorch", "inductor", "profiler")

@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterable
 
 from pytest_rockskip.errors import RockskipError
-from pytest_rockskip.skips.matching import RuleIndex
+from pytest_rockskip.skips.index import RuleIndex
 from pytest_rockskip.skips.pattern import Pattern, parse_pattern, split_node_id
 from pytest_rockskip.skips.rule import Rule
 

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from pytest_rockskip.skips.matching import error_matches, winning_rule
+from pytest_rockskip.skips.expected_error import error_matches
+from pytest_rockskip.skips.index import winning_rule
 from pytest_rockskip.skips.rule import Rule
 from pytest_rockskip.upkeep.causes import error_pattern, summary_of
 from pytest_rockskip.upkeep.record.evidence import Failure

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import PurePosixPath
 
 from pytest_rockskip.platform.value import Platform
-from pytest_rockskip.skips.matching import Match, RuleIndex, winning_rule
+from pytest_rockskip.skips.index import Match, RuleIndex, winning_rule
 from pytest_rockskip.skips.pattern import split_node_id
 from pytest_rockskip.skips.rule import ACTIONS, Rule
 from pytest_rockskip.upkeep.conditions import lifted

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_rockskip.platform.value import Platform
-from pytest_rockskip.skips.matching import Match, RuleIndex
+from pytest_rockskip.skips.index import Match, RuleIndex
 from pytest_rockskip.skips.rule import Rule
 from pytest_rockskip.skips.table import load_table
 from pytest_rockskip.upkeep.audit.lifting import lift_fixed

@@ -4,7 +4,7 @@ from pathlib import Path
 from xml.sax.saxutils import escape, quoteattr
 
 from pytest_rockskip.platform.value import Platform
-from pytest_rockskip.skips.matching import RuleIndex, winning_rule
+from pytest_rockskip.skips.index import RuleIndex, winning_rule
 from pytest_rockskip.skips.table import load_table
 
 GFX942, GFX950 = "os=linux,gpu=gfx942", "os=linux,gpu=gfx950"

@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_rockskip.errors import RockskipError
-from pytest_rockskip.skips.matching import RuleIndex, accepting_rule, error_matches
+from pytest_rockskip.skips.expected_error import accepting_rule, error_matches
+from pytest_rockskip.skips.index import RuleIndex
 from pytest_rockskip.skips.pattern import parse_pattern
 from pytest_rockskip.skips.rule import Rule
 from pytest_rockskip.skips.wildcard import wildcard_matches
