@@ -99,7 +99,7 @@ def pytest_configure(config: pytest.Config) -> None:
         install_audit(config)
     updating = any(getattr(option, key, False) for key in ("update_snapshots", "update_new_snapshots_only"))
     if updating or option.rockskip_prune or option.rockskip_received or option.rockskip_report:
-        from pytest_rockskip.hooks.snapshots.session import install as install_snapshot
+        from pytest_rockskip.hooks.snapshots.saving import install as install_snapshot
 
         install_snapshot(config)
     if option.rockskip_report:

@@ -17,8 +17,8 @@ from pytest_rockskip.graphs.diff.describe import describe_comparison
 from pytest_rockskip.graphs.snapshot import Snapshot
 from pytest_rockskip.graphs.store import folder
 from pytest_rockskip.graphs.store.names import SUFFIX, Check, Variant, parse_file_name
-from pytest_rockskip.graphs.store.nearest import nearest, recorded_by
 from pytest_rockskip.graphs.store.received import is_received, read_results
+from pytest_rockskip.graphs.store.variants import nearest, recorded_by
 from pytest_rockskip.report.groups import Entry, Group, count_changes, group_entries
 from pytest_rockskip.report.output import check_report_path, write_report
 from pytest_rockskip.report.review import Review

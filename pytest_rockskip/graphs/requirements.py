@@ -1,14 +1,18 @@
-"""The versions that graph snapshots need. Installing asks for less, so as not to replace anyone's torch."""
+"""What a check needs: recent enough packages, and arguments that compare as much as they seem to."""
 
 from __future__ import annotations
 
+import difflib
 import functools
 import warnings
+from collections.abc import Mapping, Sequence
 from importlib import metadata
 
 from packaging.version import Version
 
 from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.graphs.results import Graphs
+from pytest_rockskip.graphs.snapshot import DETAILS, STAGES
 
 _FLOORS = {"pytest": "8", "syrupy": "6", "depyf": "0.20", "torch": "2.9"}
 
@@ -36,3 +40,55 @@ def load_capture() -> None:
             import pytest_rockskip.graphs.capture.session  # noqa: F401
         except ImportError as error:
             raise InternalsMovedError(str(error)) from error
+
+
+def check_snapshot(name: object, stages: object, detail: object) -> None:
+    if name is not None and not (isinstance(name, str) and name):
+        raise RockskipError(f"name must be a string that is not empty, not {name!r}")
+    if not isinstance(stages, tuple | list | set | frozenset) or not stages:
+        raise RockskipError(
+            f'stages must be a tuple of one or more stages, such as ("forward",), not {stages!r}'
+        )
+    for stage in stages:
+        _check_choice("stage", stage, STAGES)
+    _check_choice("detail", detail, DETAILS)
+
+
+def check_call(
+    fn: object, args: object, kwargs: object, stages: Sequence[str], backend: object, compile_options: object
+) -> None:
+    if not callable(fn):
+        raise RockskipError(f"check takes a function or a module, not a {type(fn).__name__}")
+    if not isinstance(args, tuple | list):
+        # Unpacking a tensor would call the function on its rows.
+        raise RockskipError(f"args must be a tuple, such as args=(x,), not a {type(args).__name__}")
+    for label, value in (("kwargs", kwargs), ("compile_options", compile_options)):
+        if value is not None and not isinstance(value, Mapping):
+            raise RockskipError(f"{label} must be a mapping, not a {type(value).__name__}")
+    if isinstance(compile_options, Mapping) and "backend" in compile_options:
+        raise RockskipError("pass backend= to check itself, not in compile_options")
+    if "inductor" in stages and backend != "inductor":
+        raise RockskipError('the "inductor" stage needs backend="inductor"')
+
+
+def check_captured(graphs: Graphs, compiles: int, stages: Sequence[str]) -> None:
+    if not compiles:
+        hint = "was torch.compile called, on something with tensor ops, and is Dynamo enabled?"
+        if graphs.breaks:
+            first = graphs.breaks[0]
+            hint = f"Dynamo fell back to eager at {first.file}:{first.line}: {first.reason}"
+        raise RockskipError(f"no graph was captured: {hint}")
+    if "inductor" in stages and not any(graph.stage == "inductor" for graph in graphs):
+        raise RockskipError('no graph was captured for the "inductor" stage: compile with backend="inductor"')
+    if not graphs:
+        raise RockskipError(
+            f"no graph was captured for stages={tuple(stages)!r}. Joint and backward graphs need an input "
+            'that requires grad, and all but "dynamo" need a backend that uses AOTAutograd'
+        )
+
+
+def _check_choice(kind: str, value: object, choices: Sequence[str]) -> None:
+    if value not in choices:
+        close = difflib.get_close_matches(str(value), choices, n=1)
+        hint = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(choices)}"
+        raise RockskipError(f"unknown {kind} {value!r}; {hint}")

@@ -9,9 +9,9 @@ from typing import Any
 import pytest
 
 from pytest_rockskip.errors import RockskipError
-from pytest_rockskip.graphs.store.change import Change
+from pytest_rockskip.graphs.store.check_result import Change
 from pytest_rockskip.hooks.skipping.coverage import coverage_of
-from pytest_rockskip.hooks.snapshots.session import changes_of
+from pytest_rockskip.hooks.snapshots.saving import changes_of
 from pytest_rockskip.report.groups import Entry, group_entries
 from pytest_rockskip.report.listings import audit_listings, skip_listings
 from pytest_rockskip.report.output import check_report_path, write_report

@@ -13,7 +13,7 @@ from types import SimpleNamespace
 
 import pytest
 from pytest_rockskip.graphs.snapshot_file import read
-from pytest_rockskip.hooks.snapshots.keeper import SnapshotKeeper
+from pytest_rockskip.hooks.snapshots.comparing import SnapshotKeeper
 
 @pytest.mark.parametrize("n", range(3))
 def test_block(request, n):

@@ -16,7 +16,7 @@ from pathlib import Path, PurePosixPath
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.files import read_text_file, write_atomically
 from pytest_rockskip.graphs.store import folder
-from pytest_rockskip.graphs.store.change import Outcome
+from pytest_rockskip.graphs.store.check_result import Outcome
 from pytest_rockskip.graphs.store.names import SUFFIX, Check, Variant, parse_path
 
 _LIST_NAME = re.compile(r"rockskip-passed-[0-9a-f]+\.txt")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from pytest_rockskip.errors import RockskipError
-from pytest_rockskip.graphs import arguments
+from pytest_rockskip.graphs import requirements
 from pytest_rockskip.graphs.collector import collector_paused
 from pytest_rockskip.graphs.requirements import load_capture
 from pytest_rockskip.graphs.results import Graphs
@@ -27,7 +27,7 @@ class GraphSnapshot:
         __tracebackhide__ = True
         with _plain_errors():
             load_capture()
-        from pytest_rockskip.hooks.snapshots.keeper import SnapshotKeeper
+        from pytest_rockskip.hooks.snapshots.comparing import SnapshotKeeper
 
         self._keeper = SnapshotKeeper(request)
 
@@ -71,8 +71,8 @@ class GraphSnapshot:
             return call
 
         with _plain_errors():
-            arguments.check_snapshot(name, stages, detail)
-            arguments.check_call(fn, args, kwargs, stages, backend, compile_options)
+            requirements.check_snapshot(name, stages, detail)
+            requirements.check_call(fn, args, kwargs, stages, backend, compile_options)
             recording = capturing(
                 recorder, generated_code="inductor" in stages, inductor=backend == "inductor"
             )
@@ -101,7 +101,7 @@ class GraphSnapshot:
 
         recorder, graphs = Recorder(), Graphs()
         with _plain_errors():
-            arguments.check_snapshot(name, stages, detail)
+            requirements.check_snapshot(name, stages, detail)
             with capturing(recorder, generated_code="inductor" in stages):
                 yield graphs
             self._compare(recorder, graphs, name, stages, detail)
@@ -118,7 +118,7 @@ class GraphSnapshot:
         with collector_paused():
             snapshot, found = assemble(history.compiles, history.order, stages, detail, origin)
         graphs._fill(found, history.breaks, history.recompiles)
-        arguments.check_captured(graphs, len(history.compiles), stages)
+        requirements.check_captured(graphs, len(history.compiles), stages)
         self._keeper.assert_matches(snapshot, graphs, name=name)
 
 

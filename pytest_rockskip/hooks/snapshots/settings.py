@@ -1,4 +1,4 @@
-"""A run's options for graph snapshots, and where its tests' files lie."""
+"""A run's options for graph snapshots, where its tests' files lie, and the command that records them."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ import pytest
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs.store.folder import is_inside, shown, snapshot_folder
 from pytest_rockskip.hooks.node_ids import classes_of
+from pytest_rockskip.wording import shell_command
 
 
 @dataclass(frozen=True)
@@ -78,3 +79,18 @@ def _has_twin(node: pytest.Class) -> bool:
     owner, folded = getattr(node.parent, "obj", None), node.name.lower()
     namesakes = (name for name in dir(owner) if name != node.name and name.lower() == folded)
     return any(isinstance(getattr(owner, name), type) for name in namesakes)
+
+
+def update_command(item: pytest.Item) -> str:
+    config = item.config
+    test = "::".join([shown(item.path, config.invocation_params.dir), *classes_of(item), item.name])
+    words = ["pytest", test, "--snapshot-update"]
+    # The options that decide where the file goes.
+    if config.option.inifilename:
+        words += ["-c", str(config.option.inifilename)]
+    if config.option.rootdir:
+        words.append(f"--rootdir={config.option.rootdir}")
+    for override in config.option.override_ini or ():
+        if override.startswith("rockskip_snapshot_dir="):
+            words += ["-o", override]
+    return shell_command(words)

@@ -8,7 +8,7 @@ import torch
 
 from pytest_rockskip.cli.main import main
 from pytest_rockskip.graphs.diff.describe import describe_change
-from pytest_rockskip.hooks.snapshots.keeper import SnapshotKeeper
+from pytest_rockskip.hooks.snapshots.comparing import SnapshotKeeper
 
 
 @pytest.fixture

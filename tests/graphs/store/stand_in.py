@@ -9,7 +9,7 @@ import pytest
 
 from pytest_rockskip.graphs.results import Event, Graphs
 from pytest_rockskip.graphs.snapshot import Origin, Section, Snapshot
-from pytest_rockskip.hooks.snapshots.keeper import SnapshotKeeper
+from pytest_rockskip.hooks.snapshots.comparing import SnapshotKeeper
 
 
 def origin(platform):

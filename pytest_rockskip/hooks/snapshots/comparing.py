@@ -14,16 +14,21 @@ from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs.diff.describe import describe_change
 from pytest_rockskip.graphs.results import Graphs
 from pytest_rockskip.graphs.snapshot import Snapshot
-from pytest_rockskip.graphs.store.change import Change, Outcome, Status
+from pytest_rockskip.graphs.store.check_result import Change, Outcome, Status
 from pytest_rockskip.graphs.store.folder import paths_of, shown
 from pytest_rockskip.graphs.store.names import Check, Variant, stem_of
-from pytest_rockskip.graphs.store.nearest import destination, nearest
+from pytest_rockskip.graphs.store.variants import destination, nearest
 from pytest_rockskip.hooks.node_ids import node_id_of
 from pytest_rockskip.hooks.skipping.actions import expects_failure
-from pytest_rockskip.hooks.snapshots import session
-from pytest_rockskip.hooks.snapshots.command import update_command
-from pytest_rockskip.hooks.snapshots.extension import Comparison, compare
-from pytest_rockskip.hooks.snapshots.settings import folder_for, names_of, refuse_shared_folder, settings_of
+from pytest_rockskip.hooks.snapshots import saving
+from pytest_rockskip.hooks.snapshots.settings import (
+    folder_for,
+    names_of,
+    refuse_shared_folder,
+    settings_of,
+    update_command,
+)
+from pytest_rockskip.hooks.snapshots.syrupy_extension import Comparison, compare
 
 _TESTS_BY_FILE_NAME = pytest.StashKey[dict[tuple[Path, str], list[pytest.Item]]]()
 
@@ -56,7 +61,7 @@ class SnapshotKeeper:
         if not self._item.config.option.rockskip_received or _may_fail(self._item):
             raise SnapshotError(failure) from None
         # The test's later checks must be received too, or accepting would take one push for each.
-        session.postpone(self._item, SnapshotError(failure))
+        saving.postpone(self._item, SnapshotError(failure))
 
     def _compare(self, snapshot: Snapshot, graphs: Graphs, name: str | None) -> str | None:
         """Return the failure's message, if there is one."""
@@ -74,7 +79,7 @@ class SnapshotKeeper:
         update = settings.update if file else settings.record_missing
         found = compare(item, snapshot, path, update=update and not may_fail, excused=excused)
         if found.matches:
-            session.send(item, Outcome(check, origin, None))
+            saving.send(item, Outcome(check, origin, None))
             return None
 
         status: Status = "updated" if found.to_record else "warned" if excused and found.old else "failed"
@@ -83,7 +88,7 @@ class SnapshotKeeper:
             change = Change(
                 node_id_of(item), name, place, status, found.old, new, graphs.breaks, graphs.recompiles
             )
-            session.send(item, Outcome(check, origin, change))
+            saving.send(item, Outcome(check, origin, change))
         if status == "updated":
             return None
         message = "\n".join(self._explain(found, path, snapshot, graphs))

@@ -13,9 +13,8 @@ import pytest
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs.snapshot import Origin
 from pytest_rockskip.graphs.store import folder
-from pytest_rockskip.graphs.store.ownership import CollectedTest
-from pytest_rockskip.graphs.store.prune import Evidence, unused_files
-from pytest_rockskip.hooks.snapshots.ledger import Ledger
+from pytest_rockskip.graphs.store.unowned import CollectedTest, Evidence, unused_files
+from pytest_rockskip.hooks.snapshots.saving import Ledger
 from pytest_rockskip.hooks.snapshots.settings import Settings, folder_for, names_of
 from pytest_rockskip.platform.detect import detect_platform
 

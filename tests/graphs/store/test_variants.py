@@ -2,9 +2,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_rockskip.graphs.store.merge import after_accept, after_retiring, after_update, read_by
 from pytest_rockskip.graphs.store.names import Variant
-from pytest_rockskip.graphs.store.nearest import nearest, recorded_by
+from pytest_rockskip.graphs.store.variants import (
+    after_accept,
+    after_retiring,
+    after_update,
+    nearest,
+    read_by,
+    recorded_by,
+)
 from tests.graphs.store.stand_in import origin, snapshot
 
 

@@ -24,7 +24,7 @@ EXPECTED_TO_FAIL = """
 
 DUMP_CHANGES = """
     import json
-    from pytest_rockskip.hooks.snapshots.session import changes_of, install
+    from pytest_rockskip.hooks.snapshots.saving import changes_of, install
 
     def pytest_configure(config):
         install(config)
