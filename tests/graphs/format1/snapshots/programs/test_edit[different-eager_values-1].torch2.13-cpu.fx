@@ -1,0 +1,56 @@
+# rockskip graph snapshot, format 1
+# recorded on os=linux,backend=cpu,torch=2.13.0
+detail: full
+graphs: 1
+breaks: 2
+recompiles: 0
+order: break, break, graph
+stages: dynamo, joint, forward, backward
+saved for backward: 0 tensors, 0 bytes
+ops in dynamo:
+    operator.sub: 1
+ops in joint:
+    aten.neg.default: 1
+    aten.sub.Tensor: 1
+ops in forward:
+    aten.sub.Tensor: 1
+ops in backward:
+    aten.neg.default: 1
+
+## graph 1: dynamo
+def forward():
+    local0: "f32[3]" = input(requires_grad=True)
+    local1: "f32[3]" = input(requires_grad=True)
+    sub_0: "f32[3]" = operator.sub(local1, local0)
+    return (sub_0,)
+
+## graph 1: joint
+def forward():
+    local0: "f32[3]" = input(requires_grad=True)
+    local1: "f32[3]" = input(requires_grad=True)
+    out0.grad: "f32[3]" = tangent()
+    sub_0: "f32[3]" = aten.sub.Tensor(local1, local0)
+    bw.neg_0: "f32[3]" = aten.neg.default(out0.grad)
+    return (
+        sub_0,
+        bw.neg_0,  # gradient of local0
+        out0.grad,  # gradient of local1
+    )
+
+## graph 1: forward
+def forward():
+    local0: "f32[3]" = input(requires_grad=True)
+    local1: "f32[3]" = input(requires_grad=True)
+    sub_0: "f32[3]" = aten.sub.Tensor(local1, local0)
+    return (sub_0,)
+
+## graph 1: backward
+def forward():
+    out0.grad: "f32[3]" = tangent()
+    bw.neg_0: "f32[3]" = aten.neg.default(out0.grad)
+    return (
+        bw.neg_0,  # gradient of local0
+        out0.grad,  # gradient of local1
+    )
+
+# end

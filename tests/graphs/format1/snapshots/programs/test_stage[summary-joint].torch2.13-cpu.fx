@@ -1,0 +1,17 @@
+# rockskip graph snapshot, format 1
+# recorded on os=linux,backend=cpu,torch=2.13.0
+detail: summary
+graphs: 1
+breaks: 0
+recompiles: 0
+order: graph
+stages: joint
+ops in joint:
+    aten.add.Tensor: 1
+    aten.cos.default: 1
+    aten.mm.default: 3
+    aten.mul.Tensor: 1
+    aten.sin.default: 1
+    aten.t.default: 5
+
+# end
