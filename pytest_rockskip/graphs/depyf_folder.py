@@ -14,10 +14,10 @@ from pathlib import Path
 
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.files import read_text_file
-from pytest_rockskip.graphs.formats.v1.assemble import Compiled, assemble
-from pytest_rockskip.graphs.formats.v1.dump import DumpError, parse_dump
+from pytest_rockskip.graphs.formats import NEWEST
 from pytest_rockskip.graphs.formats.v1.stock import label_stages
-from pytest_rockskip.graphs.program import Function
+from pytest_rockskip.graphs.fx_code import DumpError, parse_dump
+from pytest_rockskip.graphs.program import Compiled, CompileEvent, Function, Program
 from pytest_rockskip.graphs.snapshot import Section, Snapshot
 
 _MAX_MEGABYTES = 256
@@ -66,7 +66,10 @@ def read_depyf_folders(old: Path, new: Path) -> tuple[Snapshot, Snapshot]:
             ]
         if not all(_is_traced(compiled) for run in runs for compiled in run.compiles):
             stages = ("dynamo",)
-    before, after = (assemble(run.compiles, run.order, stages, "full", None)[0] for run in runs)
+    before, after = (
+        NEWEST.render(Program(tuple(run.compiles), tuple(map(CompileEvent, run.order))), stages, "full")[0]
+        for run in runs
+    )
     return before, after
 
 
@@ -75,7 +78,7 @@ def _is_traced(compiled: Compiled) -> bool:
 
 
 def _dynamo_text(compiled: Compiled) -> tuple[Section, ...]:
-    return assemble([compiled], (), ("dynamo",), "full", None)[0].sections
+    return NEWEST.render(Program((compiled,), ()), ("dynamo",), "full")[0].sections
 
 
 def _read_run(folder: Path) -> _Run:

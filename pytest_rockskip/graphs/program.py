@@ -1,11 +1,21 @@
-"""A parsed graph, as frozen values."""
+"""All that one capture saw, as frozen values that need no torch. A format turns it into a snapshot."""
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
+
+from pytest_rockskip.graphs.snapshot import Fact, Modules, Origin
+from pytest_rockskip.graphs.statements import Place
+
+# The op of a node that reads an attribute of the graph module: its path, or the subgraph there.
+GET_ATTR = "get_attr"
+# Backed and unbacked sizes, their float counterparts, and the ragged dimensions of nested tensors.
+SYMBOL = re.compile(r"(s|u|zf|zuf|j)\d+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +80,7 @@ class Call:
 class Input:
     name: str
     label: str  # what the snapshot calls it
-    kind: str = "input"  # one of lines.SOURCES, or "size" for one that its tensor's type already shows
+    kind: str = "input"  # one of statements.SOURCES, or "size" for one that its tensor's type already shows
     type: Type = None
     requires_grad: bool = False
 
@@ -84,6 +94,7 @@ class Node:
     in_backward: bool = False
     policy: str = ""  # what activation checkpointing asks of the partitioner
     from_dropout: bool = False
+    place: Place | None = None  # the innermost line of the user's code that led to it
 
     def calling(self, call: Call) -> Node:
         return self if call is self.call else replace(self, call=call)
@@ -104,6 +115,67 @@ class Function:
 
 
 Argument: TypeAlias = "Ref | Literal | Size | Device | Group | Call | Function"
+
+
+@dataclass(frozen=True)
+class GeneratedCode:
+    """What Inductor generated for one graph."""
+
+    direction: str  # "forward" or "backward"
+    source: str
+    kernels: Mapping[str, tuple[tuple[str, ...], ...]]  # by name: the ops of each loop
+
+
+@dataclass(frozen=True)
+class Compiled:
+    """One Dynamo graph and what the backend made of it."""
+
+    # In the order in which they were made. The backward half of "post_grad" is "post_grad.backward".
+    stages: tuple[tuple[str, Function], ...]
+    generated: tuple[GeneratedCode, ...] = ()
+
+
+@dataclass(frozen=True)
+class CompileEvent:
+    kind: str  # "graph", "break", "recompile", or "fallback" for a frame that is left to eager mode
+    cause: str = ""
+    file: str = ""
+    line: int = 0
+    function: str = ""
+
+
+@dataclass(frozen=True)
+class Program:
+    compiles: tuple[Compiled, ...]  # without stages where the capture read no graphs, as for a budget
+    events: tuple[CompileEvent, ...]  # as they happened, with one "graph" for each of `compiles`
+    facts: tuple[Fact, ...] = ()
+    modules: Modules = field(default_factory=Modules)
+    origin: Origin | None = None
+
+    def events_of(self, kind: str) -> list[CompileEvent]:
+        return [event for event in self.events if event.kind == kind]
+
+
+def main_device(compiles: Iterable[Compiled]) -> str:
+    """The accelerator that holds the most values, else the CPU."""
+    devices = Counter(
+        tensor.device
+        for compiled in compiles
+        for _, function in compiled.stages[:1]
+        for type_ in types_by_name(function).values()
+        for tensor in tensor_types(type_)
+        if tensor.device not in ("cpu", "meta")
+    )
+    return devices.most_common(1)[0][0] if devices else "cpu"
+
+
+def map_stages(program: Program, change: Callable[[Function], Function]) -> Program:
+    """Change the main function of every stage. Subgraphs are among its leaves."""
+    compiles = [
+        replace(compiled, stages=tuple((stage, change(function)) for stage, function in compiled.stages))
+        for compiled in program.compiles
+    ]
+    return replace(program, compiles=tuple(compiles))
 
 
 def leaves(argument: Argument) -> Iterator[Argument]:
@@ -168,3 +240,25 @@ def type_of(ref: Ref, types: dict[str, Type]) -> Type:
     for position in ref.index:
         found = found[position] if isinstance(found, tuple) and position < len(found) else None
     return found
+
+
+def scope_of(module: str) -> str:
+    """The path that a module's values carry in their names."""
+    return "" if module == "self" else module.removeprefix("self.")
+
+
+def relabel(function: Function, roots: Mapping[str, str]) -> Function:
+    """Replace the first component of labels, such as the provisional name of a global."""
+
+    def final(label: str) -> str:
+        root, dot, rest = label.partition(".")
+        return roots.get(root, root) + dot + rest
+
+    return Function(
+        tuple(replace(item, label=final(item.label)) for item in function.inputs),
+        tuple(
+            node if final(node.scope) == node.scope else replace(node, scope=scope_of(final(node.scope)))
+            for node in function.nodes
+        ),
+        tuple(replace(output, subject=final(output.subject)) for output in function.outputs),
+    )

@@ -1,12 +1,15 @@
-"""A snapshot as a value. `snapshot_file` turns it into text and back."""
+"""A snapshot as a value. `formats` turns it into text and back."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-STAGES = ("dynamo", "joint", "forward", "backward", "inductor")
-DETAILS = ("full", "summary", "structure")
+from pytest_rockskip.graphs.statements import Place, Statement, text_of
+
+NEWEST_FORMAT = 2
+STAGES = ("dynamo", "joint", "forward", "backward", "post_grad", "inductor", "fx")
+DETAILS = ("full", "summary", "structure", "budget")  # from the most to the least
 DEVICE_KINDS = ("cpu", "cuda", "rocm", "xpu", "mps")
 
 
@@ -16,7 +19,7 @@ class Origin:
 
     os: str
     torch: str  # release numbers only: "2.13.0"
-    kind: str  # of the graphs' main device: one of DEVICE_KINDS
+    kind: str  # of the graphs' main device: one of DEVICE_KINDS, or another accelerator's name
     gpu: str | None = None  # "gfx942", "sm_90"
 
     @property
@@ -39,11 +42,44 @@ class Saved:
 
 @dataclass(frozen=True)
 class Section:
-    """The text of one stage of one graph. `lines.parse_line` reads its lines."""
+    """One stage of one graph, unfolded. "post_grad" and "inductor" have one for each direction."""
 
     graph: int  # from 1, in compile order
     stage: str
-    text: str
+    statements: tuple[Statement, ...]
+
+    @property
+    def text(self) -> str:
+        return text_of(self.statements)
+
+
+@dataclass(frozen=True)
+class Modules:
+    """How much of the models was compiled. A module counts once, however often it ran."""
+
+    compiled: int = 0
+    total: int = 0  # all modules of the models that the compiled ones belong to, run or not
+    models: int = 0
+
+
+@dataclass(frozen=True)
+class Fact:
+    """Something about the call around the graphs, in a user's words: "number", "self.norm.eps", "1e-06"."""
+
+    kind: str
+    subject: str  # once in each kind
+    value: str
+
+
+@dataclass(frozen=True)
+class Note:
+    """Where and why Dynamo broke a graph, compiled again or left a frame to eager mode."""
+
+    kind: str  # "break", "recompile" or "fallback"
+    file: str  # within the project, or from the package's name on
+    function: str
+    cause: str
+    place: Place | None = field(default=None, compare=False)  # only if it is fresh from a capture
 
 
 @dataclass(frozen=True)
@@ -63,3 +99,9 @@ class Snapshot:
     sections: tuple[Section, ...] = ()
     # None for graphs read from a depyf folder.
     origin: Origin | None = field(default=None, compare=False)
+    format: int = NEWEST_FORMAT
+    # From format 2 on:
+    fallbacks: int = 0  # frames left to eager mode
+    modules: Modules | None = None  # only with detail "budget"; elsewhere a fact tells
+    facts: tuple[Fact, ...] = ()
+    notes: tuple[Note, ...] = field(default=(), compare=False)

@@ -8,7 +8,7 @@ import torch
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs.capture.session import origin_of
 from pytest_rockskip.graphs.formats.v1.assemble import Compiled, assemble, main_device
-from pytest_rockskip.graphs.formats.v1.dump import parse_dump
+from pytest_rockskip.graphs.fx_code import parse_dump
 
 DUMP = """
 def forward(self, x: "f32[2]{full}"):

@@ -19,7 +19,7 @@ from unittest import mock
 import torch
 
 from pytest_rockskip.graphs.capture.patching import InternalsMovedError, find
-from pytest_rockskip.graphs.formats.v1.dump import parse_dump
+from pytest_rockskip.graphs.fx_code import parse_dump
 from pytest_rockskip.graphs.program import Function
 
 DEPYF_DUMPER = "depyf.explain.patched_lazy_format_graph_code:patched_lazy_format_graph_code"

@@ -6,8 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from pytest_rockskip.graphs.capture.events import Break
-from pytest_rockskip.graphs.formats.v1.assemble import Compiled
-from pytest_rockskip.graphs.formats.v1.relabel import relabel
+from pytest_rockskip.graphs.program import Compiled, relabel
 from pytest_rockskip.graphs.results import Event
 
 

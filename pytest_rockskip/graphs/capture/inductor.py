@@ -10,7 +10,7 @@ from typing import Any
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs.capture.patching import find, forced, intercepted
 from pytest_rockskip.graphs.capture.recorder import Original, Recorder
-from pytest_rockskip.graphs.formats.v1.wrapper import GeneratedCode
+from pytest_rockskip.graphs.program import GeneratedCode
 
 _NO_COMPILER = re.compile(r"Compiler: \S+ is not found")
 _SETTINGS: dict[str, object] = {

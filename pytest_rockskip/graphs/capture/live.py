@@ -16,9 +16,7 @@ from pytest_rockskip.graphs.capture.result_order import moved_results
 from pytest_rockskip.graphs.capture.roles import Signature, roles_from_joint
 from pytest_rockskip.graphs.capture.sources import InputLabels
 from pytest_rockskip.graphs.capture.values import Types, digest, value_of
-from pytest_rockskip.graphs.formats.v1.dump import GET_ATTR
-from pytest_rockskip.graphs.formats.v1.relabel import scope_of
-from pytest_rockskip.graphs.program import Call, Function, Input, Literal, Node
+from pytest_rockskip.graphs.program import GET_ATTR, Call, Function, Input, Literal, Node, scope_of
 
 
 class GraphReader:

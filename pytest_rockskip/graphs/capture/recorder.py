@@ -21,9 +21,7 @@ from pytest_rockskip.graphs.capture.names import Names, call_labels
 from pytest_rockskip.graphs.capture.patching import InternalsMovedError, intercepted
 from pytest_rockskip.graphs.capture.sources import InputLabels, Scope, labels_after_break, signature_of
 from pytest_rockskip.graphs.collector import collector_paused
-from pytest_rockskip.graphs.formats.v1.assemble import Compiled
-from pytest_rockskip.graphs.formats.v1.wrapper import GeneratedCode
-from pytest_rockskip.graphs.program import Function
+from pytest_rockskip.graphs.program import Compiled, Function, GeneratedCode
 from pytest_rockskip.graphs.results import Event
 
 Original = Callable[..., Any]

@@ -111,12 +111,14 @@ class GraphSnapshot:
     ) -> None:
         __tracebackhide__ = True
         from pytest_rockskip.graphs.capture.session import origin_of
-        from pytest_rockskip.graphs.formats.v1.assemble import assemble, main_device
+        from pytest_rockskip.graphs.formats import BY_VERSION
+        from pytest_rockskip.graphs.program import CompileEvent, Program, main_device
 
         history = recorder.history
         origin = origin_of(main_device(history.compiles))
         with collector_paused():
-            snapshot, found = assemble(history.compiles, history.order, stages, detail, origin)
+            program = Program(tuple(history.compiles), tuple(map(CompileEvent, history.order)), origin=origin)
+            snapshot, found = BY_VERSION[1].render(program, stages, detail)
         graphs._fill(found, history.breaks, history.recompiles)
         requirements.check_captured(graphs, len(history.compiles), stages)
         self._keeper.assert_matches(snapshot, graphs, name=name)

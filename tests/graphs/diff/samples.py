@@ -4,6 +4,7 @@ from collections import Counter
 
 from pytest_rockskip.graphs.lines import SOURCES, parse_line
 from pytest_rockskip.graphs.snapshot import STAGES, Origin, Saved, Section, Snapshot
+from pytest_rockskip.graphs.statements import statements_of
 
 LINUX = Origin("linux", "2.13.0", "cpu")
 
@@ -46,7 +47,11 @@ def snapshot(*graphs, detail="full", between="break", saved=None, origin=LINUX):
     counts = (len(graphs), order.count("break"), order.count("recompile"))
     if detail == "structure":
         return Snapshot(detail, *counts, origin=origin)
-    sections = [Section(n, *item) for n, graph in enumerate(graphs, 1) for item in graph.items()]
+    sections = [
+        Section(n, stage, statements_of(text))
+        for n, graph in enumerate(graphs, 1)
+        for stage, text in graph.items()
+    ]
     ops = {}
     for section in sections:
         lines = filter(None, map(parse_line, section.text.split("\n")))

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_rockskip.graphs.formats.v1.dump import DumpError, parse_dump
+from pytest_rockskip.graphs.formats.v1.printer import write
 from pytest_rockskip.graphs.formats.v1.simplify import simplify
 from pytest_rockskip.graphs.formats.v1.sizes import Symbols
-from pytest_rockskip.graphs.formats.v1.text import write
+from pytest_rockskip.graphs.fx_code import DumpError, parse_dump
 from pytest_rockskip.graphs.lines import parse_line, words_in
 
 

@@ -9,6 +9,7 @@ import pytest
 
 from pytest_rockskip.graphs.results import Event, Graphs
 from pytest_rockskip.graphs.snapshot import Origin, Section, Snapshot
+from pytest_rockskip.graphs.statements import statements_of
 from pytest_rockskip.hooks.snapshots.comparing import SnapshotKeeper
 
 
@@ -21,7 +22,7 @@ def snapshot(op, platform="2.13-cpu", length=1):
     body = [f'    {op}_{n}: "f32[4]" = aten.{op}.default(arg0)' for n in range(length)]
     text = "\n".join(["def forward():", '    arg0: "f32[4]" = input()', *body, f"    return ({op}_0,)"])
     ops = {"forward": {f"aten.{op}.default": length}}
-    sections = (Section(1, "forward", text),)
+    sections = (Section(1, "forward", statements_of(text)),)
     return Snapshot("full", 1, 0, 0, ("forward",), ("graph",), None, ops, sections, origin(platform))
 
 

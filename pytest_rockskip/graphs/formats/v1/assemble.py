@@ -1,79 +1,64 @@
-"""Turns everything that one check compiled into its graphs and its snapshot."""
+"""Turns a captured program into its graphs and its snapshot."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
+from pytest_rockskip.graphs.formats.v1.outline import outline
+from pytest_rockskip.graphs.formats.v1.printer import Printed, print_graph
 from pytest_rockskip.graphs.formats.v1.simplify import simplify
 from pytest_rockskip.graphs.formats.v1.sizes import Symbols
-from pytest_rockskip.graphs.formats.v1.text import Written, write
-from pytest_rockskip.graphs.formats.v1.wrapper import GeneratedCode, outline
 from pytest_rockskip.graphs.program import (
+    Compiled,
     Function,
+    GeneratedCode,
+    Program,
     Ref,
     TensorType,
+    main_device,
     tensor_types,
     type_of,
     types_by_name,
 )
 from pytest_rockskip.graphs.results import Graph
-from pytest_rockskip.graphs.snapshot import STAGES, Origin, Saved, Section, Snapshot
+from pytest_rockskip.graphs.snapshot import STAGES, Saved, Section, Snapshot
+from pytest_rockskip.graphs.statements import text_of
+
+Outliner = Callable[[GeneratedCode, Mapping[str, str], Symbols], Printed]
 
 _BITS = re.compile(r"[a-z]+(\d+)")
 
 
-@dataclass(frozen=True)
-class Compiled:
-    """One Dynamo graph and what the backend made of it."""
-
-    stages: tuple[tuple[str, Function], ...]
-    generated: tuple[GeneratedCode, ...] = ()
-
-
-def main_device(compiles: Sequence[Compiled]) -> str:
-    """The accelerator that holds the most values, else the CPU."""
-    devices = Counter(
-        tensor.device
-        for compiled in compiles
-        for _, function in compiled.stages[:1]
-        for type_ in types_by_name(function).values()
-        for tensor in tensor_types(type_)
-        if tensor.device not in ("cpu", "meta")
-    )
-    return devices.most_common(1)[0][0] if devices else "cpu"
-
-
 def assemble(
-    compiles: Sequence[Compiled],
-    order: Sequence[str],
-    stages: Sequence[str],
-    detail: str,
-    origin: Origin | None,
+    program: Program, stages: Sequence[str], detail: str, outliner: Outliner = outline
 ) -> tuple[Snapshot, list[Graph]]:
-    device = main_device(compiles)
+    """The snapshot holds the fields of format 1. `outliner` writes the inductor stage."""
+    device = main_device(program.compiles)
     graphs: list[Graph] = []
     sections: list[Section] = []
     ops: dict[str, Counter[str]] = {}
     saved: list[tuple[int, str]] = []
-    for number, compiled in enumerate(compiles, 1):
+    for number, compiled in enumerate(program.compiles, 1):
         symbols = Symbols()
-        for stage, function, written in _write_stages(compiled, symbols, device, stages):
+        for stage, function, printed in _print_stages(compiled, symbols, device, stages, outliner):
             if stage == "forward" and function:
                 saved += [_bytes_of(tensor, symbols) for tensor in _saved_tensors(function)]
             if stage in stages:
-                graphs.append(Graph(stage, written.text, written.ops))
-                sections.append(Section(number, stage, written.text))
-                ops.setdefault(stage, Counter()).update(written.ops)
+                graphs.append(Graph(stage, text_of(printed.statements), printed.ops))
+                sections.append(Section(number, stage, printed.statements))
+                ops.setdefault(stage, Counter()).update(printed.ops)
 
-    snapshot = Snapshot(detail, len(compiles), order.count("break"), order.count("recompile"), origin=origin)
-    if detail != "structure":
+    order = tuple(event.kind for event in program.events if event.kind in ("graph", "break", "recompile"))
+    counts = len(program.compiles), order.count("break"), order.count("recompile")
+    snapshot = Snapshot(detail, *counts, origin=program.origin, format=1)
+    if detail in ("full", "summary"):
         snapshot = replace(
             snapshot,
             stages=tuple(stage for stage in STAGES if stage in stages),
-            order=tuple(order),
+            order=order,
             saved=_total(saved) if {"forward", "backward"} & set(stages) else None,
             ops={stage: dict(counts) for stage, counts in ops.items()},
             sections=tuple(sections) if detail == "full" else (),
@@ -81,29 +66,32 @@ def assemble(
     return snapshot, graphs
 
 
-def _write_stages(
-    compiled: Compiled, symbols: Symbols, device: str, stages: Sequence[str]
-) -> Iterator[tuple[str, Function | None, Written]]:
+def _print_stages(
+    compiled: Compiled, symbols: Symbols, device: str, stages: Sequence[str], outliner: Outliner
+) -> Iterator[tuple[str, Function | None, Printed]]:
+    """Also the stages that are not asked for, since the first to show a symbol names it."""
     names: dict[str, dict[str, str]] = {}
     saved_as: dict[str, str] = {}
-    for stage, raw in compiled.stages:
-        if stage == "backward":
-            raw = _with_saved_labels(raw, saved_as)
-        function = simplify(raw, is_backward=stage == "backward")
-        written = write(function, symbols, device)
-        names[stage] = written.names
-        if stage == "forward":
-            saved_as = _saved_labels(function, written)
-        yield stage, function, written
+    for key, raw in compiled.stages:
+        stage, _, half = key.partition(".")
+        is_backward = "backward" in (stage, half)
+        function = simplify(
+            _with_saved_labels(raw, saved_as) if is_backward else raw, is_backward=is_backward
+        )
+        printed = print_graph(function, symbols, device, half or "forward")
+        names[key] = printed.names
+        if not is_backward:
+            saved_as |= _saved_labels(function, printed)
+        yield stage, function, printed
     if "inductor" in stages:
         for code in compiled.generated:
-            yield "inductor", None, outline(code, names.get(code.direction, {}), symbols)
+            yield "inductor", None, outliner(code, names.get(code.direction, {}), symbols)
 
 
-def _saved_labels(forward: Function, written: Written) -> dict[str, str]:
+def _saved_labels(forward: Function, printed: Printed) -> dict[str, str]:
     """The forward graph's name for each value that the backward graph takes over."""
     return {
-        item.subject: ".".join([written.names[item.value.name], *map(str, item.value.index)])
+        item.subject: ".".join([printed.names[item.value.name], *map(str, item.value.index)])
         for item in forward.outputs
         if item.role == "saved" and isinstance(item.value, Ref)
     }

@@ -7,12 +7,10 @@ by those names. So symbols are renamed by first appearance, and terms are then o
 from __future__ import annotations
 
 import ast
-import re
 from collections import Counter
 from collections.abc import Iterable
 
-# Backed and unbacked sizes, their float counterparts, and the ragged dimensions of nested tensors.
-SYMBOL = re.compile(r"(s|u|zf|zuf|j)\d+")
+from pytest_rockskip.graphs.program import SYMBOL
 
 _UNORDERED_CALLS = frozenset({"Max", "Min", "max", "min", "Eq", "Ne", "And", "Or"})
 _FLIPPED: dict[type[ast.cmpop], type[ast.cmpop]] = {ast.Gt: ast.Lt, ast.GtE: ast.LtE}

@@ -6,9 +6,9 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from pytest_rockskip.graphs.formats.v1.dump import GET_ATTR
-from pytest_rockskip.graphs.formats.v1.sizes import SYMBOL
 from pytest_rockskip.graphs.program import (
+    GET_ATTR,
+    SYMBOL,
     Call,
     Function,
     Input,

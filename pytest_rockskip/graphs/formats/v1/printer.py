@@ -1,4 +1,4 @@
-"""Writes a simplified graph as snapshot text, with names that keep a diff local."""
+"""Turns a simplified graph into statements, with names that keep a diff local."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 
 from pytest_rockskip.graphs.formats.v1.branches import in_canonical_order
 from pytest_rockskip.graphs.formats.v1.sizes import Symbols
-from pytest_rockskip.graphs.lines import SOURCES
 from pytest_rockskip.graphs.program import (
     Argument,
     Call,
@@ -26,14 +25,15 @@ from pytest_rockskip.graphs.program import (
     Type,
     tensor_types,
 )
+from pytest_rockskip.graphs.statements import SOURCES, Place, Statement
 
 _KIND_ORDER = {"input": 0, "parameter": 1, "buffer": 1, "saved": 2, "tangent": 3}
 _NUMBER = re.compile(r"(\d+)", re.ASCII)
 
 
 @dataclass(frozen=True)
-class Written:
-    text: str
+class Printed:
+    statements: tuple[Statement, ...]
     ops: Counter[str]
     names: dict[str, str]  # of the main function's values, by torch's name
 
@@ -47,14 +47,15 @@ def natural_order(label: str) -> list[str | int]:
     return [int(part) if position % 2 else part for position, part in enumerate(_NUMBER.split(label))]
 
 
-def write(function: Function, symbols: Symbols, main_device: str) -> Written:
+def print_graph(function: Function, symbols: Symbols, main_device: str, title: str = "forward") -> Printed:
     stage = _Stage(symbols, main_device)
     inputs = tuple(sorted(function.inputs, key=input_order))
-    body = _Body(stage, replace(function, inputs=inputs))
-    lines = ["def forward():", *body.lines]
-    for subgraph_lines, name in stage.subgraphs.items():
-        lines += [f"def {name}():", *subgraph_lines]
-    return Written("\n".join(lines), stage.ops, body.names)
+    body = _Body(stage, replace(function, inputs=inputs), title)
+    statements = [Statement(f"def {title}():", "def", title), *body.statements]
+    for subgraph, name in stage.subgraphs.items():
+        statements.append(Statement(f"def {name}():", "def", name))
+        statements += [replace(statement, function=name) for statement in subgraph]
+    return Printed(tuple(statements), stage.ops, body.names)
 
 
 class _Stage:
@@ -63,12 +64,12 @@ class _Stage:
     def __init__(self, symbols: Symbols, main_device: str) -> None:
         self.symbols, self._main_device = symbols, main_device
         self.ops: Counter[str] = Counter()
-        self.subgraphs: dict[tuple[str, ...], str] = {}
+        self.subgraphs: dict[tuple[Statement, ...], str] = {}
         self._type_texts: dict[TensorType, str] = {}
 
     def subgraph_name(self, function: Function, caller: str) -> str:
         """Subgraphs of the same text are written once, and named after their first caller."""
-        lines = tuple(_Body(self, function).lines)
+        lines = tuple(_Body(self, function, "").statements)
         if lines not in self.subgraphs:
             taken = sum(name.rpartition(".body")[0] == caller for name in self.subgraphs.values())
             self.subgraphs[lines] = f"{caller}.body{taken}"
@@ -98,13 +99,13 @@ class _Stage:
 
 
 class _Body:
-    def __init__(self, stage: _Stage, function: Function) -> None:
-        self._stage = stage
+    def __init__(self, stage: _Stage, function: Function, title: str) -> None:
+        self._stage, self._title = stage, title
         self._counters: Counter[str] = Counter()
         self._taken: set[str] = set()
         self._caller = "output"
         self.names: dict[str, str] = {}
-        self.lines: list[str] = []
+        self.statements: list[Statement] = []
 
         tensors = [tensor for item in function.inputs for tensor in tensor_types(item.type)]
         stage.symbols.declare(size for tensor in tensors for size in tensor.shape)
@@ -122,7 +123,7 @@ class _Body:
             name = f"{item.label}.copy{copy}"
         self._define(item.name, name)
         details = "requires_grad=True" if item.requires_grad else ""
-        self._line(name, self._stage.type_text(item.type), f"{item.kind}({details})")
+        self._value(name, self._stage.type_text(item.type), item.kind, details)
 
     def _node(self, node: Node) -> None:
         # Forward and backward count separately, so that a new op in one renames nothing in the other.
@@ -133,20 +134,25 @@ class _Body:
         if node.call.op not in SOURCES:
             self._stage.ops[node.call.op] += 1
         self._caller = name
-        call = self._text(node.call)
-        self._line(name, ", ".join(filter(None, (self._stage.type_text(node.type), node.policy))), call)
+        arguments = self._arguments(node.call)
+        type_text = ", ".join(filter(None, (self._stage.type_text(node.type), node.policy)))
+        self._value(name, type_text, node.call.op, arguments, node.place)
 
     def _define(self, original: str, name: str) -> None:
         self.names[original] = name
         self._taken.add(name)
 
-    def _line(self, name: str, type_text: str, call: str) -> None:
-        self.lines.append(f'    {name}: "{type_text}" = {call}' if type_text else f"    {name} = {call}")
+    def _value(self, name: str, type_: str, op: str, arguments: str, place: Place | None = None) -> None:
+        text = f'    {name}: "{type_}" = {op}({arguments})' if type_ else f"    {name} = {op}({arguments})"
+        self.statements.append(Statement(text, "value", self._title, name, type_, op, arguments, 0, place))
+
+    def _return(self, start: str, returned: str = "") -> None:
+        self.statements.append(Statement(start + returned, "return", self._title, arguments=returned))
 
     def _outputs(self, outputs: tuple[Output, ...]) -> None:
         results = tuple(output.value for output in outputs if not output.role)
         if len(results) == len(outputs) <= 2:
-            self.lines.append(f"    return {self._text(Group('()', results))}")
+            self._return("    return ", self._text(Group("()", results)))
             return
         # Results keep their order. The order of the others is only torch's calling convention.
         others = {
@@ -154,11 +160,16 @@ class _Body:
             for output in outputs
             if output.role
         }
-        self.lines.append("    return (")
-        self.lines += [f"        {self._text(value)}," for value in results]
+        self._return("    return (")
+        for value in results:
+            self._return("        ", f"{self._text(value)},")
         for role, subject, text in sorted(others, key=lambda item: list(map(natural_order, item))):
-            self.lines.append(f"        {text},  # {role} {subject}".rstrip())
-        self.lines.append("    )")
+            self._return("        ", f"{text},  # {role} {subject}".rstrip())
+        self._return("    )")
+
+    def _arguments(self, call: Call) -> str:
+        parts = [self._text(item) for item in call.args]
+        return ", ".join(parts + [f"{key}={self._text(value)}" for key, value in call.kwargs])
 
     def _text(self, argument: Argument) -> str:
         match argument:
@@ -171,10 +182,8 @@ class _Body:
             case Group(brackets, items):
                 comma = "," * (brackets == "()" and len(items) == 1)
                 return f"{brackets[0]}{', '.join([self._text(item) for item in items])}{comma}{brackets[1]}"
-            case Call(op, args, kwargs):
-                parts = [self._text(item) for item in args]
-                parts += [f"{key}={self._text(value)}" for key, value in kwargs]
-                return f"{op}({', '.join(parts)})"
+            case Call(op):
+                return f"{op}({self._arguments(argument)})"
             case Size(expression):
                 return self._stage.symbols.text(expression)
             case Device(name):

@@ -10,11 +10,12 @@ import copy
 import re
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from pytest_rockskip.errors import RockskipError
-from pytest_rockskip.graphs.formats.v1.sizes import SYMBOL, Symbols
-from pytest_rockskip.graphs.formats.v1.text import Written
+from pytest_rockskip.graphs.formats.v1.printer import Printed
+from pytest_rockskip.graphs.formats.v1.sizes import Symbols
+from pytest_rockskip.graphs.program import SYMBOL, GeneratedCode
+from pytest_rockskip.graphs.statements import statements_of
 
 _NOISE = re.compile(
     r"assert_\w+|args\.clear|\w+\.clear|torch\.\w+\.set_device|copy_(if_)?misaligned|get_raw_stream"
@@ -24,14 +25,7 @@ _BUFFER = re.compile(r"buf\d+")
 _TOOLING = frozenset({"get_args", "benchmark_compiled_module", "__init__", "recursively_apply_fns"})
 
 
-@dataclass(frozen=True)
-class GeneratedCode:
-    direction: str  # "forward" or "backward"
-    source: str
-    kernels: Mapping[str, tuple[tuple[str, ...], ...]]  # by name: the ops of each loop
-
-
-def outline(code: GeneratedCode, input_names: Mapping[str, str], symbols: Symbols) -> Written:
+def outline(code: GeneratedCode, input_names: Mapping[str, str], symbols: Symbols) -> Printed:
     tree = ast.parse(code.source)
     functions = [
         item for item in ast.walk(tree) if isinstance(item, ast.FunctionDef) and item.name not in _TOOLING
@@ -41,7 +35,7 @@ def outline(code: GeneratedCode, input_names: Mapping[str, str], symbols: Symbol
     writer = _Outline(code, input_names, symbols, [function.name for function in functions])
     for function in sorted(functions, key=lambda function: function.name != "call"):
         writer.function(function)
-    return Written("\n".join(writer.lines), writer.ops, {})
+    return Printed(statements_of("\n".join(writer.lines)), writer.ops, {})
 
 
 class _Outline(ast.NodeTransformer):

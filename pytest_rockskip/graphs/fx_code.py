@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import ast
 import functools
+import re
 import warnings
 from collections.abc import Mapping
 
-from pytest_rockskip.graphs.formats.v1.annotations import parse_annotation
-from pytest_rockskip.graphs.formats.v1.sizes import SYMBOL
 from pytest_rockskip.graphs.program import (
+    GET_ATTR,
+    SYMBOL,
     Argument,
     Call,
     Device,
@@ -21,13 +22,11 @@ from pytest_rockskip.graphs.program import (
     Output,
     Ref,
     Size,
+    SymbolicType,
+    TensorType,
     Type,
     refs,
 )
-
-# A node that reads an attribute of the graph module. Its argument is the attribute's path, or the
-# subgraph there.
-GET_ATTR = "get_attr"
 
 _OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv",
@@ -36,6 +35,10 @@ _OPERATORS: dict[type[ast.AST], str] = {
     ast.UAdd: "pos", ast.USub: "neg", ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le",
     ast.Gt: "gt", ast.GtE: "ge", ast.Is: "is_", ast.IsNot: "is_not",
 }  # fmt: skip
+
+_TENSOR = re.compile(r"(?:(\w+)\()?(\w+)\[([^\]]*)\](?:\[([^\]]*)\])?([\w:]*)(?:[,)].*)?")
+_SYMBOLIC = re.compile(r"Sym\((.*)\)")
+_FLOAT = re.compile(r"zu?f\d|\d\.\d|Float|TrueDiv")
 
 _literal = functools.lru_cache(maxsize=1024)(Literal)
 
@@ -217,3 +220,32 @@ def _attribute_path(tree: ast.expr) -> str | None:
             path = _attribute_path(owner)
             return None if path is None else f"{path}.{name}"
     return None
+
+
+def parse_annotation(tree: ast.expr | None) -> Type:
+    is_text = isinstance(tree, ast.Constant) and isinstance(tree.value, str)
+    return _parse_type(str(tree.value)) if is_text and isinstance(tree, ast.Constant) else None
+
+
+@functools.lru_cache(maxsize=4096)
+def _parse_type(text: str) -> Type:
+    if symbolic := _SYMBOLIC.fullmatch(text):
+        return SymbolicType(symbolic[1], is_float=bool(_FLOAT.search(text)))
+    tensor = _TENSOR.fullmatch(text)
+    if not tensor:
+        return None
+    variety, dtype, shape, strides, device = tensor.groups()
+    return TensorType(
+        dtype, _split(shape), _split(strides) if strides else None, device or "cpu", variety or ""
+    )
+
+
+def _split(sizes: str) -> tuple[str, ...]:
+    """Split at the commas outside brackets, since `Max(1, s77)` is one size."""
+    parts, depth, start = [], 0, 0
+    for position, character in enumerate(sizes):
+        depth += (character == "(") - (character == ")")
+        if character == "," and not depth:
+            parts.append(sizes[start:position].strip())
+            start = position + 1
+    return (*parts, sizes[start:].strip()) if sizes else ()
