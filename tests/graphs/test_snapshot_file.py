@@ -42,7 +42,7 @@ def test_losing_any_line_of_content_is_an_error_or_a_difference(text, data):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("format 1", "format 2", "f:1: the snapshot has the newer format 2"),
+        ("format 1", "format 3", "f:1: the snapshot has the newer format 3"),
         ("graphs:", "<<<<<<< HEAD\ngraphs:", "f:4: the snapshot has merge conflict markers"),
         ("graphs:", "grafs:", "f:4: the snapshot is damaged: expected 'graphs: ...'"),
         ("# rockskip", "rockskip", "f:1: not a graph snapshot"),
