@@ -105,3 +105,4 @@ class Snapshot:
     modules: Modules | None = None  # only with detail "budget"; elsewhere a fact tells
     facts: tuple[Fact, ...] = ()
     notes: tuple[Note, ...] = field(default=(), compare=False)
+    whole_test: bool = field(default=False, compare=False)  # captured by --rockskip-capture

@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
-from pytest_rockskip.files import read_text_file
+from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.files import read_text
 from pytest_rockskip.graphs.formats import v1, v2
 from pytest_rockskip.graphs.formats.format import Format, TorchSettings
-from pytest_rockskip.graphs.formats.framing import NewerFormatError, Reader, framed
+from pytest_rockskip.graphs.formats.framing import NewerFormatError, Reader, declared_version, framed
 from pytest_rockskip.graphs.snapshot import DETAILS, NEWEST_FORMAT, Snapshot
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "in_common",
     "parse",
     "read",
+    "version_of",
     "write",
 ]
 
@@ -30,7 +32,15 @@ MAX_MEGABYTES = 256
 
 
 def read(path: Path) -> Snapshot:
-    return parse(read_text_file(path, max_megabytes=MAX_MEGABYTES).text, path)
+    return parse(read_text(path, max_megabytes=MAX_MEGABYTES), path)
+
+
+def version_of(path: Path) -> int | None:
+    """The format that a file says it has, even if it is damaged or newer. None if it does not say."""
+    try:
+        return declared_version(read_text(path, max_megabytes=MAX_MEGABYTES)) or None
+    except RockskipError:
+        return None
 
 
 def parse(text: str, file: str | Path) -> Snapshot:

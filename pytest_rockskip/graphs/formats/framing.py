@@ -29,6 +29,12 @@ def framed(snapshot: Snapshot, body: list[str]) -> str:
     return "\n".join([f"{_START} {snapshot.format}", *origin, *body, "", _LAST, ""])
 
 
+def declared_version(text: str) -> int | None:
+    """What the first line says, however damaged the rest is."""
+    first = _FIRST.fullmatch(text.removeprefix("\ufeff").lstrip().partition("\n")[0].rstrip())
+    return int(first[1]) if first else None
+
+
 class Reader:
     """Walks over a file's lines. Blank lines, trailing spaces, CRLF and a BOM make no difference."""
 

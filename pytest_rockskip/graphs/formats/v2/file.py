@@ -14,6 +14,7 @@ from pytest_rockskip.graphs.statements import parse_statements
 STAGES = ("dynamo", "joint", "forward", "backward", "post_grad", "inductor", "fx")
 DETAILS = ("full", "summary", "structure", "budget")
 
+_WHOLE_TEST = "# captured by --rockskip-capture"
 _MODULES = re.compile(r"modules compiled: (\d{1,9}) of (\d{1,9})")
 _FACTS, _NOTES = "facts:", "notes, not compared:"
 _FACT = re.compile(r"    ([^:]*): (.*?) =(?: (.*))?")
@@ -22,7 +23,11 @@ _ESCAPE = re.compile(r"\\u\{([0-9a-f]{1,5}|10[0-9a-f]{4})\}")
 
 
 def write(snapshot: Snapshot) -> list[str]:
-    lines = head(snapshot) + _block(_NOTES, list(map(_note_line, snapshot.notes)))
+    lines = (
+        [_WHOLE_TEST] * snapshot.whole_test
+        + head(snapshot)
+        + _block(_NOTES, list(map(_note_line, snapshot.notes)))
+    )
     for section in snapshot.sections:
         lines += ["", v1.section_title(section), section.text]
     return lines
@@ -59,6 +64,7 @@ def _escaped(text: str, separator: str = "(?!)") -> str:
 
 
 def read(reader: Reader) -> Snapshot:
+    whole_test = bool(reader.optional(re.compile(_WHOLE_TEST)))
     snapshot = replace(v1.read_counts(reader, DETAILS), fallbacks=reader.count("frames left to eager"))
     if snapshot.detail == "budget":
         modules = reader.required(_MODULES, "'modules compiled: N of M'")
@@ -74,7 +80,9 @@ def read(reader: Reader) -> Snapshot:
     ]
     found = reader.sections(STAGES) if snapshot.detail == "full" else ()
     sections = [Section(graph, stage, parse_statements(lines)) for graph, stage, lines in found]
-    return replace(snapshot, facts=tuple(facts), notes=tuple(notes), sections=tuple(sections))
+    return replace(
+        snapshot, facts=tuple(facts), notes=tuple(notes), sections=tuple(sections), whole_test=whole_test
+    )
 
 
 def _entries(reader: Reader, title: str, entry: re.Pattern[str], expected: str) -> Iterator[list[str]]:
