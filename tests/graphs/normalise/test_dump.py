@@ -4,16 +4,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_rockskip.graphs.formats.v1.printer import write
+from pytest_rockskip.graphs.formats.v1.printer import print_graph
 from pytest_rockskip.graphs.formats.v1.simplify import simplify
 from pytest_rockskip.graphs.formats.v1.sizes import Symbols
 from pytest_rockskip.graphs.fx_code import DumpError, parse_dump
-from pytest_rockskip.graphs.lines import parse_line, words_in
+from pytest_rockskip.graphs.statements import statements_of
 
 
 def lines_of(*statements):
     source = "def forward(self, x, y):\n" + "".join(f"    {statement}\n" for statement in statements)
-    return write(simplify(parse_dump(source)), Symbols(), "cpu").text.splitlines()[3:]
+    return [line.text for line in print_graph(simplify(parse_dump(source)), Symbols(), "cpu").statements[3:]]
 
 
 @pytest.mark.parametrize(
@@ -46,9 +46,9 @@ data = st.recursive(
 @given(data)
 def test_arguments_stay_exact_and_on_one_line(value):
     text, _ = lines_of(f"z = torch.f({value!r})", "return (z,)")
-    line = parse_line(text)
+    (line,) = statements_of(text)
     assert repr(ast.literal_eval(line.arguments)) == repr(value)
-    assert "arg0" not in words_in(line.arguments)
+    assert "arg0" not in line.reads
 
 
 @given(st.lists(st.from_regex(r"[a-r]_[a-z]{1,5}", fullmatch=True), min_size=2, max_size=2, unique=True))
