@@ -7,7 +7,7 @@ import pytest
 
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.platform.gpus import FAMILIES
-from pytest_rockskip.platform.value import BACKENDS, KEYS, SYSTEMS
+from pytest_rockskip.platform.keys import BACKENDS, KEYS, SYSTEMS
 from pytest_rockskip.skips.rule import ACTIONS, FIELDS
 from pytest_rockskip.skips.table import BUNDLED_PATH, parse_table
 from pytest_rockskip.skips.toml_lines import load_toml

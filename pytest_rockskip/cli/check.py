@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
     rules, findings = _read_rules(args)
     findings += [finding for rule in rules for finding in faults_of(rule)]
     findings += overlaps(rules)
-    platform = None if args.platform is None else common.platform_from(args)
+    platform = None if args.platform is None else common.platform_from(args, rules)
     if (collected := common.collected_from(args)) is not None:
         judged = [rule for rule in rules if platform is None or rule.applies_on(platform)]
         findings += faults_against(judged, collected)

@@ -9,9 +9,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from pytest_rockskip.errors import RockskipError
-from pytest_rockskip.platform.detect import detect_platform, requested_overrides
+from pytest_rockskip.platform.detect import detect_platform, requested_overrides, with_packages
 from pytest_rockskip.platform.value import Platform
-from pytest_rockskip.skips.rule import Rule
+from pytest_rockskip.skips.rule import Rule, keys_named_by
 from pytest_rockskip.skips.table import DEFAULT_NAME, Table, bundled_table, load_tables, tables_in_environment
 from pytest_rockskip.upkeep.collected import read_collected
 from pytest_rockskip.wording import printable
@@ -69,8 +69,10 @@ def rules_from(args: argparse.Namespace) -> list[Rule]:
     return [rule for table in tables_from(args) for rule in table.rules]
 
 
-def platform_from(args: argparse.Namespace) -> Platform:
-    return detect_platform(requested_overrides(args.platform))
+def platform_from(args: argparse.Namespace, rules: Iterable[Rule] = ()) -> Platform:
+    """With the packages that these rules name."""
+    overrides = requested_overrides(args.platform)
+    return with_packages(detect_platform(overrides), keys_named_by(rules), overrides)
 
 
 def collected_from(args: argparse.Namespace) -> list[str] | None:

@@ -21,7 +21,8 @@ def run(args: argparse.Namespace) -> int:
     node_id = _below_current_folder(args.test_id.strip())
     if not node_id:
         raise RockskipError("TEST_ID is empty")
-    for line in explanation(node_id, common.rules_from(args), common.platform_from(args)):
+    rules = common.rules_from(args)
+    for line in explanation(node_id, rules, common.platform_from(args, rules)):
         print(printable(line))
     return 0
 

@@ -24,6 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     rules, collected = common.rules_from(args), common.collected_from(args)
-    for line in _FORMATS[args.format](Export(rules, common.platform_from(args), collected, common.warn)):
+    for line in _FORMATS[args.format](
+        Export(rules, common.platform_from(args, rules), collected, common.warn)
+    ):
         print(line)
     return 0

@@ -11,12 +11,13 @@ from pathlib import Path
 from pytest_rockskip.cli import common
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.platform.detect import requested_overrides
-from pytest_rockskip.platform.value import KEYS, Platform
+from pytest_rockskip.platform.keys import key_named
+from pytest_rockskip.platform.value import Platform
 from pytest_rockskip.skips.table import DEFAULT_NAME, bundled_table, load_tables
 from pytest_rockskip.upkeep.record.evidence import gather
 from pytest_rockskip.upkeep.record.recording import record
 from pytest_rockskip.upkeep.table_editor import TableEditor
-from pytest_rockskip.wording import printable, unknown
+from pytest_rockskip.wording import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -79,8 +80,7 @@ def show_or_save(editors: Sequence[TableEditor], write: bool) -> bool:
 
 
 def _keys(text: str) -> list[str]:
-    keys = [key.strip().lower() for key in text.split(",") if key.strip()]
-    for key in keys:
-        if key not in KEYS:
-            raise RockskipError(f"in --by: {unknown('platform key', key, KEYS)}")
-    return keys
+    try:
+        return [key_named(key).name for key in text.split(",") if key.strip()]
+    except RockskipError as error:
+        raise RockskipError(f"in --by: {error}") from None

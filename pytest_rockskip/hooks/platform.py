@@ -11,25 +11,28 @@ from typing import Any
 import pytest
 
 from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.hooks import workers
 from pytest_rockskip.platform.detect import (
-    Device,
+    Probed,
     detect_platform,
     requested_overrides,
     run_probe,
     torch_location,
+    with_packages,
 )
-from pytest_rockskip.platform.value import Platform, parse_word
+from pytest_rockskip.platform.keys import KEYS
+from pytest_rockskip.platform.value import Platform
 
 # What pytest, its plugins and readline set for an xdist worker. Any other variable might choose the GPU.
 _UNRELATED_VARIABLES = ("PYTEST_", "COV_CORE_", "COVERAGE_", "ROCKSKIP_", "PYTHONPATH", "COLUMNS", "LINES")
-_SHARED_PROBE = "rockskip_probe"
 
 
 @dataclass
 class _Known:
-    probe: tuple[str, Device] | RockskipError | None = None  # With a digest of the surroundings.
+    probe: tuple[str, Probed] | RockskipError | None = None  # With a digest of the surroundings.
     platform: Platform | None = None
     tag_hooks: int = 0
+    keys_in_tables: frozenset[str] = frozenset()
 
 
 _KNOWN = pytest.StashKey[_Known]()
@@ -43,17 +46,28 @@ def platform_of(config: pytest.Config) -> Platform:
     if known.platform is None or known.tag_hooks != tag_hooks:
         overrides = requested_overrides(config.option.rockskip_platform)
         platform = detect_platform(overrides, lambda: _probe_once(config))
+        platform = with_packages(platform, known.keys_in_tables, overrides)
         if not any("tag" in layer for layer in overrides):
             platform = replace(platform, tags=_tags_from_hooks(config, platform))
         known.platform, known.tag_hooks = platform, tag_hooks
     return known.platform
 
 
-def share_probe(config: pytest.Config, workerinput: dict[str, Any]) -> None:
-    """Offer the controller's answer to a worker, which takes it only in the same surroundings."""
-    probe = config.stash.setdefault(_KNOWN, _Known()).probe
-    if isinstance(probe, tuple):
-        workerinput[_SHARED_PROBE] = probe
+def add_packages(config: pytest.Config, keys: Iterable[str]) -> None:
+    """Make the packages among these keys a part of the platform."""
+    platform, known = platform_of(config), config.stash[_KNOWN]
+    known.keys_in_tables = frozenset(keys)
+    known.platform = with_packages_of(config, platform, known.keys_in_tables)
+
+
+def with_packages_of(config: pytest.Config, platform: Platform, keys: Iterable[str]) -> Platform:
+    return with_packages(platform, keys, requested_overrides(config.option.rockskip_platform))
+
+
+def share_probe(config: pytest.Config) -> None:
+    """Offer the controller's answer to each worker, which takes it only in the same surroundings."""
+    known = config.stash.setdefault(_KNOWN, _Known())
+    workers.give(config, "probe", lambda _: known.probe if isinstance(known.probe, tuple) else None)
 
 
 def hook_values(results: Iterable[Any], hook: str, kinds: tuple[type, ...]) -> list[Any]:
@@ -72,16 +86,16 @@ def _tags_from_hooks(config: pytest.Config, platform: Platform) -> frozenset[str
     results = config.hook.pytest_rockskip_tags(config=config, platform=platform)
     tags = hook_values(results, "pytest_rockskip_tags", (str,))
     try:
-        return frozenset(parse_word("tag", tag) for tag in tags)
+        return frozenset(KEYS["tag"].parse_wanted(tag) for tag in tags)
     except RockskipError as error:
         raise RockskipError(f"in pytest_rockskip_tags: {error}") from None
 
 
-def _probe_once(config: pytest.Config) -> Device:
+def _probe_once(config: pytest.Config) -> Probed:
     known = config.stash.setdefault(_KNOWN, _Known())
     if known.probe is None:
         surroundings = _digest_of_surroundings()
-        shared = getattr(config, "workerinput", {}).get(_SHARED_PROBE)
+        shared = workers.given(config, "probe")
         try:
             known.probe = shared if shared and shared[0] == surroundings else (surroundings, run_probe())
         except RockskipError as error:

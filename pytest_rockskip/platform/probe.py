@@ -4,73 +4,67 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from pytest_rockskip.errors import RockskipError
-from pytest_rockskip.platform.gpus import target_of
+from pytest_rockskip.files import write_atomically
+from pytest_rockskip.platform.device import available_device_type, describe_device
 
 TIME_LIMIT_SECONDS = 60
 
-_CHILD = """
-import sys
-sys.path[:] = sys.argv[2:]
-import json, os
-import torch
-
-backend, gpu = "cpu", None
-if getattr(torch.version, "hip", None) or getattr(torch.version, "cuda", None):
-    if torch.cuda.is_available():
-        device = torch.cuda.get_device_properties(0)
-        # CUDA builds have gcnArchName too, holding the device's name.
-        if getattr(torch.version, "hip", None):
-            backend, gpu = "rocm", device.gcnArchName
-        else:
-            backend, gpu = "cuda", f"sm_{device.major}{device.minor}"
-elif getattr(torch.version, "xpu", None):
-    if torch.xpu.is_available():
-        backend = "xpu"
-elif torch.backends.mps.is_available():
-    backend = "mps"
-build = {key: str(value) for key in ("hip", "rocm", "cuda") if (value := getattr(torch.version, key, None))}
-with open(sys.argv[1], "w") as answer:
-    json.dump([backend, gpu, {"__version__": str(getattr(torch, "__version__", "")), **build}], answer)
-os._exit(0)  # ROCm on Windows can hang while the interpreter shuts down.
-"""
+_CHILD = f"import sys; sys.path[:] = sys.argv[2:]; import {__name__} as probe; probe.answer(sys.argv[1])"
 
 
-def probe_device() -> tuple[str, str | None, dict[str, str]]:
-    """The backend and the GPU target that torch would use, and what `torch.version` holds."""
+def probe_device() -> tuple[dict[str, str], dict[str, str]]:
+    """The platform keys of the device that torch would use, and what `torch.version` holds."""
     # Files, not pipes: a pipe stays open for as long as any process that the driver started.
     with tempfile.TemporaryDirectory(prefix="rockskip-", ignore_cleanup_errors=True) as folder:
-        answer, output = Path(folder, "answer"), Path(folder, "output")
+        reply, output = Path(folder, "answer"), Path(folder, "output")
         try:
-            status = _run([sys.executable, "-c", _CHILD, str(answer), *map(str, sys.path)], output)
-        except subprocess.TimeoutExpired:
-            raise _failure(f"gave no answer in {TIME_LIMIT_SECONDS} s") from None
+            status = _run([sys.executable, "-c", _CHILD, str(reply), *map(str, sys.path)], reply, output)
         except OSError as error:
             raise _failure(f"could not start ({error})") from None
-        if status != 0 or not answer.exists():
-            last_lines = output.read_text(encoding="utf-8", errors="replace").strip().splitlines()[-5:]
-            raise _failure(f"crashed with exit status {status}", *last_lines)
-        backend, name, build = json.loads(answer.read_bytes())
-    if name is not None and target_of(name) is None:
-        raise _failure(f"reported {name!r}, which is no GPU target")
-    return backend, name and target_of(name), build
+        if reply.exists():
+            device, build = json.loads(reply.read_bytes())
+            return device, build
+        if status is None:
+            raise _failure(f"gave no answer in {TIME_LIMIT_SECONDS} s")
+        last_lines = output.read_text(encoding="utf-8", errors="replace").strip().splitlines()[-5:]
+        raise _failure(f"crashed with exit status {status}", *last_lines)
 
 
-def _run(command: list[str], output: Path) -> int:
+def answer(path: str) -> None:
+    """The child's side."""
+    import torch
+
+    build = {
+        key: str(value) for key in ("hip", "rocm", "cuda") if (value := getattr(torch.version, key, None))
+    }
+    build["__version__"] = str(getattr(torch, "__version__", ""))
+    device = describe_device(torch, available_device_type(torch))
+    write_atomically(Path(path), json.dumps([device, build]).encode())
+    os._exit(0)
+
+
+def _run(command: list[str], reply: Path, output: Path) -> int | None:
+    """Until the answer is there, since ROCm on Windows can hang at exit. None if the child has not ended."""
     with output.open("wb") as file:
         child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=file, stderr=file)
+    deadline = time.monotonic() + TIME_LIMIT_SECONDS
     try:
-        return child.wait(TIME_LIMIT_SECONDS)
+        while child.poll() is None and not reply.exists() and time.monotonic() < deadline:
+            time.sleep(0.01)
+        return child.returncode
     finally:
         child.kill()
         # A process that is stuck in the driver outlives the signal; `subprocess.run` would wait for it.
         with contextlib.suppress(subprocess.TimeoutExpired):
-            child.wait(5)
+            child.wait(1)
 
 
 def _failure(what: str, *output: str) -> RockskipError:

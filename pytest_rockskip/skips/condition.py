@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Collection
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import TYPE_CHECKING
 
 from pytest_rockskip.errors import RockskipError
-from pytest_rockskip.platform.gpus import FAMILIES, family_members, target_of
-from pytest_rockskip.platform.value import KEYS, VERSION_KEYS, Platform, parse_word, release_of
-from pytest_rockskip.skips.wildcard import wildcard_matches
+from pytest_rockskip.platform.keys import (
+    BACKENDS,
+    KEYS,
+    PACKAGE,
+    PACKAGES,
+    key_named,
+    tells_its_vendor,
+    unknown_gpu,
+)
+from pytest_rockskip.platform.value import Platform
 from pytest_rockskip.wording import did_you_mean, unknown
 
-if TYPE_CHECKING:
-    from packaging.specifiers import SpecifierSet
 
-# What can stand before the first `*` of a pattern that matches some target.
-_GPU_PATTERN = re.compile(r"(?:|g|gf|s|sm|(?:gfx|sm_)[0-9a-f]*)\*[0-9a-fgxsm_*]*")
+@dataclass(frozen=True)
+class Vocabulary:
+    """The words that tables declare, so that any other is a typo."""
+
+    tags: frozenset[str] | None = None  # None admits any.
+    backends: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -30,8 +36,8 @@ class Clause:
 
     def holds(self, platform: Platform) -> bool:
         return any(
-            value_matches(self.key, wanted, actual)
-            for actual in platform.values(self.key)
+            key_named(self.key).admits(wanted, actual)
+            for actual in platform.exact_values(self.key)
             for wanted in self.values
         )
 
@@ -57,76 +63,49 @@ ALWAYS = Condition(((),))
 NEVER = Condition(())
 
 
-def value_matches(key: str, wanted: str, actual: str) -> bool:
-    """Whether a condition's value admits a platform's."""
-    if key == "gpu":
-        return actual in family_members(wanted) or wildcard_matches(
-            target_of(wanted) or wanted.lower(), actual
-        )
-    if key in VERSION_KEYS:
-        release = release_of(actual)
-        return release is not None and specifiers_of(wanted).contains(release)
-    return wanted == actual
+def keys_in(conditions: Iterable[Condition]) -> set[str]:
+    return {
+        clause.key for condition in conditions for clauses in condition.alternatives for clause in clauses
+    }
 
 
-@lru_cache(maxsize=1024)
-def specifiers_of(text: str) -> SpecifierSet:
-    """A version condition on release numbers alone. A bare version is its series."""
-    from packaging.specifiers import Specifier, SpecifierSet
-
-    if text[:1].isdigit():
-        Specifier(f"=={text}")
-        return SpecifierSet(f"=={release_of(text)}.*")
-    on_releases = []
-    for specifier in map(Specifier, text.split(",")):
-        operator = specifier.operator.replace("===", "==")
-        series = ".*" if specifier.version.endswith(".*") else ""
-        on_releases.append(f"{operator}{release_of(specifier.version.lstrip('v'))}{series}")
-    return SpecifierSet(",".join(on_releases))
+def parse_clauses(name: str, given: object, vocabulary: Vocabulary) -> list[Clause]:
+    """What one key of a condition says: one clause, or one for each package."""
+    if name.lower() not in KEYS:
+        raise RockskipError(unknown("condition key", name, KEYS))
+    if name.lower() != PACKAGES:
+        return [_parse_clause(name, given, vocabulary)]
+    if not isinstance(given, Mapping) or not given:
+        raise RockskipError(f'packages must be a table such as {{ triton = "<3.5" }}, not {given!r}')
+    return [_parse_clause(f"{PACKAGE}{package}", bounds, vocabulary) for package, bounds in given.items()]
 
 
-def parse_clause(key: str, given: object, tags: Collection[str] | None) -> Clause:
-    """`tags` are those that may be named, or None for any."""
-    if key.lower() not in KEYS:
-        raise RockskipError(unknown("condition key", key, KEYS))
-    key = key.lower()
+def check_gpu_names(clauses: Iterable[Clause]) -> None:
+    """A name that nobody knows is taken for a typo, unless its backend stands beside it."""
+    values = {clause.key: clause.values for clause in clauses}
+    if values.get("backend", ("cpu",)) == ("cpu",):
+        for gpu in values.get("gpu", ()):
+            if not tells_its_vendor(gpu):
+                raise unknown_gpu(gpu)
+
+
+def check_declared(key: str, word: str, vocabulary: Vocabulary) -> None:
+    known = {"tag": vocabulary.tags, "backend": (*BACKENDS, *vocabulary.backends)}.get(key)
+    if known is not None and word not in known:
+        declaring = f'declare it at the top of the table: {key}s = ["{word}"]'
+        close = did_you_mean(word, known)
+        # Short names of real backends resemble each other, so the suggestion may be wrong.
+        advice = f"{close} If not, {declaring}" if close and key == "backend" else close or f"; {declaring}"
+        raise RockskipError(f"unknown {key} {word!r}{advice}")
+
+
+def _parse_clause(name: str, given: object, vocabulary: Vocabulary) -> Clause:
+    key = key_named(name)
     if isinstance(given, set | frozenset):
         given = sorted(given, key=str)
-    values = given if isinstance(given, list | tuple) else [given]
+    values = tuple(map(key.parse_wanted, given if isinstance(given, list | tuple) else [given]))
     if not values:
-        raise RockskipError(f"{key} is an empty list, which never holds")
-    return Clause(key, tuple(_parse_value(key, value, tags) for value in values))
-
-
-def _parse_value(key: str, value: object, tags: Collection[str] | None) -> str:
-    if not isinstance(value, str):
-        if key in VERSION_KEYS and isinstance(value, int | float):
-            raise RockskipError(f'put the {key} version in quotes: as a number, "2.10" would read as 2.1')
-        raise RockskipError(f"{key} must be a string or a list of strings, not {value!r}")
-    if key == "gpu":
-        return _parse_gpu(value.strip())
-    if key in VERSION_KEYS:
-        return _parse_version(key, value.strip().lower())
-    word = parse_word(key, value)
-    if key == "tag" and tags is not None and word not in tags:
-        advice = did_you_mean(word, tags) or f'; declare it at the top of the table: tags = ["{word}"]'
-        raise RockskipError(f"unknown tag {value!r}{advice}")
-    return word
-
-
-def _parse_gpu(name: str) -> str:
-    if target_of(name) or family_members(name) or _GPU_PATTERN.fullmatch(name.lower()):
-        return name
-    advice = did_you_mean(name, [*FAMILIES, "sm_80", "sm_90", "sm_100"])
-    forms = "a target (gfx942, sm_90), a family (gfx110X) or a pattern (gfx11*)"
-    raise RockskipError(f"unknown gpu {name!r}: not {forms}{advice}")
-
-
-def _parse_version(key: str, text: str) -> str:
-    try:
-        specifiers_of(text)
-    except ValueError:
-        raise RockskipError(
-            f'{key} = {text!r} is neither a series such as "2.13" nor specifiers such as ">=2.12,<2.14"'
-        ) from None
-    return text
+        raise RockskipError(f"{key.name} is an empty list, which never holds")
+    for value in values:
+        check_declared(key.name, value, vocabulary)
+    return Clause(key.name, values)

@@ -3,14 +3,24 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Collection, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any
 
 from pytest_rockskip.errors import RockskipError
-from pytest_rockskip.platform.value import KEYS, Platform
-from pytest_rockskip.skips.condition import ALWAYS, NEVER, Clause, Condition, parse_clause
+from pytest_rockskip.platform.keys import KEYS
+from pytest_rockskip.platform.value import Platform
+from pytest_rockskip.skips.condition import (
+    ALWAYS,
+    NEVER,
+    Clause,
+    Condition,
+    Vocabulary,
+    check_gpu_names,
+    keys_in,
+    parse_clauses,
+)
 from pytest_rockskip.skips.pattern import Pattern, parse_pattern
 from pytest_rockskip.skips.toml_lines import Place
 from pytest_rockskip.wording import unknown
@@ -57,15 +67,18 @@ class Rule:
         return self.expires is not None and self.expires < (today or date.today())
 
 
+def keys_named_by(rules: Iterable[Rule]) -> set[str]:
+    return keys_in(condition for rule in rules for condition in (rule.when, rule.unless))
+
+
 def parse_rule(
-    fields: Mapping[str, object], place: Place, tags: Collection[str] | None, *, bundled: bool = False
+    fields: Mapping[str, object], place: Place, vocabulary: Vocabulary, *, bundled: bool = False
 ) -> Rule:
-    """`tags` are those that conditions may name, or None for any."""
     values: dict[str, Any] = {}
     for key, value in fields.items():
         here = place / key
         if key in ("when", "unless"):
-            values[key] = _parse_condition(key, value, here, tags)
+            values[key] = _parse_condition(key, value, here, vocabulary)
         elif key == "tests":
             values[key] = _parse_patterns(value, here)
         else:
@@ -88,28 +101,31 @@ def _parse_patterns(given: object, place: Place) -> tuple[Pattern, ...]:
     return tuple(patterns)
 
 
-def _parse_condition(name: str, given: object, place: Place, tags: Collection[str] | None) -> Condition:
+def _parse_condition(name: str, given: object, place: Place, vocabulary: Vocabulary) -> Condition:
     if not isinstance(given, list | tuple):
-        return Condition((_parse_clauses(name, given, place, tags),))
+        return Condition((_parse_alternative(name, given, place, vocabulary),))
     if not given:
         raise place.error(f"{name} is an empty list; leave it out")
-    return Condition(tuple(_parse_clauses(name, one, place / index, tags) for index, one in enumerate(given)))
+    return Condition(
+        tuple(_parse_alternative(name, one, place / index, vocabulary) for index, one in enumerate(given))
+    )
 
 
-def _parse_clauses(
-    name: str, given: object, place: Place, tags: Collection[str] | None
-) -> tuple[Clause, ...]:
+def _parse_alternative(name: str, given: object, place: Place, vocabulary: Vocabulary) -> tuple[Clause, ...]:
     if not isinstance(given, Mapping):
         raise place.error(f'{name} must be a table such as {{ gpu = "gfx942" }}, or a list of tables')
     if name == "unless" and not given:
         raise place.error("an empty unless would lift the rule everywhere; leave it out")
-    return tuple((place / key).parse(parse_clause, str(key), value, tags) for key, value in given.items())
+    parsed = ((place / key).parse(parse_clauses, str(key), value, vocabulary) for key, value in given.items())
+    clauses = tuple(clause for some in parsed for clause in some)
+    (place / "gpu").parse(check_gpu_names, clauses)
+    return clauses
 
 
 def _parse_scalar(key: str, value: object) -> object:
     if key in KEYS:
         raise RockskipError(f"{key} is a condition; did you mean when = {{ {key} = ... }}?")
-    if key in ("tags", "version"):
+    if key in ("tags", "backends", "version"):
         raise RockskipError(f"{key} belongs at the top of the table, before the first [[rule]]")
     if key not in FIELDS:
         raise RockskipError(unknown("key", key, FIELDS))

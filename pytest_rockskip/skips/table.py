@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pytest_rockskip.files import read_text_file
-from pytest_rockskip.platform.value import parse_word
+from pytest_rockskip.platform.keys import KEYS, key_named, key_order
+from pytest_rockskip.platform.value import Platform, parse_overrides
+from pytest_rockskip.skips.condition import Vocabulary, check_declared
 from pytest_rockskip.skips.rule import Rule, parse_rule
 from pytest_rockskip.skips.toml_lines import Place, load_toml
 from pytest_rockskip.wording import unknown
@@ -19,7 +21,27 @@ DEFAULT_NAME = "rockskip.toml"
 VARIABLE = "ROCKSKIP_TABLES"
 BUNDLED_PATH = Path(__file__).with_name("bundled.toml")
 
-_TOP_KEYS = ("version", "tags", "rule")
+_TOP_KEYS = ("version", "tags", "backends", "platforms", "rule")
+
+
+@dataclass(frozen=True)
+class FleetEntry:
+    """A line of `[platforms]`: one kind of machine in the project's CI."""
+
+    name: str
+    keys: tuple[tuple[str, tuple[str, ...]], ...]
+    line: int = field(default=0, compare=False)
+
+    def takes_in(self, platform: Platform) -> bool:
+        return all(
+            values == platform.values(key)
+            if key == "tag" or not values
+            else any(key_named(key).admits(values[0], value) for value in platform.exact_values(key))
+            for key, values in self.keys
+        )
+
+    def __str__(self) -> str:
+        return ",".join(f"{key}={value}" for key, values in self.keys for value in values or [""])
 
 
 @dataclass(frozen=True)
@@ -29,6 +51,8 @@ class Table:
     rules: tuple[Rule, ...]
     path: Path | None = None
     bundled: bool = False
+    backends: frozenset[str] = frozenset()
+    platforms: tuple[FleetEntry, ...] = ()
 
 
 def tables_in_environment() -> list[Path]:
@@ -64,19 +88,23 @@ def parse_table(
     for key in document:
         if key not in _TOP_KEYS:
             raise (top / key).error(unknown("key", key, _TOP_KEYS) + " (a rule starts with [[rule]])")
-    tags = _parse_tags(document.get("tags", []), top / "tags")
+    tags, backends = (
+        _parse_words(key, document.get(f"{key}s", []), top / f"{key}s") for key in ("tag", "backend")
+    )
+    vocabulary = Vocabulary(tags, backends)
+    platforms = _parse_platforms(document.get("platforms", {}), top / "platforms", vocabulary)
     entries = document.get("rule", [])
     if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
         raise (top / "rule").error("each rule starts with [[rule]], in double brackets")
     rules = []
     for index, entry in enumerate(entries):
         place = top / "rule" / index
-        rules.append(parse_rule(entry, place, tags, bundled=bundled))
+        rules.append(parse_rule(entry, place, vocabulary, bundled=bundled))
         if not rules[-1].patterns:
             raise place.error("the rule has no tests")
     if "version" not in document:
         raise top.error(f"the table has no version; start it with: version = {FORMAT_VERSION}")
-    return Table(file, tags, tuple(rules), path, bundled)
+    return Table(file, tags, tuple(rules), path, bundled, backends, platforms)
 
 
 def _check_version(version: object, place: Place) -> None:
@@ -89,7 +117,29 @@ def _check_version(version: object, place: Place) -> None:
         )
 
 
-def _parse_tags(given: object, place: Place) -> frozenset[str]:
-    if not isinstance(given, list) or not all(isinstance(tag, str) for tag in given):
-        raise place.error('tags must be a list of strings, such as ["asan"]')
-    return frozenset((place / index).parse(parse_word, "tag", tag) for index, tag in enumerate(given))
+def _parse_words(key: str, given: object, place: Place) -> frozenset[str]:
+    if not isinstance(given, list) or not all(isinstance(word, str) for word in given):
+        example = "asan" if key == "tag" else "mlu"
+        raise place.error(f'{key}s must be a list of strings, such as ["{example}"]')
+    return frozenset((place / index).parse(KEYS[key].parse_wanted, word) for index, word in enumerate(given))
+
+
+def _parse_platforms(given: object, place: Place, vocabulary: Vocabulary) -> tuple[FleetEntry, ...]:
+    example = 'mi300 = "os=linux,gpu=gfx942"'
+    if not isinstance(given, dict):
+        raise place.error(f"platforms must be a [platforms] section with lines such as {example}")
+    entries = []
+    for name, text in given.items():
+        here = place / name
+        if name in _TOP_KEYS and not isinstance(text, str):
+            raise here.error(f"{name} belongs at the top of the table, before [platforms]")
+        if not isinstance(text, str) or not (keys := here.parse(parse_overrides, text)):
+            raise here.error(
+                f"a platform is a string of keys, such as {example}; put a name with dots in quotes"
+            )
+        for key, values in keys.items():
+            for value in values:
+                here.parse(check_declared, key, here.parse(key_named(key).parse_wanted, value), vocabulary)
+        in_order = tuple((key, tuple(sorted(keys[key]))) for key in sorted(keys, key=key_order))
+        entries.append(FleetEntry(name, in_order, here.line))
+    return tuple(entries)

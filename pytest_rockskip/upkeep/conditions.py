@@ -6,8 +6,9 @@ import itertools
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
-from pytest_rockskip.platform.value import KEYS, VERSION_KEYS, Platform, series_of
-from pytest_rockskip.skips.condition import Clause, Condition
+from pytest_rockskip.platform.keys import Version, key_named, key_order
+from pytest_rockskip.platform.value import Platform, keys_of
+from pytest_rockskip.skips.condition import Clause, Condition, keys_in
 from pytest_rockskip.skips.rule import Rule
 from pytest_rockskip.upkeep.table_writer import ConditionDraft
 
@@ -24,7 +25,7 @@ def merged(tables: Sequence[ConditionDraft]) -> list[ConditionDraft]:
     """Tables that differ in one key become one. Merging on two would add platforms never seen."""
     if not all(tables):
         return [{}]
-    for key in ("gpu", *KEYS):
+    for key in ("gpu", *sorted({key for table in tables for key in table}, key=key_order)):
         groups: dict[object, ConditionDraft] = {}
         for table in tables:
             rest = frozenset((name, None if name == key else frozenset(table[name])) for name in table)
@@ -51,11 +52,11 @@ def struck_out(rule: Rule, platform: Platform, other_tags: Collection[str]) -> l
 
     A version that such a rule does not name plays no part. None for any other rule.
     """
-    if len(platform.tags) > 1 or any(
-        key in table for table in tables_of(rule.unless) for key in VERSION_KEYS
-    ):
+    if len(platform.tags) > 1 or any(isinstance(key_named(key), Version) for key in keys_in([rule.unless])):
         return None
-    own = {key: _spelling(key, value) for key in KEYS for value in platform.values(key)}
+    own = {
+        key: key_named(key).spellings(value)[0] for key in keys_of(platform) for value in platform.values(key)
+    }
     device = "gpu" if platform.gpu or platform.backend in ("rocm", "cuda") else "backend"
     required = {"os", device, *(["tag"] if platform.tags else [])}
     tags = [tag for tag in other_tags if rule.applies_on(replace(platform, tags=frozenset([tag])))]
@@ -78,10 +79,6 @@ def struck_out(rule: Rule, platform: Platform, other_tags: Collection[str]) -> l
     if rest.applies_on(platform):
         return None
     return [] if _applies_nowhere(rest) else [rest]
-
-
-def _spelling(key: str, value: str) -> str:
-    return series_of(value) if key in VERSION_KEYS else value
 
 
 def _applies_nowhere(rule: Rule) -> bool:

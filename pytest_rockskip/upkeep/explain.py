@@ -67,7 +67,7 @@ def _verdict(rule: Rule, winner: Rule | None, platform: Platform) -> str:
 
 
 def _unmet(clause: Clause, platform: Platform) -> str:
-    actual = ", ".join(platform.values(clause.key)) or "none"
+    actual = ", ".join(platform.exact_values(clause.key)) or "none"
     return f"{clause.key} {' or '.join(clause.values)} (here: {actual})"
 
 

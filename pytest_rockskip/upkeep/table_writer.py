@@ -8,6 +8,8 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from pytest_rockskip.platform.keys import PACKAGE, PACKAGES
+
 # One table of `when` or `unless`: a key to the values of which any may hold.
 ConditionDraft = Mapping[str, Sequence[str]]
 
@@ -57,11 +59,15 @@ def render_condition(alternatives: Sequence[ConditionDraft]) -> str:
     """The value of `when` or `unless`; empty if it names no key."""
     if not any(alternatives):
         return ""
-    tables = [
-        "{ " + ", ".join(f"{key} = {_one_or_many(values)}" for key, values in table.items()) + " }"
-        for table in alternatives
-    ]
+    tables = list(map(_inline_table, alternatives))
     return tables[0] if len(tables) == 1 else _array(tables)
+
+
+def _inline_table(table: ConditionDraft) -> str:
+    fields = {key: _one_or_many(values) for key, values in table.items() if not key.startswith(PACKAGE)}
+    if packages := {key.removeprefix(PACKAGE): table[key] for key in table if key.startswith(PACKAGE)}:
+        fields[PACKAGES] = _inline_table(packages)
+    return "{ " + ", ".join(f"{key} = {value}" for key, value in fields.items()) + " }"
 
 
 def quote(text: str) -> str:

@@ -6,6 +6,8 @@ BUILDS = {
     "xpu": {"__version__": "2.13.0+xpu", "xpu": "20250101"},
     "rocm": {"__version__": "2.13.0a0+rocm7.14.0a20260602", "hip": "7.2.26015", "rocm": "7.14.0"},
     "labelled rocm": {"__version__": "2.9.1+rocm7.10.0a20251120", "hip": "7.1.25456-0f2d"},
+    "dev rocm": {"__version__": "2.9.1+devrocm7.11.0.dev0-efed3c", "hip": "7.2.53150"},
+    "git rocm": {"__version__": "2.9.1+git1a2b3c4d.rocm7.11.0", "hip": "7.2.53150"},
     "source rocm": {"__version__": "2.9.0a0+git1234abc", "hip": "6.4.43482-0f2d60242"},
 }
 
@@ -19,16 +21,21 @@ with open({log!r}, "a") as log:
 print("a driver's chatter")
 {on_import}
 
+_IDS = {{"Arc B580": 0xE20B, "Max 1550": 0x0BD5}}
+
 def _properties(index):
     name = {gpus!r}[int(os.environ.get("HIP_VISIBLE_DEVICES", 0))]
-    return SimpleNamespace(gcnArchName=name, major=9, minor=0)
+    return SimpleNamespace(
+        gcnArchName=name, major=9, minor=0, name=name, device_id=_IDS.get(name), total_memory=int(79.2 * 2**30)
+    )
 
 def _available():
     return bool({gpus!r})
 
-cuda = SimpleNamespace(is_available=_available, get_device_properties=_properties)
-xpu = SimpleNamespace(is_available=_available)
-backends = SimpleNamespace(mps=SimpleNamespace(is_available=_available))
+cuda = xpu = SimpleNamespace(
+    is_available=_available, get_device_properties=_properties, device_count=lambda: len({gpus!r})
+)
+backends = SimpleNamespace(mps=SimpleNamespace(is_available=_available, get_name=lambda: {gpus!r}[0]))
 """
 
 

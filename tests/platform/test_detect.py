@@ -1,33 +1,38 @@
 import os
 import sys
+from importlib.metadata import version
 from types import SimpleNamespace
 
 import pytest
+from packaging.version import Version
 
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.platform import detect, probe
-from pytest_rockskip.platform.detect import detect_platform, requested_overrides
+from pytest_rockskip.platform.detect import detect_platform, requested_overrides, with_packages
+from pytest_rockskip.platform.value import Platform
 
 NIGHTLY = "torch=2.13.0a0+rocm7.14.0a20260602"
+ONE = "gpu_count=1,gpu_memory=79"
 
 
 @pytest.mark.parametrize(
     ("system", "kind", "gpus", "expected"),
     [
-        ("linux", "rocm", ["gfx942:sramecc+:xnack-"], f"linux,backend=rocm,gpu=gfx942,{NIGHTLY},rocm=7.14.0"),
-        ("win32", "rocm", ["gfx1151"], f"windows,backend=rocm,gpu=gfx1151,{NIGHTLY},rocm=7.14.0"),
-        ("linux", "rocm", [], f"linux,backend=cpu,{NIGHTLY}"),
-        ("linux", "cuda", ["NVIDIA H100"], "linux,backend=cuda,gpu=sm_90,torch=2.13.0+cu128,cuda=12.8"),
-        ("linux", "cuda", [], "linux,backend=cpu,torch=2.13.0+cu128"),
-        ("linux", "xpu", ["Arc"], "linux,backend=xpu,torch=2.13.0+xpu"),
-        ("darwin", "cpu", ["M4"], "macos,backend=mps,torch=2.13.0+cpu"),
-        ("darwin", "cpu", [], "macos,backend=cpu,torch=2.13.0+cpu"),
+        ("linux", "rocm", ["gfx942:xnack-"], f"linux,backend=rocm,gpu=gfx942,{ONE},{NIGHTLY},rocm=7.14.0"),
+        ("win32", "rocm", ["gfx1151"], f"windows,backend=rocm,gpu=gfx1151,{ONE},{NIGHTLY},rocm=7.14.0"),
+        ("linux", "rocm", [], f"linux,backend=cpu,gpu_count=0,{NIGHTLY}"),
+        ("linux", "cuda", ["H100"], f"linux,backend=cuda,gpu=sm_90,{ONE},torch=2.13.0+cu128,cuda=12.8"),
+        ("linux", "cuda", [], "linux,backend=cpu,gpu_count=0,torch=2.13.0+cu128"),
+        ("linux", "xpu", ["Arc B580"], f"linux,backend=xpu,gpu=bmg,{ONE},torch=2.13.0+xpu"),
+        ("darwin", "cpu", ["Apple M4"], "macos,backend=mps,gpu=apple_m4,torch=2.13.0+cpu"),
+        ("darwin", "cpu", [], "macos,backend=cpu,gpu_count=0,torch=2.13.0+cpu"),
     ],
 )
 def test_a_gpu_build_is_probed_in_a_child(torch_build, monkeypatch, system, kind, gpus, expected):
     torch = torch_build(kind, gpus=gpus)
     monkeypatch.setattr(detect, "sys", SimpleNamespace(platform=system, version_info=(3, 12, 9, "final", 0)))
-    assert str(detect_platform()) == f"os={expected},python=3.12.9"
+    monkeypatch.setattr(detect, "machine", lambda: "AMD64" if system == "win32" else "x86_64")
+    assert str(detect_platform()) == f"os={expected},python=3.12.9,machine=x86_64"
     assert len(torch.importers) == 1
     assert torch.importers != [os.getpid()]
 
@@ -44,7 +49,7 @@ def test_without_a_version_file_the_probe_gives_the_versions(torch_build):
     )
     (package / "version").mkdir()
     (package / "version.py").rename(package / "version/__init__.py")
-    assert f"backend=rocm,gpu=gfx942,{NIGHTLY},rocm=7.14.0" in str(detect_platform())
+    assert f"backend=rocm,gpu=gfx942,{ONE},{NIGHTLY},rocm=7.14.0" in str(detect_platform())
 
 
 def test_without_torch_the_platform_lacks_it(monkeypatch):
@@ -52,7 +57,15 @@ def test_without_torch_the_platform_lacks_it(monkeypatch):
     assert (detect_platform().backend, detect_platform().torch) == ("cpu", None)
 
 
-@pytest.mark.parametrize(("kind", "rocm"), [("labelled rocm", "7.10.0"), ("source rocm", "6.4.43482")])
+@pytest.mark.parametrize(
+    ("kind", "rocm"),
+    [
+        ("labelled rocm", "7.10.0"),
+        ("source rocm", "6.4.43482"),
+        ("dev rocm", "7.11.0"),
+        ("git rocm", "7.11.0"),
+    ],
+)
 def test_older_builds_give_the_rocm_version_in_other_places(torch_build, kind, rocm):
     torch_build(kind)
     assert detect_platform(requested_overrides("gpu=gfx942")).rocm == rocm
@@ -83,7 +96,6 @@ def test_a_bad_variable_is_named(monkeypatch):
         ("raise OSError('libamdhip64.so is missing')", [], "libamdhip64.so is missing"),
         ("os._exit(139)", [], "exit status 139"),
         ("os._exit(0)", [], "exit status 0"),
-        ("", ["AMD Radeon"], "'AMD Radeon', which is no GPU target"),
     ],
 )
 def test_a_failed_probe_never_passes_for_cpu(torch_build, on_import, gpus, message):
@@ -99,6 +111,49 @@ def test_a_probe_that_hangs_is_ended(torch_build, monkeypatch):
         detect_platform()
 
 
-def test_a_torch_that_hangs_at_exit_still_answers(torch_build):
-    torch_build("rocm", gpus=["gfx1151"], on_import="import atexit, time; atexit.register(time.sleep, 600)")
+def test_a_torch_that_cannot_exit_still_answers(torch_build):
+    torch_build("rocm", gpus=["gfx1151"], on_import="import time; os._exit = lambda _: time.sleep(600)")
     assert detect_platform().gpu == "gfx1151"
+
+
+@pytest.mark.parametrize(
+    ("kind", "reported", "gpu"),
+    [
+        ("rocm", "gfx1250-strict:xnack-", "gfx1250-strict"),
+        ("rocm", "gfx13-generic", "gfx13_generic"),
+        ("rocm", "AMD Radeon", "amd_radeon"),
+        ("xpu", "Max 1550", "pvc"),
+        ("xpu", "Intel(R) Graphics [0xffff]", "intel_r_graphics_0xffff"),
+        ("xpu", "显卡", None),
+    ],
+)
+def test_any_device_name_is_detected_and_replays(torch_build, kind, reported, gpu):
+    torch_build(kind, gpus=[reported, reported])
+    platform = detect_platform()
+    assert (platform.backend, platform.gpu, platform.gpu_count) == (kind, gpu, 2)
+    assert Platform.parse(str(platform)) == detect_platform(requested_overrides(str(platform))) == platform
+
+
+def test_an_out_of_tree_backend_is_found_beside_the_real_torch(tmp_path, monkeypatch):
+    (tmp_path / "acme.py").write_text(
+        "from torch.utils import backend_registration\n"
+        "def register(): backend_registration._setup_privateuseone_for_python_backend('acme')\n"
+    )
+    (tmp_path / "acme-1.dist-info").mkdir()
+    (tmp_path / "acme-1.dist-info/METADATA").write_text("Name: acme\nVersion: 1\n")
+    (tmp_path / "acme-1.dist-info/entry_points.txt").write_text("[torch.backends]\nacme = acme:register\n")
+    if Version(version("torch")) < Version("2.10"):
+        pytest.skip("torch registers backends from Python since 2.10")
+    monkeypatch.syspath_prepend(tmp_path)
+    platform = detect_platform()
+    assert (platform.backend, platform.gpu, platform.gpu_count) == ("acme", None, 1)
+
+
+def test_a_package_is_read_without_importing_it(tmp_path, monkeypatch):
+    (tmp_path / "flash_attn-2.8.dist-info").mkdir()
+    (tmp_path / "flash_attn-2.8.dist-info/METADATA").write_text("Name: Flash_Attn\nVersion: 2.8.0.post1\n")
+    (tmp_path / "flash_attn.py").write_text("raise SystemExit")
+    monkeypatch.syspath_prepend(tmp_path)
+    keys = ["os", "package.flash-attn", "package.absent"]
+    assert with_packages(Platform(), keys).packages == (("flash-attn", "2.8.0.post1"),)
+    assert with_packages(Platform(), keys, requested_overrides("package.Flash_Attn=")).packages == ()

@@ -1,5 +1,6 @@
 import pytest
 
+from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.platform.value import Platform
 from pytest_rockskip.skips.table import parse_table
 from tests.skips.project import rule, table
@@ -8,7 +9,7 @@ NIGHTLY = "torch=2.13.0a0+rocm7.14.0a20260602"
 
 
 def applies(platform, **conditions):
-    text = table('tags = ["asan", "Slow"]\n', rule("test_a", **conditions))
+    text = table('tags = ["asan", "Slow"]\nbackends = ["mlu"]\n', rule("test_a", **conditions))
     return parse_table(text).rules[0].applies_on(Platform.parse(platform))
 
 
@@ -38,6 +39,36 @@ def applies(platform, **conditions):
         ('{ torch = "2.13.0" }', "torch=2.13", "torch=2.13.1"),
         ('{ python = "~=3.11" }', "python=3.14.0", "python=3.10.9"),
         ('{ rocm = "!=7.1" }', "rocm=6.4", "cuda=12.8"),
+        ('{ gpu = "gfx1250" }', "gpu=gfx1250", "gpu=gfx1250-strict"),
+        ('{ gpu = "gfx125X" }', "gpu=gfx1250-strict", "gpu=gfx1201"),
+        ('{ gpu = "dcgpu-all" }', "gpu=gfx1250-strict", "gpu=gfx906"),
+        ('{ gpu = "igpu-all" }', "gpu=gfx90c", "gpu=gfx1100"),
+        ('{ gpu = "gfx90X" }', "gpu=gfx906", "gpu=gfx900"),
+        ('{ gpu = "<sm_90" }', "gpu=sm_89", "gpu=gfx803"),
+        ('{ gpu = ">=sm_90, <sm_120" }', "gpu=sm_100", "gpu=sm_120"),
+        ('{ gpu = "PVC" }', "gpu=pvc", "backend=xpu"),
+        (
+            '{ backend = "npu", gpu = "ascend910*" }',
+            "backend=npu,gpu=ascend910b4",
+            "backend=npu,gpu=ascend310",
+        ),
+        ('{ backend = "mlu" }', "backend=mlu", "backend=npu"),
+        ("{ gpu_count = [1, 8] }", "gpu_count=8", "gpu_count=2"),
+        ('{ gpu_count = "<2" }', "gpu_count=0", "gpu=gfx942"),
+        ('{ gpu_memory = ">=9,<24" }', "gpu_memory=16", "gpu_memory=192"),
+        ('{ machine = "ARM64" }', "machine=aarch64", "machine=x86_64"),
+        ('{ packages = { Flash_Attn = "<2.10" } }', "package.flash-attn=2.8", "package.triton=2.8"),
+        (
+            '{ packages = { a = "1", b = ["2", "3"] } }',
+            "package.a=1.1,package.b=3",
+            "package.a=1,package.b=4",
+        ),
+        ('{ rocm = ">=7.14.0a20260601" }', f"{NIGHTLY},rocm=7.14.0", "rocm=7.14.0a20260531"),
+        ('{ rocm = ">=7.14.0a20260801" }', "rocm=7.14.0", f"{NIGHTLY},rocm=7.14.0"),
+        ('{ rocm = "<7.14.0a20260801" }', "rocm=7.14.0a20260731", "rocm=7.15.0a20260701"),
+        ('{ torch = ">2.14.0.dev20260801" }', "torch=2.14.0.dev20260802+cu130", "torch=2.14.0.dev20260801"),
+        ('{ torch = "<2.13.dev20260701" }', NIGHTLY, "torch=2.13.0+rocm7.14.0a20260602"),
+        ('{ torch = "2.14.0.dev20260801" }', "torch=2.14.0.dev20260801+cpu", "torch=2.14.0.dev20260802"),
         ('{ tag = "slow" }', "tag=asan,tag=slow", "tag=asan"),
     ],
 )
@@ -50,3 +81,26 @@ def test_when_holds_and_unless_lifts(when, holds_on, not_on):
 
 def test_a_rule_without_conditions_applies_everywhere():
     assert applies("")
+
+
+@pytest.mark.parametrize(
+    ("when", "message"),
+    [
+        ('{ backend = "rocn" }', "did you mean 'rocm'"),
+        ('{ backend = "musa" }', 'backends = ["musa"]'),
+        ('{ gpu = "ascend910b" }', "needs its backend beside it"),
+        ('{ backend = "rocm", gpu = "gfx94" }', "did you mean 'gfx94X'"),
+        ('{ gpu = "<gfx942" }', "unknown gpu"),
+        ('{ gpu_count = "two" }', "whole number or a range"),
+        ("{ gpu_memory = true }", "whole number or a range"),
+        ('{ machine = "arch64" }', "did you mean 'aarch64'"),
+        ('{ packages = "triton" }', "packages must be a table"),
+        ("{ packages = { triton = 3.10 } }", "put the triton version in quotes"),
+        ('{ package.triton = "3" }', "did you mean 'packages'"),
+    ],
+)
+def test_a_slip_is_an_error_with_its_line(when, message):
+    with pytest.raises(RockskipError) as caught:
+        applies("", when=when)
+    assert message in caught.value.cause
+    assert caught.value.line > 3

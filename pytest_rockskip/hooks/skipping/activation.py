@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import pytest
 
 from pytest_rockskip.errors import RockskipError
@@ -24,6 +22,7 @@ def install(config: pytest.Config) -> None:
     if manager.has_plugin(_NAME):
         return
     workers.give(config, "platform", lambda _: str(platform_of(config)))
+    share_probe(config)
     # Workers on other machines do not inherit ROCKSKIP_TABLES.
     workers.give(config, "tables", lambda _: [path.as_posix() for path in tables_in_environment()])
     actions.install(config)
@@ -43,10 +42,6 @@ class _Loader:
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
         self._load()
-
-    @pytest.hookimpl(optionalhook=True)
-    def pytest_configure_node(self, node: Any) -> None:
-        share_probe(self._config, node.workerinput)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_make_collect_report(self) -> None:

@@ -108,7 +108,7 @@ class _Survey:
                 tests[match.rule][file] = None
         for item, rule in _marked(skips, selected):
             covered = tests.setdefault(rule, {})
-            if rule.applies_on(skips.platform):
+            if skips.applies(rule):
                 covered[node_id_of(item)] = None
         dead = defaultdict(list)
         if collected:
@@ -117,9 +117,7 @@ class _Survey:
             ):
                 dead[rule].append(pattern)
         rules = (
-            RuleCoverage(
-                rule, rule.applies_on(skips.platform), tuple(ids), tuple(dead[rule]), rule.is_expired()
-            )
+            RuleCoverage(rule, skips.applies(rule), tuple(ids), tuple(dead[rule]), rule.is_expired())
             for rule, ids in tests.items()
         )
         return Coverage(skips.platform, tuple(rules))

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import pytest
 
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.hooks.node_ids import classes_of, path_in_root
-from pytest_rockskip.hooks.platform import hook_values, platform_of
+from pytest_rockskip.hooks.platform import add_packages, hook_values, platform_of, with_packages_of
 from pytest_rockskip.hooks.workers import given
-from pytest_rockskip.platform.value import KEYS, Platform
+from pytest_rockskip.platform.keys import KEYS
+from pytest_rockskip.platform.value import Platform
+from pytest_rockskip.skips.condition import Vocabulary
 from pytest_rockskip.skips.index import Match, RuleIndex, Scope, skipping_rule_for_file
-from pytest_rockskip.skips.rule import FIELDS, Rule, parse_rule
+from pytest_rockskip.skips.rule import FIELDS, Rule, keys_named_by, parse_rule
 from pytest_rockskip.skips.table import DEFAULT_NAME, Table, bundled_table, load_tables, tables_in_environment
 from pytest_rockskip.skips.toml_lines import Place
 from pytest_rockskip.wording import unknown
@@ -37,7 +39,9 @@ class Skips:
         self._config = config
         declared = frozenset(tag for table in tables for tag in table.tags)
         # Without a table that declares tags, a marker has nothing to be checked against.
-        self._marker_tags = declared | platform.tags if declared else None
+        tags = declared | platform.tags if declared else None
+        backends = {backend for table in tables for backend in table.backends}
+        self._vocabulary = Vocabulary(tags, frozenset({*backends, *platform.values("backend")}))
 
     def matches(self, item: pytest.Item) -> list[Match]:
         """The tables' patterns that match the test and whose rules apply here, in the tables' order."""
@@ -54,12 +58,19 @@ class Skips:
 
     def marker_rules(self, item: pytest.Item) -> list[Rule]:
         """The rules of the test's markers, whether or not they apply here."""
-        return [] if mode_of(self._config) == "off" else _marker_rules(item, self._marker_tags)
+        return [] if mode_of(self._config) == "off" else _marker_rules(item, self._vocabulary)
+
+    def applies(self, rule: Rule) -> bool:
+        """Also for a marker's rule, which may name a package that no table does."""
+        platform = self.platform
+        if not rule.patterns:
+            platform = with_packages_of(self._config, platform, keys_named_by([rule]))
+        return rule.applies_on(platform)
 
     def rules_for(self, item: pytest.Item) -> list[Rule]:
         """The rules of tables and markers that cover the test here."""
         in_tables = dict.fromkeys(match.rule for match in self.matches(item))
-        return [*in_tables, *(rule for rule in self.marker_rules(item) if rule.applies_on(self.platform))]
+        return [*in_tables, *filter(self.applies, self.marker_rules(item))]
 
     def rule_for_file(self, path: Path) -> Rule | None:
         """The rule that keeps this file from being imported."""
@@ -81,7 +92,8 @@ def skips_of(config: pytest.Config) -> Skips:
     known_hooks, skips = config.stash.get(_SKIPS, (0, None))
     if skips is None or skips.platform is not platform or known_hooks != table_hooks:
         tables = skips.tables if skips and known_hooks == table_hooks else _load(config)
-        skips = Skips(config, platform, tables)
+        add_packages(config, keys_named_by(rule for table in tables for rule in table.rules))
+        skips = Skips(config, platform_of(config), tables)
         config.stash[_SKIPS] = table_hooks, skips
     return skips
 
@@ -132,18 +144,18 @@ def is_strict(config: pytest.Config) -> bool:
     return bool(config.option.rockskip_strict or config.getini("rockskip_strict"))
 
 
-def _marker_rules(item: pytest.Item, tags: Collection[str] | None) -> list[Rule]:
+def _marker_rules(item: pytest.Item, vocabulary: Vocabulary) -> list[Rule]:
     """One rule for each marker on the test, its classes and its module."""
     rules = []
     for node, mark in item.iter_markers_with_node("rockskip"):
         marked = node if isinstance(node, pytest.Item | pytest.Class | pytest.Module) else item
         path, line, _ = marked.reportinfo()
         place = Place(path_in_root(item.config, Path(path)), {(): max(line or 0, 0) + 1})
-        rules.append(_parse_marker(mark, place, tags))
+        rules.append(_parse_marker(mark, place, vocabulary))
     return rules
 
 
-def _parse_marker(mark: pytest.Mark, place: Place, tags: Collection[str] | None) -> Rule:
+def _parse_marker(mark: pytest.Mark, place: Place, vocabulary: Vocabulary) -> Rule:
     if mark.args:
         raise place.error('the rockskip marker takes only keywords, such as gpu="gfx942", reason="..."')
     for name in mark.kwargs:
@@ -159,4 +171,4 @@ def _parse_marker(mark: pytest.Mark, place: Place, tags: Collection[str] | None)
         if "when" in fields:
             raise place.error("give the rockskip marker its condition as keywords or as when=, not both")
         fields["when"] = when
-    return parse_rule(fields, place, tags)
+    return parse_rule(fields, place, vocabulary)

@@ -10,7 +10,7 @@ from pytest_rockskip.skips.index import Match, RuleIndex
 from pytest_rockskip.skips.pattern import Pattern
 from pytest_rockskip.skips.rule import ACTIONS, Rule
 from pytest_rockskip.upkeep.check.finding import Finding
-from pytest_rockskip.upkeep.check.platforms import outcomes
+from pytest_rockskip.upkeep.fleet import ways_to_apply
 
 # Keeps the work linear when one pattern stands in thousands of rules.
 _MAX_RIVALS = 64
@@ -49,7 +49,7 @@ def _compare(own: Match, rival: Match, rival_is_earlier: bool) -> Finding | None
     # A project may well repeat or overrule the bundled table, whose entries come and go.
     if rule.bundled != other.bundled:
         return None
-    ways = outcomes(rule, other)
+    ways = ways_to_apply(rule, other)
     if ways is None or (True, True) not in ways:
         return None
     is_enclosed, is_wider = (True, False) not in ways, (False, True) in ways

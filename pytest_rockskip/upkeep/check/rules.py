@@ -12,7 +12,7 @@ from pytest_rockskip.skips.index import RuleIndex
 from pytest_rockskip.skips.pattern import Pattern, split_node_id
 from pytest_rockskip.skips.rule import Rule
 from pytest_rockskip.upkeep.check.finding import Finding
-from pytest_rockskip.upkeep.check.platforms import outcomes
+from pytest_rockskip.upkeep.fleet import ways_to_apply
 from pytest_rockskip.wording import counted, did_you_mean
 
 _SAYS_NOTHING = re.compile(r"\*?(?:[Tt]|[Tt]e|[Tt]es|[Tt]ests?)?[*_.]*(?:py)?")
@@ -26,7 +26,7 @@ def faults_of(rule: Rule) -> Iterator[Finding]:
     if rule.is_expired():
         advice = "run `rockskip audit`, or set a later date"
         yield Finding(rule.file, rule.line, "expired", f"on {rule.expires} ({rule.reason}); {advice}")
-    if outcomes(rule) == frozenset({(False,)}):
+    if ways_to_apply(rule) == frozenset({(False,)}):
         lifted = f", unless {rule.unless}" if rule.unless.alternatives else ""
         yield Finding(rule.file, rule.line, "contradictory", f"never applies: when {rule.when}{lifted}")
     if rule.error is not None and not rule.error.strip("*: "):

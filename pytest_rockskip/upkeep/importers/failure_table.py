@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import islice, product
 
 from pytest_rockskip.errors import RockskipError
-from pytest_rockskip.skips.condition import Condition, parse_clause
+from pytest_rockskip.skips.condition import Condition, Vocabulary, check_gpu_names, parse_clauses
 from pytest_rockskip.upkeep.causes import error_pattern, summary_of
 from pytest_rockskip.upkeep.importers.comments import issue_in
 from pytest_rockskip.upkeep.importers.entry import Entry, Source
@@ -168,7 +168,9 @@ def _entry_of(source: Source, line: int, cells: dict[str, str]) -> Entry | None:
         source.warn(line, f"{pattern} did not fail; left out")
         return None
     try:
-        clauses = tuple(parse_clause(key, cells[key], None) for key in _PLATFORM_KEYS if cells.get(key))
+        named = (key for key in _PLATFORM_KEYS if cells.get(key))
+        clauses = tuple(clause for key in named for clause in parse_clauses(key, cells[key], Vocabulary()))
+        check_gpu_names(clauses)
     except RockskipError as error:
         source.warn(line, f"{error}; left out")
         return None

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from pytest_rockskip.platform.value import VERSION_KEYS, Overrides, series_of
+from pytest_rockskip.platform.keys import key_named
+from pytest_rockskip.platform.value import Overrides
 from pytest_rockskip.skips.condition import Clause, Condition
 from pytest_rockskip.upkeep.importers.entry import Entry
 from pytest_rockskip.upkeep.table_writer import RuleDraft, render_table, with_mark
@@ -14,7 +15,7 @@ from pytest_rockskip.upkeep.table_writer import RuleDraft, render_table, with_ma
 def narrowed(entry: Entry, platform: Overrides) -> Entry:
     """The entry, on the keys of a platform about which its list says nothing."""
     given = {
-        key: Clause(key, tuple(map(series_of, values)) if key in VERSION_KEYS else values)
+        key: Clause(key, tuple(key_named(key).spellings(value)[0] for value in values))
         for key, values in platform.items()
         if values and not (key == "backend" and platform.get("gpu"))
     }

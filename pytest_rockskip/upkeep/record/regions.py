@@ -6,9 +6,10 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
-from pytest_rockskip.platform.value import KEYS, VERSION_KEYS, Platform, release_of, series_of
+from pytest_rockskip.platform.keys import key_named, key_order, tells_its_vendor
+from pytest_rockskip.platform.value import Platform, keys_of
 from pytest_rockskip.skips.condition import Clause
-from pytest_rockskip.skips.rule import Rule
+from pytest_rockskip.skips.rule import Rule, keys_named_by
 from pytest_rockskip.upkeep.conditions import merged
 from pytest_rockskip.upkeep.table_writer import ConditionDraft
 
@@ -28,23 +29,26 @@ class Region:
 
 def clauses_for(platform: Platform, keys: Collection[str]) -> tuple[Clause, ...]:
     """The platform's values for these keys, tags aside. A version stands for its series."""
-    values = {key: value for key in KEYS if key in keys and key != "tag" for value in platform.values(key)}
-    if "gpu" in values:
+    values = {
+        key: value
+        for key in keys_of(platform)
+        if key in keys and key != "tag"
+        for value in platform.values(key)
+    }
+    if tells_its_vendor(values.get("gpu", "")):
         values.pop("backend", None)
-    elif platform.backend and any(key in keys and key not in values for key in ("gpu", "rocm", "cuda")):
+    elif platform.backend and (
+        "gpu" in values or any(key in keys and key not in values for key in ("gpu", "rocm", "cuda"))
+    ):
         # Left out, the key would take in the platforms that do have it.
         values["backend"] = platform.backend
-    return _in_order(
-        Clause(key, (series_of(value) if key in VERSION_KEYS else value,)) for key, value in values.items()
-    )
+    return _in_order(Clause(key, key_named(key).spellings(value)[:1]) for key, value in values.items())
 
 
 def this_platform(platform: Platform, rules: Iterable[Rule]) -> list[ConditionDraft]:
     """Where an edit for one platform holds: in all of these tables, of which there is one a tag."""
-    conditions = (condition for rule in rules for condition in (rule.when, rule.unless))
-    named = {clause.key for one in conditions for clauses in one.alternatives for clause in clauses}
-    # Python's version seldom decides a failure, so it counts only where a rule says that it does.
-    keys = {"os", "gpu", "torch", "rocm", "cuda"} | named & {"python"}
+    # The other keys seldom decide a failure, so they count only where a rule says that they do.
+    keys = {"os", "gpu", "torch", "rocm", "cuda"} | keys_named_by(rules) - {"backend"}
     table = {clause.key: clause.values for clause in clauses_for(platform, keys)}
     return [{**table, "tag": (tag,)} for tag in sorted(platform.tags)] or [table]
 
@@ -80,13 +84,13 @@ def region_for(
 
 def _without(other: Platform, region: Region, platform: Platform) -> Region | None:
     """Narrowed by the first key that tells the two platforms apart."""
-    for key in ("os", "gpu", "backend", "tag", *VERSION_KEYS):
+    for key in dict.fromkeys(("os", "gpu", "backend", "tag", *keys_of(platform))):
         if key != "tag" or not any(clause.key == "tag" for clause in region.when):
             for clause in _spellings(platform, key):
                 if not clause.holds(other):
                     rest = (kept for kept in region.when if kept.key != key)
                     return replace(region, when=_in_order((*rest, clause)))
-    for key in KEYS:
+    for key in keys_of(other):
         for clause in _spellings(other, key):
             if not clause.holds(platform):
                 return replace(region, unless=(*region.unless, clause))
@@ -95,14 +99,13 @@ def _without(other: Platform, region: Region, platform: Platform) -> Region | No
 
 def _spellings(platform: Platform, key: str) -> list[Clause]:
     """The clauses that hold on the platform, widest first."""
-    values = platform.values(key)
-    if key in VERSION_KEYS and values:
-        values = (series_of(values[0]), f"=={release_of(values[0])}")
-    return [Clause(key, (value,)) for value in values]
+    return [
+        Clause(key, (one,)) for value in platform.exact_values(key) for one in key_named(key).spellings(value)
+    ]
 
 
 def _in_order(clauses: Iterable[Clause]) -> tuple[Clause, ...]:
-    return tuple(sorted(clauses, key=lambda clause: KEYS.index(clause.key)))
+    return tuple(sorted(clauses, key=lambda clause: key_order(clause.key)))
 
 
 def conditions_for(regions: Iterable[Region]) -> list[tuple[list[ConditionDraft], list[ConditionDraft]]]:
