@@ -1,7 +1,10 @@
-"""Adds to a dumped graph what only the live one knows: types, modules, inputs' roles and constants."""
+"""Reads a live FX graph into a `Function`: its ops and types, their modules and lines, and constants."""
 
 from __future__ import annotations
 
+import functools
+import os
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,7 +12,7 @@ from typing import Any
 import torch
 from torch._dynamo.source import TensorPropertySource, is_constant_source
 
-from pytest_rockskip.graphs.capture.dumper import ascii_name, dump
+from pytest_rockskip.graphs.capture.fx_nodes import NodeReader
 from pytest_rockskip.graphs.capture.names import Names
 from pytest_rockskip.graphs.capture.patching import InternalsMovedError
 from pytest_rockskip.graphs.capture.result_order import moved_results
@@ -17,6 +20,10 @@ from pytest_rockskip.graphs.capture.roles import Signature, roles_from_joint
 from pytest_rockskip.graphs.capture.sources import InputLabels
 from pytest_rockskip.graphs.capture.values import Types, digest, value_of
 from pytest_rockskip.graphs.program import GET_ATTR, Call, Function, Input, Literal, Node, scope_of
+from pytest_rockskip.graphs.statements import Place
+
+_FRAME = re.compile(r'^ *File "(.+)", line (\d+), in ', re.MULTILINE)
+_NOT_THE_USERS = (os.path.dirname(torch.__file__) + os.sep, "<")
 
 
 class GraphReader:
@@ -26,6 +33,8 @@ class GraphReader:
         self._names, self._labels = names, labels
         self._owner = owner
         self._joint_roles: Sequence[Any] = ()
+        self._op_names: dict[int, tuple[str, object]] = {}
+        self._scopes: dict[tuple[str, ...], str] = {}
         self.signature = self._aot_signature = Signature((), {}, {})
 
     def dynamo(
@@ -80,26 +89,23 @@ class GraphReader:
 
     def _read(self, module: torch.fx.GraphModule, inputs: Sequence[Input] | None, stage: str) -> Function:
         """`inputs` is None for a subgraph, whose inputs go by position."""
-        dumped, types = dump(module.graph), Types()
-        live = [node for node in module.graph.nodes if node.op != "output"]
-        placeholders = [node for node in live if node.op == "placeholder"]
-        computed = [node for node in live if node.op != "placeholder"]
-        dumped_names = [item.name for item in dumped.inputs] + [item.name for item in dumped.nodes]
-        if dumped_names != [ascii_name(node.name) for node in (*placeholders, *computed)]:
-            raise InternalsMovedError("a graph's dump does not match its nodes")
-
+        reader, types = NodeReader(module.graph, self._op_names), Types()
+        placeholders = [node for node in module.graph.nodes if node.op == "placeholder"]
+        known = inputs or [Input("", f"arg{position}") for position in range(len(placeholders))]
         all_inputs = [
-            replace(known, name=item.name, type=types.of(value_of(node)))
-            for item, node, known in zip(dumped.inputs, placeholders, inputs or dumped.inputs, strict=True)
+            replace(item, name=node.name, type=types.of(value_of(node)))
+            for node, item in zip(placeholders, known, strict=True)
         ]
         nodes = []
-        for item, node in zip(dumped.nodes, computed, strict=True):
-            type_, call = types.of(value_of(node)), item.call
+        for node in module.graph.nodes:
+            if node.op in ("placeholder", "output"):
+                continue
+            type_, call = types.of(value_of(node)), reader.call(node)
             if node.op == "get_attr":
                 value = _attribute(module, node.target)
                 held = None if inputs is None else self.signature.held(node.target)
                 if held and isinstance(value, torch.Tensor):
-                    all_inputs.append(replace(held, name=item.name, type=type_ or types.of(value)))
+                    all_inputs.append(replace(held, name=node.name, type=type_ or types.of(value)))
                     continue
                 type_, call = type_ or types.of(value), self._constant(value)
             elif node.op == "call_module":
@@ -109,8 +115,11 @@ class GraphReader:
                 )
             backward = stage == "backward" or (stage == "joint" and _in_backward(node))
             scope = self._scope(node) if inputs is not None else ""
-            nodes.append(Node(item.name, call, type_, scope, backward, _policy(node), _from_dropout(node)))
-        return Function(tuple(all_inputs), tuple(nodes), dumped.outputs)
+            place = _place(node.meta.get("stack_trace"))
+            nodes.append(
+                Node(node.name, call, type_, scope, backward, _policy(node), _from_dropout(node), place)
+            )
+        return Function(tuple(all_inputs), tuple(nodes), reader.outputs())
 
     def _constant(self, value: object) -> Call:
         if isinstance(value, torch.fx.GraphModule):
@@ -123,13 +132,26 @@ class GraphReader:
         return Call("constant", (Literal(ascii(f"{type(value).__name__}({details})")),))
 
     def _scope(self, node: torch.fx.Node) -> str:
-        stack = node.meta.get("nn_module_stack") or node.meta.get("fwd_nn_module_stack") or {}
+        stack = tuple(node.meta.get("nn_module_stack") or node.meta.get("fwd_nn_module_stack") or ())
+        if stack not in self._scopes:
+            self._scopes[stack] = self._innermost_module(stack)
+        return self._scopes[stack]
+
+    def _innermost_module(self, stack: tuple[str, ...]) -> str:
         # The keys are the modules' ids, with "@1" for a second call.
         identities = [int(key.partition("@")[0]) for key in stack if key.partition("@")[0].isdigit()]
         for identity in reversed([id(self._owner), *identities]):
             if name := self._names.of_module(identity):
                 return scope_of(name)
         return ""
+
+
+@functools.lru_cache(maxsize=4096)
+def _place(stack_trace: str | None) -> Place | None:
+    frames = reversed(_FRAME.findall(stack_trace or ""))
+    return next(
+        (Place(file, int(line)) for file, line in frames if not file.startswith(_NOT_THE_USERS)), None
+    )
 
 
 def _is_size(source: Any) -> bool:

@@ -13,9 +13,8 @@ import torch
 from packaging.version import Version
 
 from pytest_rockskip.errors import RockskipError
-from pytest_rockskip.graphs.capture.dumper import DEPYF_DUMPER
 from pytest_rockskip.graphs.capture.inductor import explaining_a_missing_compiler, watching_inductor
-from pytest_rockskip.graphs.capture.patching import find, forced
+from pytest_rockskip.graphs.capture.patching import forced
 from pytest_rockskip.graphs.capture.recorder import Recorder
 from pytest_rockskip.graphs.snapshot import DEVICE_KINDS, Origin
 from pytest_rockskip.graphs.trace_log import without_trace_log
@@ -46,7 +45,6 @@ def capturing(recorder: Recorder, *, generated_code: bool, inductor: bool = Fals
         stack.callback(_capturing.release)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # these imports warn
-            find(DEPYF_DUMPER)
             with contextlib.suppress(ImportError):
                 importlib.import_module("torch.utils.mkldnn")  # Inductor would, where it cannot be silenced
             torch.compiler.reset()
