@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import functools
 import numbers
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from typing import Any
 
 import torch
+from torch import nn
 
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs.parity import torch_internals
-from pytest_rockskip.graphs.parity.call import Call, Function
 from pytest_rockskip.graphs.parity.compare import Tolerance
-from pytest_rockskip.graphs.parity.locate import first_diverging
-from pytest_rockskip.graphs.parity.verdict import Mismatch, mismatch_with_eager
+from pytest_rockskip.graphs.parity.mismatch import Mismatch, mismatch_with_eager
+from pytest_rockskip.graphs.parity.replay import Function, Replay, eagerly
 from pytest_rockskip.graphs.trace_log import without_trace_log
 
 Compile = Callable[[Function], Function]
@@ -28,6 +29,10 @@ class ParityError(AssertionError):
 
     # As pytest's own outcomes do: a module path would crowd the message out of the short summary.
     __module__ = "builtins"
+
+    @property
+    def summary(self) -> str:
+        return str(self).partition("\n")[0]
 
 
 def run_checked(
@@ -48,7 +53,7 @@ def run_checked(
     """
     __tracebackhide__ = True
     tolerance = Tolerance(_checked("rtol", rtol), _checked("atol", atol))
-    call = Call(fn, args, kwargs or {})
+    call = Replay(fn, args, kwargs or {})
 
     def compiled(*args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
@@ -81,7 +86,7 @@ def _checked(name: str, value: Any) -> float | None:
     return float(value)
 
 
-def _diverges(whole: Mismatch, compile: Compile, backend: str, tolerance: Tolerance, part: Call) -> bool:
+def _diverges(whole: Mismatch, compile: Compile, backend: str, tolerance: Tolerance, part: Replay) -> bool:
     """Whether a submodule, compiled alone in the middle of an eager run, could explain the mismatch."""
     torch.compiler.reset()
     with torch.compiler.set_stance("default"):
@@ -116,3 +121,70 @@ def _listed(mismatch: Mismatch) -> list[str]:
     if len(lines) > _VALUES_LISTED:
         lines[_VALUES_LISTED:] = [f"  and {len(lines) - _VALUES_LISTED} more"]
     return lines
+
+
+Diverges = Callable[[Replay], bool]
+
+# Each check is a compile, and a recurrent cell may be called a thousand times.
+_CHECKS_PER_MODULE = 3
+
+
+def first_diverging(call: Replay, diverges: Diverges) -> str | None:
+    """Its path and class."""
+    # A scripted module takes no hooks.
+    modules = [(path, each) for path, each in call.submodules if not isinstance(each, torch.jit.ScriptModule)]
+    search = _Search(diverges)
+    # The mismatch is reported in any case, so a function that cannot run under hooks only loses this hint.
+    with suppress(Exception):
+        call.run(call.fn, search.watching([module for _, module in modules]))
+    for path, module in modules:
+        if module is search.culprit:
+            return f"{path} ({type(module).__name__})"
+    return None
+
+
+class _Search:
+    def __init__(self, diverges: Diverges) -> None:
+        self.culprit: nn.Module | None = None
+        self._diverges = diverges
+        self._checks: Counter[int] = Counter()
+        self._checking = self._finished = False
+        self._depth_in_sound_module = 0
+
+    @contextmanager
+    def watching(self, modules: list[nn.Module]) -> Iterator[None]:
+        with eagerly(), ExitStack() as hooks:
+            for module in modules:
+                hooks.enter_context(
+                    module.register_forward_pre_hook(self._enter, prepend=True, with_kwargs=True)
+                )
+                hooks.enter_context(module.register_forward_hook(self._leave, always_call=True))
+            yield
+
+    def _enter(self, module: nn.Module, args: Any, kwargs: Any) -> None:
+        if self._checking or self._finished:
+            return
+        if not self._depth_in_sound_module and self._check(module, args, kwargs):
+            self.culprit = module
+        else:
+            self._depth_in_sound_module += 1
+
+    def _leave(self, module: nn.Module, args: Any, output: Any) -> None:
+        if self._checking:
+            return
+        if self._depth_in_sound_module:
+            self._depth_in_sound_module -= 1
+        else:
+            self._finished = True
+
+    def _check(self, module: nn.Module, args: Any, kwargs: Any) -> bool:
+        self._checks[id(module)] += 1
+        if self._checks[id(module)] > _CHECKS_PER_MODULE:
+            return False
+        self._checking = True
+        try:
+            return self._diverges(Replay(module, args, kwargs))
+        except Exception:  # It cannot be compiled alone, as inside `vmap`.
+            return False
+        finally:
+            self._checking = False

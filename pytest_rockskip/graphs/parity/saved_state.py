@@ -6,20 +6,30 @@ Copies would not do: they lose aliasing, strides and identity, so torch would co
 from __future__ import annotations
 
 import functools
+import random
 import sys
-from collections.abc import Iterator
+import types
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from pytest_rockskip.graphs.objects import Holder, Items, same_items
+from pytest_rockskip.graphs.objects import (
+    MACHINERY,
+    Holder,
+    Items,
+    attribute_path,
+    holders_of,
+    is_data,
+    same_items,
+    variables_of,
+)
 from pytest_rockskip.graphs.parity import torch_internals
-from pytest_rockskip.graphs.parity.random_state import Undo, save_generator, save_global_generators
-from pytest_rockskip.graphs.parity.reach import Reach
-from pytest_rockskip.graphs.parity.saved_tensors import SavedTensors
-from pytest_rockskip.graphs.parity.stand_ins import StandIns, needs_stand_in
+from pytest_rockskip.graphs.parity.saved_tensors import SavedTensors, StandIns, needs_stand_in
 
 
 class SavedState:
@@ -86,3 +96,174 @@ def _save_class(value: Any) -> Iterator[Undo]:
 def _set_class(value: Any, kind: type) -> None:
     if type(value) is not kind:
         object.__setattr__(value, "__class__", kind)
+
+
+_ATOMS = frozenset({bool, bytes, complex, float, int, str, types.NoneType})
+
+
+@dataclass
+class Reach:
+    """What is to be put back after a run, and the closures and globals beside it, which are not.
+
+    Of those only modules, optimizers and trainable tensors are put back. A flag or a cache there may stand
+    for something that cannot be undone, such as a registered op.
+    """
+
+    objects: list[Any] = field(default_factory=list)
+    holders: list[Holder] = field(default_factory=list)
+    outer_holders: list[Holder] = field(default_factory=list)
+    closed_over: list[tuple[str, Any]] = field(default_factory=list)
+    modules: list[tuple[str, nn.Module]] = field(default_factory=list)
+
+
+def reach_of(roots: Iterable[tuple[str, Any]]) -> Reach:
+    reach = Reach()
+    # The caller's own objects go first, so that one which a closure holds too is still put back.
+    own, outer = deque(roots), deque[tuple[str, Any]]()
+    seen_own: dict[int, Any] = {}
+    seen_outer: dict[int, Any] = {}
+    while own or outer:
+        queue, seen = (own, seen_own) if own else (outer, seen_outer)
+        path, value = queue.popleft()
+        if type(value) in _ATOMS or id(value) in seen_own or id(value) in seen:
+            continue
+        seen[id(value)] = value
+        if type(value) is types.FunctionType:
+            for holder in variables_of(value, with_globals=_is_users(value)):
+                reach.outer_holders.append(holder)
+                outer.extend(holder.members(""))
+            continue
+        if queue is own:
+            reach.objects.append(value)
+        if not is_data(value):
+            continue
+        if queue is outer and _is_model_state(value):
+            reach.closed_over.append((path, value))
+            own.append((path, value))
+            continue
+        if isinstance(value, nn.Module) and (inner := torch_internals.uncompiled(value)) is not value:
+            own.appendleft((path, inner))
+        elif isinstance(value, nn.Module):
+            reach.modules.append((path, value))
+            own.extend((member_path, member) for _, member_path, member in module_members(value, path))
+        elif isinstance(value, Tensor) and queue is own:
+            own.extend((path, related) for related in _related_tensors(value))
+        for holder in holders_of(value):
+            (reach.holders if queue is own else reach.outer_holders).append(holder)
+            queue.extend(holder.members(path))
+            queue.extend((path, key) for key, _ in holder.read() if type(key) not in _ATOMS)
+        if id(type(value)) not in seen_outer:
+            seen_outer[id(type(value))] = type(value)
+            outer.extend(_class_members(type(value)))
+    return reach
+
+
+def module_members(module: nn.Module, path: str) -> Iterator[tuple[str, str, Any]]:
+    """The role, state-dict path and value of each parameter, buffer and child."""
+    for role, members in (
+        ("parameter", nn.Module.named_parameters(module, recurse=False)),
+        ("buffer", nn.Module.named_buffers(module, recurse=False)),
+        ("module", nn.Module.named_children(module)),
+    ):
+        for name, member in members:
+            yield role, attribute_path(path, name), member
+
+
+def _is_model_state(value: object) -> bool:
+    if isinstance(value, Tensor):
+        with torch_internals.bookkeeping():
+            return bool(value.requires_grad)
+    return isinstance(value, (nn.Module, torch.optim.Optimizer))
+
+
+def _related_tensors(tensor: Tensor) -> list[Tensor | None]:
+    with torch_internals.bookkeeping():
+        return [
+            torch_internals.base_of(tensor),
+            tensor.grad if tensor.is_leaf or tensor.retains_grad else None,
+        ]
+
+
+def _class_members(kind: type) -> Iterator[tuple[str, Any]]:
+    """The user's methods, for what they close over, and tensors and modules kept on the class."""
+    for owner in kind.__mro__:
+        for name, member in vars(owner).items():
+            if issubclass(type(member), (Tensor, nn.Module)) or (
+                type(member) is types.FunctionType and _is_users(member)
+            ):
+                yield f"{owner.__name__}.{name}", member
+
+
+def _is_users(function: types.FunctionType) -> bool:
+    """A library's globals lead to the whole library, and to nothing of the test's."""
+    package, file = str(function.__globals__.get("__name__")).partition(".")[0], function.__code__.co_filename
+    return not (
+        package in MACHINERY or package == "torch" or "site-packages" in file or "dist-packages" in file
+    )
+
+
+Undo = Callable[[], object]
+
+
+def save_global_generators(device_types: Collection[str]) -> Iterator[Undo]:
+    yield functools.partial(torch.set_rng_state, torch.get_rng_state())
+    yield functools.partial(random.setstate, random.getstate())
+    if numpy := sys.modules.get("numpy"):
+        yield functools.partial(numpy.random.set_state, numpy.random.get_state(legacy=False))
+    for gpus in (torch.cuda, torch.xpu):
+        # Asking for the state would start the context.
+        if gpus.is_initialized():
+            yield functools.partial(gpus.set_rng_state_all, gpus.get_rng_state_all())
+    if "mps" in device_types:  # It cannot be asked whether it has started.
+        yield functools.partial(torch.mps.set_rng_state, torch.mps.get_rng_state())
+
+
+def save_generator(value: Any) -> Iterator[Undo]:
+    """Nothing, unless the value is a generator."""
+    kind, numpy = type(value), sys.modules.get("numpy")
+    if issubclass(kind, torch.Generator):
+        yield functools.partial(value.set_state, value.get_state())
+    elif issubclass(kind, random.Random) and not issubclass(kind, random.SystemRandom):
+        yield functools.partial(value.setstate, value.getstate())
+    elif numpy and issubclass(kind, numpy.random.RandomState):
+        yield functools.partial(value.set_state, value.get_state(legacy=False))
+    elif numpy and issubclass(kind, numpy.random.Generator):
+        yield functools.partial(setattr, value.bit_generator, "state", value.bit_generator.state)
+
+
+class LazyModule:
+    def __init__(self, module: nn.Module) -> None:
+        self._module = module
+        self._lazy = [each for each in module.parameters(recurse=False) if nn.parameter.is_lazy(each)]
+        self._weights: list[Tensor] | None = None
+        self._undos: list[Undo] = []
+
+    def remember(self) -> None:
+        """Keep the weights of the first run."""
+        if self._weights is None and not any(map(nn.parameter.is_lazy, self._lazy)):
+            self._weights = [each.detach().clone() for each in self._lazy]
+
+    def prepare(self) -> None:
+        """Surround the hook that initialises the module. The hooks go when its state is put back."""
+        if self._weights is not None:
+            self._handles = (
+                self._module.register_forward_pre_hook(self._before, prepend=True),
+                self._module.register_forward_pre_hook(self._after),
+            )
+
+    def _before(self, module: nn.Module, args: Any) -> None:
+        self._undos = list(save_global_generators({each.device.type for each in self._lazy}))
+
+    def _after(self, module: nn.Module, args: Any) -> None:
+        for undo in (*self._undos, *(handle.remove for handle in self._handles)):
+            undo()
+        with torch.no_grad():
+            for parameter, weight in zip(self._lazy, self._weights or (), strict=True):
+                parameter.copy_(weight)
+
+
+def lazy_modules(modules: Iterable[nn.Module]) -> list[LazyModule]:
+    mixin = nn.modules.lazy.LazyModuleMixin
+    return [
+        LazyModule(each) for each in modules if isinstance(each, mixin) and each.has_uninitialized_params()
+    ]

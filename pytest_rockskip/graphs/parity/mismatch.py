@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from pytest_rockskip.graphs.parity import torch_internals
-from pytest_rockskip.graphs.parity.call import Call, Outcome, eagerly
 from pytest_rockskip.graphs.parity.compare import Tolerance, difference, is_zero, rounding_at_largest
-from pytest_rockskip.graphs.parity.rounding import coarser_outcomes
+from pytest_rockskip.graphs.parity.replay import Observation, Replay, eagerly
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Mismatch:
     other_random_numbers: bool = False
 
 
-def mismatch_with_eager(call: Call, compiled: Outcome, tolerance: Tolerance) -> Mismatch | None:
+def mismatch_with_eager(call: Replay, compiled: Observation, tolerance: Tolerance) -> Mismatch | None:
     __tracebackhide__ = True
     found = _mismatch(call, compiled, tolerance)
     has_encoder = any(isinstance(module, nn.TransformerEncoder) for _, module in call.modules)
@@ -39,7 +40,7 @@ def mismatch_with_eager(call: Call, compiled: Outcome, tolerance: Tolerance) -> 
     return found
 
 
-def _mismatch(call: Call, compiled: Outcome, tolerance: Tolerance) -> Mismatch | None:
+def _mismatch(call: Replay, compiled: Observation, tolerance: Tolerance) -> Mismatch | None:
     """One eager run settles most calls. The rest get another, and then the rounding is measured."""
     __tracebackhide__ = True
     eager = _eager_outcome(call)
@@ -59,7 +60,7 @@ def _mismatch(call: Call, compiled: Outcome, tolerance: Tolerance) -> Mismatch |
     return Mismatch(forward or backward, in_backward=not forward, other_random_numbers=other_numbers)
 
 
-def _eager_outcome(call: Call) -> Outcome:
+def _eager_outcome(call: Replay) -> Observation:
     __tracebackhide__ = True
     try:
         return call.observe(call.fn, eagerly())
@@ -71,7 +72,10 @@ def _eager_outcome(call: Call) -> Outcome:
 
 
 def _differences(
-    actual: Outcome, eager: Outcome, tolerance: Tolerance, coarser: Sequence[tuple[Outcome, int]] = ()
+    actual: Observation,
+    eager: Observation,
+    tolerance: Tolerance,
+    coarser: Sequence[tuple[Observation, int]] = (),
 ) -> tuple[dict[str, str], dict[str, str]]:
     values = [(each.values, factor) for each, factor in coarser]
     gradients = [(each.gradients, factor) for each, factor in coarser]
@@ -106,7 +110,7 @@ def _comparable(name: str, left: Any, right: Any) -> tuple[Any, Any]:
     return (None, None) if one_is_missing and is_zero(right if left is None else left) else (left, right)
 
 
-def _unsteady_values(call: Call, eager: Outcome, tolerance: Tolerance) -> dict[str, str]:
+def _unsteady_values(call: Replay, eager: Observation, tolerance: Tolerance) -> dict[str, str]:
     try:
         again = call.observe(call.fn, eagerly())
     except Exception as error:
@@ -120,3 +124,40 @@ def _unsteady_values(call: Call, eager: Outcome, tolerance: Tolerance) -> dict[s
             tolerance.rtol, max(map(rounding_at_largest, eager.gradients.values()), default=0)
         )
     return _differing(again.gradients, eager.gradients, tolerance, labels=labels)
+
+
+# Wide types lose more, to cover a long sum that a compiler adds up in another order.
+_BITS_DROPPED = {
+    torch.float64: 8,
+    torch.complex128: 8,
+    torch.float32: 4,
+    torch.complex64: 4,
+    torch.float16: 1,
+    torch.bfloat16: 1,
+}
+_RUNS = 3
+
+
+def coarser_outcomes(call: Replay) -> list[tuple[Observation, int]]:
+    """Eager outcomes, each with the factor by which its rounding is coarser than the first one's."""
+    outcomes = []
+    for extra_bits in range(_RUNS):
+        # The function may reject the rounded values. That only leaves the tolerance narrower.
+        with suppress(Exception):
+            outcomes.append((call.observe(call.fn, _rounding(extra_bits)), 2**extra_bits))
+    return outcomes
+
+
+@contextmanager
+def _rounding(extra_bits: int) -> Iterator[None]:
+    with eagerly(), torch_internals.AroundEachOp(functools.partial(_rounded, extra_bits=extra_bits)):
+        yield
+
+
+def _rounded(tensor: Tensor, extra_bits: int) -> Tensor:
+    """Rounding, unlike random noise, keeps masks and whole numbers exact, and equal values equal."""
+    if tensor.dtype not in _BITS_DROPPED or tensor.layout != torch.strided or tensor.is_nested:
+        return tensor
+    scaled = tensor * (2 ** (_BITS_DROPPED[tensor.dtype] + extra_bits) + 1)
+    rounded = scaled - (scaled - tensor)  # Veltkamp's split.
+    return torch.where(rounded.isfinite(), rounded, tensor)

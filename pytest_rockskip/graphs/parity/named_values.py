@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from pytest_rockskip.graphs.objects import attribute_path, holders_of, is_data
 from pytest_rockskip.graphs.parity import torch_internals
-from pytest_rockskip.graphs.parity.reach import module_members
+from pytest_rockskip.graphs.parity.saved_state import module_members
 
 _SINGLETONS = (types.NoneType, enum.Enum, torch.dtype, torch.layout, torch.memory_format)
 
