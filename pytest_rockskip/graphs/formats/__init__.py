@@ -9,7 +9,13 @@ from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.files import read_text
 from pytest_rockskip.graphs.formats import v1, v2
 from pytest_rockskip.graphs.formats.format import Format, TorchSettings
-from pytest_rockskip.graphs.formats.framing import NewerFormatError, Reader, declared_version, framed
+from pytest_rockskip.graphs.formats.framing import (
+    MAX_MEGABYTES,
+    NewerFormatError,
+    Reader,
+    declared_version,
+    framed,
+)
 from pytest_rockskip.graphs.snapshot import DETAILS, NEWEST_FORMAT, Snapshot
 
 __all__ = [
@@ -28,7 +34,6 @@ __all__ = [
 
 BY_VERSION = {format.version: format for format in (v1.FORMAT, v2.FORMAT)}
 NEWEST = BY_VERSION[NEWEST_FORMAT]
-MAX_MEGABYTES = 256
 
 
 def read(path: Path) -> Snapshot:

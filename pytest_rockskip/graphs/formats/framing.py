@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs.snapshot import NEWEST_FORMAT, Origin, Snapshot
+
+MAX_MEGABYTES = 256
 
 NumberedLine = tuple[int, str]
 
@@ -42,13 +44,13 @@ class Reader:
         numbered = enumerate(text.removeprefix("\ufeff").split("\n"), 1)
         self._lines = [(number, kept) for number, line in numbered if (kept := line.rstrip())]
         self._at = 1
-        self.file = file
+        self._file = file
         self.version = self._checked_version()
         found = self.optional(_ORIGIN)
         self.origin = Origin(os=found[1], kind=found[2], gpu=found[3], torch=found[4]) if found else None
 
     def _checked_version(self) -> int:
-        lines, file = self._lines, self.file
+        lines, file = self._lines, self._file
         if not lines:
             raise RockskipError("the snapshot is truncated: the file is empty", file)
         first = _FIRST.fullmatch(lines[0][1])
@@ -70,6 +72,10 @@ class Reader:
                 f"the snapshot is truncated: it should end with '{_LAST}'", file, lines[-1][0]
             )
         return version
+
+    def rewrite(self, change: Callable[[list[NumberedLine], str | Path], list[NumberedLine]]) -> None:
+        """Replace the lines that are still to be read. The last has to stay."""
+        self._lines[self._at :] = change(self._lines[self._at :], self._file)
 
     def optional(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
         match = pattern.fullmatch(self._lines[self._at][1])
@@ -114,4 +120,4 @@ class Reader:
 
     def damaged(self, expected: str, found: NumberedLine) -> RockskipError:
         cause = f"the snapshot is damaged: expected {expected}, found {found[1][:60]!r}"
-        return RockskipError(cause, self.file, found[0])
+        return RockskipError(cause, self._file, found[0])

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from pytest_rockskip.graphs.formats.framing import Reader
 from pytest_rockskip.graphs.formats.v1 import file as v1
+from pytest_rockskip.graphs.formats.v2.folding import fold, unfold
 from pytest_rockskip.graphs.snapshot import Fact, Modules, Note, Section, Snapshot
 from pytest_rockskip.graphs.statements import parse_statements
 
@@ -23,24 +24,26 @@ _ESCAPE = re.compile(r"\\u\{([0-9a-f]{1,5}|10[0-9a-f]{4})\}")
 
 
 def write(snapshot: Snapshot) -> list[str]:
-    lines = (
-        [_WHOLE_TEST] * snapshot.whole_test
-        + head(snapshot)
-        + _block(_NOTES, list(map(_note_line, snapshot.notes)))
-    )
+    lines = [_WHOLE_TEST] * snapshot.whole_test + _fields(snapshot)
+    lines += _block(_FACTS, fold(list(map(_fact_line, snapshot.facts))))
+    lines += _block(_NOTES, fold(list(map(_note_line, snapshot.notes))))
     for section in snapshot.sections:
-        lines += ["", v1.section_title(section), section.text]
+        lines += ["", v1.section_title(section), *fold([statement.text for statement in section.statements])]
     return lines
 
 
 def head(snapshot: Snapshot) -> list[str]:
+    return _fields(snapshot) + _block(_FACTS, list(map(_fact_line, snapshot.facts)))
+
+
+def _fields(snapshot: Snapshot) -> list[str]:
     lines = [*v1.counts(snapshot), f"frames left to eager: {snapshot.fallbacks}"]
     if snapshot.detail == "budget":
         modules = snapshot.modules or Modules()
         lines += [f"modules compiled: {modules.compiled} of {modules.total}", f"models: {modules.models}"]
     elif snapshot.detail != "structure":
         lines += v1.summary(snapshot, STAGES)
-    return lines + _block(_FACTS, list(map(_fact_line, snapshot.facts)))
+    return lines
 
 
 def _block(title: str, lines: list[str]) -> list[str]:
@@ -64,6 +67,7 @@ def _escaped(text: str, separator: str = "(?!)") -> str:
 
 
 def read(reader: Reader) -> Snapshot:
+    reader.rewrite(unfold)
     whole_test = bool(reader.optional(re.compile(_WHOLE_TEST)))
     snapshot = replace(v1.read_counts(reader, DETAILS), fallbacks=reader.count("frames left to eager"))
     if snapshot.detail == "budget":
