@@ -15,8 +15,7 @@ from torch._dynamo.source import TensorPropertySource, is_constant_source
 from pytest_rockskip.graphs.capture.fx_nodes import NodeReader
 from pytest_rockskip.graphs.capture.names import Names
 from pytest_rockskip.graphs.capture.patching import InternalsMovedError
-from pytest_rockskip.graphs.capture.result_order import moved_results
-from pytest_rockskip.graphs.capture.roles import Signature, roles_from_joint
+from pytest_rockskip.graphs.capture.roles import Signature, moved_results, roles_from_joint
 from pytest_rockskip.graphs.capture.sources import InputLabels
 from pytest_rockskip.graphs.capture.values import Types, digest, value_of
 from pytest_rockskip.graphs.program import GET_ATTR, Call, Function, Input, Literal, Node, scope_of

@@ -8,11 +8,12 @@ from pathlib import Path
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.files import read_text
 from pytest_rockskip.graphs.formats import v1, v2
-from pytest_rockskip.graphs.formats.format import Format, TorchSettings
-from pytest_rockskip.graphs.formats.framing import (
+from pytest_rockskip.graphs.formats.format import (
     MAX_MEGABYTES,
+    Format,
     NewerFormatError,
     Reader,
+    TorchSettings,
     declared_version,
     framed,
 )

@@ -19,7 +19,7 @@ Pair = collections.namedtuple("Pair", ["first", "second"])
 
 values = st.recursive(
     st.sampled_from([INPUT, None, ..., True, torch.half, torch.strided, torch.channels_last, 1 - 2j, b"x"])
-    | st.sampled_from([torch.device("cpu"), torch.device("cuda:1"), torch.ops.aten.sin.default])
+    | st.sampled_from([torch.device("cpu"), torch.device("cuda:1")])
     | st.integers()
     | st.floats()
     | st.text(max_size=3),

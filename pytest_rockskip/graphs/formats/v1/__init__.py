@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pytest_rockskip.graphs.formats.format import Format, TorchSettings
-from pytest_rockskip.graphs.formats.v1 import file
+from pytest_rockskip.graphs.formats.v1 import plain_file
 from pytest_rockskip.graphs.formats.v1.assemble import assemble
 from pytest_rockskip.graphs.program import Program
 from pytest_rockskip.graphs.results import Graph
@@ -33,7 +33,7 @@ def render(
     program: Program, stages: Sequence[str], detail: str, root: Path | None = None
 ) -> tuple[Snapshot, list[Graph]]:
     known = [
-        replace(compiled, stages=tuple(item for item in compiled.stages if item[0] in file.STAGES))
+        replace(compiled, stages=tuple(item for item in compiled.stages if item[0] in plain_file.STAGES))
         for compiled in program.compiles
     ]
     return assemble(replace(program, compiles=tuple(known)), stages, detail)
@@ -41,13 +41,13 @@ def render(
 
 FORMAT = Format(
     version=1,
-    stages=file.STAGES,
-    details=file.DETAILS,
+    stages=plain_file.STAGES,
+    details=plain_file.DETAILS,
     settings=settings,
     render=render,
-    head=file.head,
-    write=file.write,
-    read=file.read,
+    head=plain_file.head,
+    write=plain_file.write,
+    read=plain_file.read,
     cannot_see="numbers that a model holds, results and assignments, a recompile on the next call, "
     "limits on sizes, or modules left to eager mode",
 )

@@ -71,17 +71,16 @@ def _print_stages(
 ) -> Iterator[tuple[str, Function | None, Printed]]:
     """Also the stages that are not asked for, since the first to show a symbol names it."""
     names: dict[str, dict[str, str]] = {}
-    saved_as: dict[str, str] = {}
+    saved_as: dict[str, dict[str, str]] = {}
     for key, raw in compiled.stages:
         stage, _, half = key.partition(".")
         is_backward = "backward" in (stage, half)
-        function = simplify(
-            _with_saved_labels(raw, saved_as) if is_backward else raw, is_backward=is_backward
-        )
+        if is_backward:
+            raw = _with_saved_labels(raw, saved_as.get(stage if half else "forward", {}))
+        function = simplify(raw, is_backward=is_backward)
         printed = print_graph(function, symbols, device, half or "forward")
         names[key] = printed.names
-        if not is_backward:
-            saved_as |= _saved_labels(function, printed)
+        saved_as[key] = _saved_labels(function, printed)
         yield stage, function, printed
     if "inductor" in stages:
         for code in compiled.generated:

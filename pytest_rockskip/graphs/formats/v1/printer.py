@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass, replace
 
-from pytest_rockskip.graphs.formats.v1.branches import in_canonical_order
+from pytest_rockskip.graphs.formats.v1.simplify import in_canonical_order
 from pytest_rockskip.graphs.formats.v1.sizes import Symbols
 from pytest_rockskip.graphs.program import (
     Argument,

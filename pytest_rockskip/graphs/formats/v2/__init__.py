@@ -12,7 +12,7 @@ from pytest_rockskip.graphs.formats.format import Format, TorchSettings
 from pytest_rockskip.graphs.formats.v1.assemble import assemble
 from pytest_rockskip.graphs.formats.v1.outline import outline
 from pytest_rockskip.graphs.formats.v1.printer import natural_order
-from pytest_rockskip.graphs.formats.v2 import file
+from pytest_rockskip.graphs.formats.v2 import folded_file
 from pytest_rockskip.graphs.program import CompileEvent, Program
 from pytest_rockskip.graphs.results import Graph
 from pytest_rockskip.graphs.snapshot import Fact, Note, Snapshot
@@ -71,11 +71,11 @@ def _portable(path: Path, root: Path | None) -> str:
 
 FORMAT = Format(
     version=2,
-    stages=file.STAGES,
-    details=file.DETAILS,
+    stages=folded_file.STAGES,
+    details=folded_file.DETAILS,
     settings=settings,
     render=render,
-    head=file.head,
-    write=file.write,
-    read=file.read,
+    head=folded_file.head,
+    write=folded_file.write,
+    read=folded_file.read,
 )

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pytest_rockskip.errors import RockskipError
-from pytest_rockskip.graphs.formats.framing import MAX_MEGABYTES, NumberedLine
+from pytest_rockskip.graphs.formats.format import MAX_MEGABYTES, NumberedLine
 
 MAX_UNFOLDED_LINES = 2_000_000
 

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from pytest_rockskip.graphs.formats.framing import Reader
-from pytest_rockskip.graphs.formats.v1 import file as v1
+from pytest_rockskip.graphs.formats.format import Reader
+from pytest_rockskip.graphs.formats.v1 import plain_file as v1
 from pytest_rockskip.graphs.formats.v2.folding import fold, unfold
 from pytest_rockskip.graphs.snapshot import Fact, Modules, Note, Section, Snapshot
 from pytest_rockskip.graphs.statements import parse_statements

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from pytest_rockskip.graphs.formats.framing import Reader
+from pytest_rockskip.graphs.formats.format import Reader
 from pytest_rockskip.graphs.snapshot import Saved, Section, Snapshot
 from pytest_rockskip.graphs.statements import parse_statements
 
