@@ -86,16 +86,29 @@ def write_atomically(path: Path, data: bytes) -> None:
     # Not tempfile: its files get mode 0600 instead of following the umask.
     draft = target.with_name(f".rockskip-{os.urandom(6).hex()}.tmp")
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with draft.open("xb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        with contextlib.suppress(FileNotFoundError):
-            draft.chmod(stat.S_IMODE(target.stat().st_mode))
-        os.replace(draft, target)
+        for is_last in (False, False, False, True):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with draft.open("xb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            with contextlib.suppress(FileNotFoundError):
+                draft.chmod(stat.S_IMODE(target.stat().st_mode))
+            # Another run may have taken the draft for a killed one's.
+            with contextlib.suppress(*(() if is_last else (FileNotFoundError,))):
+                os.replace(draft, target)
+                break
     except OSError as error:
         raise RockskipError(f"cannot write it: {error.strerror or error}", path) from None
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()
+
+
+def remove_drafts(folder: Path) -> None:
+    """Delete what killed processes were writing below a folder. A live one just writes its draft again."""
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            if re.fullmatch(r"\.rockskip-[0-9a-f]+\.tmp", name):
+                with contextlib.suppress(OSError):
+                    os.unlink(os.path.join(parent, name))

@@ -64,13 +64,22 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         choices=("fail", "warn"),
         help="what a mismatch with another torch series' snapshot does (default: fail)",
     )
+    add(
+        "--rockskip-capture",
+        choices=("budget", "structure", "summary", "full", "off"),
+        help="compare what each test compiles with a snapshot of this detail",
+    )
     add("--rockskip-received", metavar="DIR", help="write missing or failed snapshots for `rockskip accept`")
+    add(
+        "--rockskip-upgrade", action="store_true", help="rewrite passing graph snapshots in the newest format"
+    )
     add("--rockskip-prune", action="store_true", help="delete graph snapshots that no test owns")
     add("--rockskip-report", metavar="FILE", help="write the review page (.html) or a job summary (.md)")
 
     parser.addini("rockskip_tables", "skip tables (default: rockskip.toml)", type="linelist")
     parser.addini("rockskip_bundled", "apply the bundled table: on or off")
     parser.addini("rockskip_strict", "fail on expired rules and dead patterns", type="bool", default=False)
+    parser.addini("rockskip_capture", "capture every test: budget, structure, summary, full or off")
     parser.addini("rockskip_other_torch", "a mismatch with another torch series' snapshot: fail or warn")
     parser.addini("rockskip_snapshot_dir", "folder of the graph snapshots (default: snapshots)")
 
@@ -86,6 +95,10 @@ def pytest_configure(config: pytest.Config) -> None:
         from pytest_rockskip.hooks import account, workers
 
         account.install(config)
+        if not workers.is_worker(config):
+            from pytest_rockskip.hooks.snapshots.delivery import inbox_of
+
+            inbox_of(config)
         is_active = workers.given(config, "platform") is not None or is_active
     if is_active:
         _activate(config)
@@ -98,10 +111,14 @@ def pytest_configure(config: pytest.Config) -> None:
 
         install_audit(config)
     updating = any(getattr(option, key, False) for key in ("update_snapshots", "update_new_snapshots_only"))
-    if updating or option.rockskip_prune or option.rockskip_received or option.rockskip_report:
-        from pytest_rockskip.hooks.snapshots.saving import install as install_snapshot
+    if updating or option.rockskip_upgrade or option.rockskip_prune or option.rockskip_received:
+        from pytest_rockskip.hooks.snapshots import saving
 
-        install_snapshot(config)
+        saving.install(config)
+    if option.rockskip_prune:
+        from pytest_rockskip.hooks.snapshots import pruning
+
+        pruning.install(config)
     if option.rockskip_report:
         from pytest_rockskip.hooks.report import install as install_report
 

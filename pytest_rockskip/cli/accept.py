@@ -13,13 +13,18 @@ import tomlkit
 
 from pytest_rockskip.cli.common import warn
 from pytest_rockskip.errors import RockskipError
-from pytest_rockskip.files import read_text_file
+from pytest_rockskip.files import read_text, remove_drafts
 from pytest_rockskip.graphs.store import folder
-from pytest_rockskip.graphs.store.folder import snapshot_folder
 from pytest_rockskip.graphs.store.names import Series, series_text
-from pytest_rockskip.graphs.store.received import Result, read_results
+from pytest_rockskip.graphs.store.received import Received, read_results
 from pytest_rockskip.graphs.store.updates import Conflict, plan_acceptance
 from pytest_rockskip.wording import printable
+
+_KEY = "rockskip_snapshot_dir"
+
+# In pytest's order. The first four count even when they are empty.
+_OWN_FILES = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini")
+_SHARED_FILES = ("pyproject.toml", "tox.ini", "setup.cfg")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,6 +57,12 @@ def run(args: argparse.Namespace) -> int:
     plan = plan_acceptance(snapshots, results, set(args.retire))
     _warn_of_strays([result for result in results if not result.passed], root, args.retire)
 
+    for late in plan.downgrades:
+        warn(f"{late.source} is in an older format than the file it replaces; run pytest --rockskip-upgrade")
+    if too_long := [path for path in plan.writes if folder.is_too_long(path, root)]:
+        warn(folder.explain_too_long(too_long, here))
+
+    remove_drafts(snapshots)
     # Deleting comes last, so that an interruption loses nothing.
     for path, snapshot in plan.writes.items():
         verb = "updated" if path.exists() else "added"
@@ -74,7 +85,7 @@ def _series(text: str) -> Series:
     return int(match[1]), int(match[2])
 
 
-def _warn_of_strays(sent: list[Result], root: Path, retired: list[Series]) -> None:
+def _warn_of_strays(sent: list[Received], root: Path, retired: list[Series]) -> None:
     for series in sorted({result.platform.series for result in sent}.intersection(retired)):
         warn(f"ignoring what torch {series_text(series)} sent, as it is being retired")
     for name in sorted({result.check.folder for result in sent}):
@@ -87,18 +98,11 @@ def _explain(conflict: Conflict) -> list[str]:
         f"conflict: two {conflict.platform} jobs found different graphs for {conflict.check}",
         *(
             f"  {one.source}{' (passed with the stored one)' if one.passed else ''}"
-            for one in conflict.results
+            for one in conflict.between
         ),
         "  They share a file, so this check was left as it is. Leave out one job's folder, or give the",
         "  check a name=... for each configuration.",
     ]
-
-
-KEY = "rockskip_snapshot_dir"
-
-# In pytest's order. The first four count even when they are empty.
-_OWN_FILES = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini")
-_SHARED_FILES = ("pyproject.toml", "tox.ini", "setup.cfg")
 
 
 def find_project(start: Path) -> tuple[Path, Path]:
@@ -106,20 +110,20 @@ def find_project(start: Path) -> tuple[Path, Path]:
     upwards = [start, *start.parents]
     for path in (parent / name for parent in upwards for name in _OWN_FILES + _SHARED_FILES):
         if path.is_file() and ((settings := _settings_in(path)) is not None or path.name in _OWN_FILES):
-            setting = (settings or {}).get(KEY)
+            setting = (settings or {}).get(_KEY)
             if not isinstance(setting, str | None):
-                raise RockskipError(f"{KEY} must be a string", path)
-            return path.parent, snapshot_folder(path.parent, setting)
+                raise RockskipError(f"{_KEY} must be a string", path)
+            return path.parent, folder.snapshot_folder(path.parent, setting)
     marked = (
         parent for name in ("pyproject.toml", "setup.py") for parent in upwards if (parent / name).is_file()
     )
     root = next(marked, start)
-    return root, snapshot_folder(root, None)
+    return root, folder.snapshot_folder(root, None)
 
 
 def _settings_in(path: Path) -> Mapping[str, Any] | None:
     """pytest's section of a file, if it has one."""
-    text = read_text_file(path, max_megabytes=16).text
+    text = read_text(path, max_megabytes=16)
     try:
         if path.suffix != ".toml":
             section = "tool:pytest" if path.suffix == ".cfg" else "pytest"

@@ -14,14 +14,17 @@ from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs.results import Graphs
 from pytest_rockskip.graphs.snapshot import DETAILS, STAGES
 
+DEFAULT_STAGES = ("dynamo", "joint", "forward", "backward")
+
 _FLOORS = {"pytest": "8", "syrupy": "6", "depyf": "0.20", "torch": "2.9"}
 
 
 @functools.cache
-def load_capture() -> None:
-    """Import the modules that need torch, or say what stands in the way."""
+def check_versions(who: str, packages: tuple[str, ...] = tuple(_FLOORS)) -> None:
+    """Installing asks for less, so as not to replace anyone's torch or pytest."""
     unmet = []
-    for package, floor in _FLOORS.items():
+    for package in packages:
+        floor = _FLOORS[package]
         try:
             version = metadata.version(package)
         except metadata.PackageNotFoundError:
@@ -30,8 +33,13 @@ def load_capture() -> None:
         if Version(version).release < Version(floor).release:
             unmet.append(f"{package} {floor} or later (this is {version})")
     if unmet:
-        raise RockskipError(f"graph_snapshot needs {', '.join(unmet)}")
+        raise RockskipError(f"{who} needs {', '.join(unmet)}")
 
+
+@functools.cache
+def load_capture() -> None:
+    """Import the modules that need torch, or say what stands in the way."""
+    check_versions("graph_snapshot")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # torch warns on import, without numpy for one
         from pytest_rockskip.graphs.capture.patching import InternalsMovedError
@@ -50,8 +58,8 @@ def check_snapshot(name: object, stages: object, detail: object) -> None:
             f'stages must be a tuple of one or more stages, such as ("forward",), not {stages!r}'
         )
     for stage in stages:
-        _check_choice("stage", stage, STAGES)
-    _check_choice("detail", detail, DETAILS)
+        check_choice("stage", stage, STAGES)
+    check_choice("detail", detail, DETAILS)
 
 
 def check_call(
@@ -71,13 +79,15 @@ def check_call(
         raise RockskipError('the "inductor" stage needs backend="inductor"')
 
 
-def check_captured(graphs: Graphs, compiles: int, stages: Sequence[str]) -> None:
+def check_captured(graphs: Graphs, compiles: int, stages: Sequence[str], detail: str) -> None:
     if not compiles:
         hint = "was torch.compile called, on something with tensor ops, and is Dynamo enabled?"
         if graphs.breaks:
             first = graphs.breaks[0]
             hint = f"Dynamo fell back to eager at {first.file}:{first.line}: {first.reason}"
         raise RockskipError(f"no graph was captured: {hint}")
+    if detail == "budget":  # It reads no graphs.
+        return
     if "inductor" in stages and not any(graph.stage == "inductor" for graph in graphs):
         raise RockskipError('no graph was captured for the "inductor" stage: compile with backend="inductor"')
     if not graphs:
@@ -87,7 +97,7 @@ def check_captured(graphs: Graphs, compiles: int, stages: Sequence[str]) -> None
         )
 
 
-def _check_choice(kind: str, value: object, choices: Sequence[str]) -> None:
+def check_choice(kind: str, value: object, choices: Sequence[str]) -> None:
     if value not in choices:
         close = difflib.get_close_matches(str(value), choices, n=1)
         hint = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(choices)}"

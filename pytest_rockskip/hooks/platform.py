@@ -53,6 +53,11 @@ def platform_of(config: pytest.Config) -> Platform:
     return known.platform
 
 
+def real_platform_of(config: pytest.Config) -> Platform:
+    """Whatever the overrides say."""
+    return detect_platform((), lambda: _probe_once(config))
+
+
 def add_packages(config: pytest.Config, keys: Iterable[str]) -> None:
     """Make the packages among these keys a part of the platform."""
     platform, known = platform_of(config), config.stash[_KNOWN]

@@ -9,14 +9,16 @@ from typing import Any
 import pytest
 
 from pytest_rockskip.errors import RockskipError
-from pytest_rockskip.graphs.store.check_result import Change
+from pytest_rockskip.graphs.store.check_result import CheckResult
 from pytest_rockskip.hooks.skipping.coverage import coverage_of
-from pytest_rockskip.hooks.snapshots.saving import changes_of
+from pytest_rockskip.hooks.snapshots.delivery import results_of
 from pytest_rockskip.report.groups import Entry, group_entries
 from pytest_rockskip.report.listings import audit_listings, skip_listings
 from pytest_rockskip.report.output import check_report_path, write_report
 from pytest_rockskip.report.review import Review
 from pytest_rockskip.wording import counted
+
+_CHANGES = ("failed", "warned", "updated")
 
 
 def install(config: pytest.Config) -> None:
@@ -65,13 +67,15 @@ def _review(session: pytest.Session) -> Review:
         # Without the failures, "no snapshot changed" could be read as "all is well".
         source=f"pytest: {counted(session.testscollected, 'test')}, "
         f"{counted(session.testsfailed, 'failure')}",
-        groups=group_entries(map(_entry, changes_of(config))),
+        groups=group_entries(
+            _entry(result) for result in results_of(config) if result.status in _CHANGES and result.new
+        ),
         skips=skip_listings(coverage_of(config)),
         audit=audit,
         problems=["The run stopped early, so this report may be incomplete."] if stopped else [],
     )
 
 
-def _entry(change: Change) -> Entry:
+def _entry(change: CheckResult) -> Entry:
     name = change.nodeid if change.name is None else f"{change.nodeid} ({change.name})"
     return Entry(name, change.status, change.old, change.new, change.file, change.breaks, change.recompiles)

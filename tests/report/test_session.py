@@ -9,16 +9,15 @@ PLATFORM = "--rockskip-platform=os=linux,gpu=gfx942"
 
 GRAPH_TESTS = """
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 from pytest_rockskip.graphs.snapshot_file import read
-from pytest_rockskip.hooks.snapshots.comparing import SnapshotKeeper
+from pytest_rockskip.hooks.snapshots.comparing import SnapshotCheck
 
 @pytest.mark.parametrize("n", range(3))
 def test_block(request, n):
     snapshot = read(Path(__file__).with_name("model.txt"))
-    SnapshotKeeper(request).assert_matches(snapshot, SimpleNamespace(breaks=(), recompiles=()), name="main")
+    SnapshotCheck(request.node, "main", snapshot.stages, "full").compare(snapshot)
 """
 
 TABLE = """version = 1

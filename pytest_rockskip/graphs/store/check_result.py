@@ -1,71 +1,47 @@
-"""What a check found, as a value that can travel from an xdist worker to the controller."""
+"""What one check found on one platform. It travels from an xdist worker to the files and the report."""
 
 from __future__ import annotations
 
-import json
-from dataclasses import asdict, astuple, dataclass
+from dataclasses import dataclass
 from typing import Literal
 
-from pytest_rockskip.graphs import snapshot_file
+from pytest_rockskip.graphs.program import CompileEvent
 from pytest_rockskip.graphs.results import Event
 from pytest_rockskip.graphs.snapshot import Origin, Snapshot
 from pytest_rockskip.graphs.store.names import Check, Variant
 
-REPORT_ATTRIBUTE = "rockskip_graphs"
-
-Status = Literal["failed", "warned", "updated"]
+Status = Literal[
+    "passed",
+    "failed",
+    "warned",  # It differs from another torch series' file, which the run excuses.
+    "updated",
+    "upgraded",  # It matches its file, which is rewritten or received in the newest format.
+    "improved",  # It stays below its budget.
+    "unrecorded",  # A captured test has no budget yet, and nothing that a budget would count.
+]
+Cause = Literal["missing", "damaged", "differs", "parity", "error"]
 
 
 @dataclass(frozen=True)
-class Change:
-    """A snapshot that was missing or differed. `new.origin` is the platform that found it."""
-
+class CheckResult:
     nodeid: str
     name: str | None
-    file: str  # from the root directory: the file written, else the one compared with, else the missing one
+    check: Check | None  # This and the origin are None if it never came to a comparison.
+    origin: Origin | None
     status: Status
-    old: Snapshot | None  # None if there was no file, or it could not be read
-    new: Snapshot
+    cause: Cause | None = None
+    file: str = ""  # From the root directory: the file written, else the one read, else the missing one.
+    old: Snapshot | None = None  # None if it passed, if there was no file, or if that could not be read.
+    new: Snapshot | None = None  # None if it passed, or never came to a comparison.
     breaks: tuple[Event, ...] = ()
     recompiles: tuple[Event, ...] = ()
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """One check on one platform."""
-
-    check: Check
-    origin: Origin
-    change: Change | None  # None if it matched
+    message: str = ""  # The damage, the parity mismatch or the error.
+    target: str = ""  # The test as an argument of pytest.
+    command: str = ""  # Accepts `new`.
+    format: int | None = None  # Of the file that it read.
+    whole_test: tuple[CompileEvent, ...] | None = None  # Under `--rockskip-capture`, all that happened.
 
     @property
     def platform(self) -> Variant:
+        assert self.origin
         return Variant.of(self.origin)
-
-    @property
-    def updated(self) -> bool:
-        return self.change is not None and self.change.status == "updated"
-
-    @property
-    def differs(self) -> bool:
-        """Whether the snapshot folder still lacks this graph."""
-        return self.change is not None and not self.updated
-
-
-def encode(outcome: Outcome) -> str:
-    change = outcome.change
-    fields = change and vars(change) | {
-        "old": change.old and snapshot_file.render(change.old),
-        "new": snapshot_file.render(change.new),
-    }
-    return json.dumps([asdict(outcome.check), asdict(outcome.origin), fields], default=astuple)
-
-
-def decode(text: str) -> Outcome:
-    check, origin, fields = json.loads(text)
-    if fields:
-        for key in ("old", "new"):
-            fields[key] = fields[key] and snapshot_file.parse(fields[key], fields["file"])
-        for key in ("breaks", "recompiles"):
-            fields[key] = tuple(Event(*event) for event in fields[key])
-    return Outcome(Check(**check), Origin(**origin), fields and Change(**fields))

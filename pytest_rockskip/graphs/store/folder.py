@@ -4,14 +4,25 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.files import write_atomically
-from pytest_rockskip.graphs import snapshot_file
+from pytest_rockskip.graphs import formats
 from pytest_rockskip.graphs.snapshot import Snapshot
-from pytest_rockskip.graphs.store.names import Check, Variant, parse_file_name, parse_path
+from pytest_rockskip.graphs.store.names import (
+    Check,
+    Variant,
+    parse_file_name,
+    parse_path,
+    short_stem_of,
+    stem_of,
+)
+from pytest_rockskip.wording import counted
+
+# Windows allows 259 characters, of which a CI runner's checkout takes up to about 60.
+_LONGEST_PATH = 200
 
 
 def snapshot_folder(root: Path, setting: str | None) -> Path:
@@ -21,6 +32,17 @@ def snapshot_folder(root: Path, setting: str | None) -> Path:
 def source_of(root: Path, folder: str) -> Path:
     """The test file that a check's folder belongs to, whether or not it exists."""
     return root / folder if (root / folder).is_file() else root / f"{folder}.py"
+
+
+def locate(
+    snapshots: Path, folder: str, test: Sequence[str], name: str | None
+) -> tuple[Check, dict[Variant, Path]]:
+    """A check and its files. It keeps a stem that is too long for Windows while it has files of that name."""
+    for stem in dict.fromkeys([stem_of(test, name), short_stem_of(folder, test, name)]):
+        check = Check(folder, stem)
+        if paths := paths_of(snapshots, check):
+            break
+    return check, paths
 
 
 def paths_of(folder: Path, check: Check) -> dict[Variant, Path]:
@@ -60,14 +82,14 @@ def read_files(paths: Mapping[Variant, Path]) -> dict[Variant, Snapshot | None]:
     files: dict[Variant, Snapshot | None] = dict.fromkeys(paths)
     for variant, path in paths.items():
         with contextlib.suppress(RockskipError):
-            files[variant] = snapshot_file.read(path)
+            files[variant] = formats.read(path)
     return files
 
 
 def refuse_newer_format(path: Path) -> None:
     try:
-        snapshot_file.read(path)
-    except snapshot_file.NewerFormatError:
+        formats.read(path)
+    except formats.NewerFormatError:
         raise
     except RockskipError:
         pass  # A missing or damaged file may be replaced.
@@ -75,7 +97,7 @@ def refuse_newer_format(path: Path) -> None:
 
 def write(path: Path, snapshot: Snapshot) -> None:
     refuse_newer_format(path)
-    write_atomically(path, snapshot_file.render(snapshot).encode())
+    write_atomically(path, formats.write(snapshot).encode())
 
 
 def delete(path: Path, folder: Path) -> None:
@@ -95,6 +117,18 @@ def shown(path: Path, base: Path) -> str:
         return Path(os.path.relpath(path, base)).as_posix()
     except ValueError:  # on another drive
         return path.as_posix()
+
+
+def is_too_long(path: Path, root: Path) -> bool:
+    return len(shown(path, root)) > _LONGEST_PATH
+
+
+def explain_too_long(paths: Collection[Path], base: Path) -> str:
+    return (
+        f"{counted(len(paths), 'snapshot path')} may exceed Windows' limit of 260 characters, such as "
+        f"{shown(min(paths), base)}. Shorten the test file's path or rockskip_snapshot_dir, or enable long "
+        "paths in Windows and run `git config --global core.longpaths true` before the checkout"
+    )
 
 
 def is_inside(path: Path, folder: Path) -> bool:

@@ -3,6 +3,8 @@
 An ordinary id is its own file name. Of all the spellings that a file system could confuse, only one
 counts as ordinary; the others get a digest after `~`, a character that no ordinary name holds. Only
 the test file can tell `TestMLP` from `TestMlp`, so `settings.names_of` marks such twins.
+
+A check whose path would be too long for Windows has a second, shorter stem, which new files take.
 """
 
 from __future__ import annotations
@@ -14,13 +16,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from pytest_rockskip.graphs.snapshot import DEVICE_KINDS, Origin
+from pytest_rockskip.graphs.snapshot import Origin
 
 SUFFIX = ".fx"
 
 Series = tuple[int, int]
 
 _TEST_LENGTH, _NAME_LENGTH, _DIGEST_LENGTH = 100, 50, 10
+# Of a folder and a stem. Windows' 259 characters also hold a checkout, `snapshots` and the variant.
+_PATH_LENGTH, _SHORTEST = 150, 30
 _SAFE = r"A-Za-z0-9_.,+=() \-"
 _TEXT = rf"[{_SAFE.removeprefix('A-Z')}]"
 # A function has an underscore and a class has none, so `a.b` splits one way only, whatever its case.
@@ -31,7 +35,7 @@ _NAME = re.compile(rf"{_TEXT}+")
 _WINDOWS_DEVICE = re.compile(r"(?:con|prn|aux|nul|com\d|lpt\d) *(?:\.|$)", re.IGNORECASE)
 _NUMBER = r"(0|[1-9]\d{0,8})"
 _FILE_NAME = re.compile(
-    rf"((?!\.)[{_SAFE}\[\]~]+)\.torch{_NUMBER}\.{_NUMBER}-({'|'.join(DEVICE_KINDS)})(?:-(\w+))?\{SUFFIX}",
+    rf"((?!\.)[{_SAFE}\[\]~]+)\.torch{_NUMBER}\.{_NUMBER}-([a-z0-9_]+)(?:-([\w-]+))?\{SUFFIX}",
     re.ASCII,
 )
 
@@ -46,7 +50,9 @@ class Variant:
 
     @classmethod
     def of(cls, origin: Origin) -> Variant:
-        return cls(origin.series, origin.kind, "" if origin.kind == "cpu" else origin.gpu or "")
+        # A `-` ends the kind in a file's name, and a backend may call itself anything.
+        kind = re.sub(r"[^a-z0-9_]", "_", origin.kind.lower())
+        return cls(origin.series, kind, "" if kind == "cpu" else origin.gpu or "")
 
     @property
     def devices(self) -> tuple[str, str]:
@@ -89,24 +95,50 @@ def parse_path(path: PurePosixPath) -> tuple[Check, Variant] | None:
 
 def stem_of(test: Sequence[str], name: str | None = None) -> str:
     """`test` holds the classes, then the function with its parameters, as in a node id."""
-    stem = ".".join(test)
-    if not _is_ordinary(test):
-        stem = _with_digest(stem, ["test", *test], _TEST_LENGTH)
-    return stem if name is None else f"{stem}.{name_part(name)}"
+    stem = _test_part(test, _TEST_LENGTH)
+    return stem if name is None else f"{stem}.{_name_part(name, _NAME_LENGTH)}"
 
 
-def name_part(name: str) -> str:
-    ordinary = len(name) <= _NAME_LENGTH and _NAME.fullmatch(name)
-    return name if ordinary else _with_digest(name, ["name", name], _NAME_LENGTH)
+def short_stem_of(folder: str, test: Sequence[str], name: str | None = None) -> str:
+    """The same as `stem_of`, unless that would make the path too long."""
+    stem = stem_of(test, name)
+    if len(folder) + 1 + len(stem) <= _PATH_LENGTH:
+        return stem
+    stem = _test_part(test, _room(folder, is_named=name is not None))
+    return stem if name is None else f"{stem}.{_name_part(name, _SHORTEST)}"
+
+
+def spellings_of_test(folder: str, test: Sequence[str]) -> set[str]:
+    """All that the stems of a test's checks can start with."""
+    lengths = {_TEST_LENGTH, _room(folder, is_named=False), _room(folder, is_named=True)}
+    return {_test_part(test, length) for length in lengths}
+
+
+def spellings_of_name(name: str) -> set[str]:
+    return {_name_part(name, _NAME_LENGTH), _name_part(name, _SHORTEST)}
+
+
+def _room(folder: str, *, is_named: bool) -> int:
+    room = _PATH_LENGTH - len(folder) - 1 - (_SHORTEST + 1 if is_named else 0)
+    return min(max(room, _SHORTEST), _TEST_LENGTH)
+
+
+def _test_part(test: Sequence[str], length: int) -> str:
+    joined = ".".join(test)
+    is_ordinary = len(joined) <= length and _is_ordinary(test)
+    return joined if is_ordinary else _with_digest(joined, ["test", *test], length)
+
+
+def _name_part(name: str, length: int) -> str:
+    is_ordinary = len(name) <= length and _NAME.fullmatch(name)
+    return name if is_ordinary else _with_digest(name, ["name", name], length)
 
 
 def _is_ordinary(test: Sequence[str]) -> bool:
     *classes, last = test
     function, bracket, parameters = last.partition("[")
-    joined = ".".join(test)
     return (
-        len(joined) <= _TEST_LENGTH
-        and not _WINDOWS_DEVICE.match(joined)
+        not _WINDOWS_DEVICE.match(".".join(test))
         and all(map(_CLASS.fullmatch, classes))
         and bool(_FUNCTION.fullmatch(function))
         and (not bracket or parameters.endswith("]"))

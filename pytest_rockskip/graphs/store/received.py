@@ -14,9 +14,9 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from pytest_rockskip.errors import RockskipError
-from pytest_rockskip.files import read_text_file, write_atomically
+from pytest_rockskip.files import read_text, write_atomically
 from pytest_rockskip.graphs.store import folder
-from pytest_rockskip.graphs.store.check_result import Outcome
+from pytest_rockskip.graphs.store.check_result import CheckResult
 from pytest_rockskip.graphs.store.names import SUFFIX, Check, Variant, parse_path
 
 _LIST_NAME = re.compile(r"rockskip-passed-[0-9a-f]+\.txt")
@@ -25,7 +25,7 @@ _LIST_MEGABYTES = 64
 
 
 @dataclass(frozen=True)
-class Result:
+class Received:
     """What one job says of one check."""
 
     check: Check
@@ -34,21 +34,27 @@ class Result:
     passed: bool
 
 
-def keep(received: Path, outcome: Outcome) -> None:
+def holds(result: CheckResult) -> bool:
+    """Whether the result has a snapshot that the snapshot folder lacks."""
+    return result.new is not None and result.status != "updated"
+
+
+def keep(received: Path, result: CheckResult) -> None:
     """Write a difference. Remove an earlier attempt's or run's, once the check passes."""
-    path = received / outcome.check.path(outcome.platform)
-    if outcome.change and outcome.differs:
-        folder.write(path, outcome.change.new)
+    assert result.check
+    path = received / result.check.path(result.platform)
+    if result.new and holds(result):
+        folder.write(path, result.new)
     else:
         folder.delete(path, received)
 
 
-def write_passed(received: Path, outcomes: Collection[Outcome]) -> None:
+def write_passed(received: Path, results: Collection[CheckResult]) -> None:
     """Add to the lists of earlier runs into this folder, which may be other shards of one job."""
     earlier = [path for path in received.glob("*.txt") if _LIST_NAME.fullmatch(path.name)]
     passed = {result.check.path(result.platform) for path in earlier for result in _read_list(path)}
-    passed |= {outcome.check.path(outcome.platform) for outcome in outcomes if not outcome.change}
-    passed -= {outcome.check.path(outcome.platform) for outcome in outcomes if outcome.change}
+    passed |= {one.check.path(one.platform) for one in results if one.check and one.status == "passed"}
+    passed -= {one.check.path(one.platform) for one in results if one.check and one.status != "passed"}
     data = "\n".join([_LIST_TITLE, *sorted(map(str, passed)), ""]).encode()
     path = received / f"rockskip-passed-{hashlib.sha256(data).hexdigest()[:12]}.txt"
     write_atomically(path, data)
@@ -57,7 +63,7 @@ def write_passed(received: Path, outcomes: Collection[Outcome]) -> None:
             folder.delete(other, received)
 
 
-def read_results(download: Path) -> list[Result]:
+def read_results(download: Path) -> list[Received]:
     """Everything in a received folder, or in a folder that holds one for each job."""
     if not download.is_dir():
         raise RockskipError(
@@ -76,17 +82,17 @@ def read_results(download: Path) -> list[Result]:
     for path in paths:
         if path.suffix == SUFFIX:
             top = next(parent for parent in path.parents if parent in tops)
-            results.append(Result(*_parse(path.relative_to(top).as_posix(), path), path, passed=False))
+            results.append(Received(*_parse(path.relative_to(top).as_posix(), path), path, passed=False))
     return results
 
 
-def _read_list(path: Path) -> Iterable[Result]:
-    title, *lines = read_text_file(path, max_megabytes=_LIST_MEGABYTES).text.split("\n")
+def _read_list(path: Path) -> Iterable[Received]:
+    title, *lines = read_text(path, max_megabytes=_LIST_MEGABYTES).split("\n")
     if title.strip() != _LIST_TITLE:
         cause = f"should start with '{_LIST_TITLE}'; it is damaged, or needs a newer pytest-rockskip"
         raise RockskipError(cause, path, 1)
     numbered = ((number, line.rstrip()) for number, line in enumerate(lines, 2))
-    return [Result(*_parse(line, path, number), path, passed=True) for number, line in numbered if line]
+    return [Received(*_parse(line, path, number), path, passed=True) for number, line in numbered if line]
 
 
 def _parse(relative: str, file: Path, line: int | None = None) -> tuple[Check, Variant]:

@@ -9,24 +9,24 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from pytest_rockskip.graphs.store.names import name_part
+from pytest_rockskip.graphs.store.names import spellings_of_name
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _DEFINITIONS = (*_FUNCTIONS, ast.ClassDef)
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
-def read_source(test_file: Path) -> Source | None:
+def scan_source(test_file: Path) -> SourceScan | None:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Importing it has already warned of the same.
-            return Source(ast.parse(test_file.read_bytes()))
+            return SourceScan(ast.parse(test_file.read_bytes()))
     except (OSError, SyntaxError, ValueError):
         return None
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceScan:
     """Functions go by their bare name, so an answer covers all namesakes. Strings are as in file names."""
 
     _tree: ast.Module
@@ -137,7 +137,7 @@ class Source:
 
 
 def _is_check(call: ast.Call) -> bool:
-    return ast.unparse(call.func) in ("graph_snapshot.check", "graph_snapshot.capture")
+    return ast.unparse(call.func) in (f"graph_snapshot.{way}" for way in ("check", "capture", "assert_match"))
 
 
 def _walk(roots: Iterable[ast.AST]) -> Iterator[ast.AST]:
@@ -153,4 +153,4 @@ def _texts(nodes: Iterable[ast.AST]) -> Iterator[str]:
 
 
 def _strings(nodes: Iterable[ast.AST]) -> set[str]:
-    return set(map(name_part, _texts(nodes)))
+    return {spelling for text in _texts(nodes) for spelling in spellings_of_name(text)}

@@ -14,62 +14,73 @@ from functools import cached_property
 from pathlib import Path
 
 from pytest_rockskip.errors import RockskipError
-from pytest_rockskip.graphs import snapshot_file
-from pytest_rockskip.graphs.snapshot import DEVICE_KINDS, Origin
+from pytest_rockskip.graphs import formats
+from pytest_rockskip.graphs.budget import compiles_nothing
+from pytest_rockskip.graphs.snapshot import DEVICE_KINDS, Origin, Snapshot
 from pytest_rockskip.graphs.store import folder
-from pytest_rockskip.graphs.store.names import Check, Variant, stem_of
-from pytest_rockskip.graphs.store.source_scan import Source, read_source
-from pytest_rockskip.graphs.store.variants import recorded_by
-from pytest_rockskip.hooks.snapshots.settings import Settings
+from pytest_rockskip.graphs.store.names import Check, Variant, spellings_of_test
+from pytest_rockskip.graphs.store.source_scan import SourceScan, scan_source
+from pytest_rockskip.graphs.store.variants import Files, recorded_by
 
 Paths = Mapping[Variant, Path]
 
 
 @dataclass(frozen=True)
-class Evidence:
+class CollectedTest:
+    names: tuple[str, ...]  # the classes, then the function with its parameters
+    has_fixture: bool
+    parameters: tuple[str, ...]  # the names of the arguments that are parametrized
+    passed: bool = False  # with no skip or xfail in any part
+
+
+@dataclass(frozen=True)
+class CompleteRun:
     """What a complete green run has shown. Test files go by their snapshot folder."""
 
     whole: Mapping[str, bool]  # each file that was collected, and whether nothing in it was left out
     tests: Mapping[str, Collection[CollectedTest]]
     used: Collection[Check]
+    idle: Collection[Check]  # of captured tests that compiled nothing
     platforms: Collection[Origin]
 
 
 def unused_files(
-    settings: Settings, checks: Mapping[Check, Paths], evidence: Evidence
+    root: Path, snapshots: Path, checks: Mapping[Check, Paths], run: CompleteRun
 ) -> Iterator[tuple[Path, str | None]]:
     """Each file that seems unowned, with the reason to keep it if there is one."""
     used = defaultdict(list)
-    for check in evidence.used:
+    for check in run.used:
         used[check.folder].append(check.stem)
     by_folder: dict[str, dict[str, Paths]] = defaultdict(dict)
     for check, paths in checks.items():
-        if check not in evidence.used:
+        if check not in run.used:
             by_folder[check.folder][check.stem] = paths
+        elif check in run.idle and all(
+            one and compiles_nothing(one) for one in folder.read_files(paths).values()
+        ):
+            yield from ((path, _foreign(path)) for path in paths.values())  # No file says the same.
 
     for name, stems in by_folder.items():
-        test_file = folder.source_of(settings.root, name)
-        source = read_source(test_file) if evidence.whole.get(name) else None
-        owners = source and Owners(source, evidence.tests.get(name, ()), used[name])
+        test_file = folder.source_of(root, name)
+        source = scan_source(test_file) if run.whole.get(name) else None
+        owners = source and _Owners(name, source, run.tests.get(name, ()), used[name], run.platforms)
         for stem, paths in stems.items():
             if owners:
-                here = {file: _recorded_on(evidence.platforms, file, path) for file, path in paths.items()}
-                verdict = owners.judge(stem, here)
+                finding = owners.judge(stem, folder.read_files(paths))
             elif test_file.exists() or test_file.is_symlink():
-                verdict = Verdict((), f"{folder.shown(test_file, settings.root)} was not collected whole")
-            elif not folder.is_inside(settings.folder, settings.root):
-                verdict = Verdict((), "it lies outside the root directory, so it may be another project's")
+                finding = _Finding((), f"{folder.shown(test_file, root)} was not collected whole")
+            elif not folder.is_inside(snapshots, root):
+                finding = _Finding((), "it lies outside the root directory, so it may be another project's")
             else:
-                verdict = Verdict(paths)
+                finding = _Finding(paths)
             for file, path in paths.items():
-                if file in verdict.unowned:
+                if file in finding.unowned:
                     yield path, _foreign(path)
-                elif verdict.doubt:
-                    yield path, verdict.doubt
+                elif finding.doubt:
+                    yield path, finding.doubt
 
 
-def _recorded_on(platforms: Collection[Origin], file: Variant, path: Path) -> bool:
-    snapshot = folder.read_files({file: path})[file]
+def _recorded_on(platforms: Collection[Origin], file: Variant, snapshot: Snapshot | None) -> bool:
     if snapshot is None or snapshot.origin is None:
         return False
     recorder = snapshot.origin.os, recorded_by(file, snapshot)
@@ -80,65 +91,60 @@ def _foreign(path: Path) -> str | None:
     if path.is_symlink() or not path.is_file():
         return "it is not a plain file"
     try:
-        snapshot_file.read(path)
+        formats.read(path)
     except RockskipError as error:
         return error.cause
     return None
 
 
 @dataclass(frozen=True)
-class CollectedTest:
-    names: tuple[str, ...]  # the classes, then the function with its parameters
-    passed: bool  # with no skip or xfail in any part
-    has_fixture: bool
-    parameters: tuple[str, ...]  # the names of the arguments that are parametrized
-
-
-@dataclass(frozen=True)
-class Verdict:
+class _Finding:
     unowned: Collection[Variant] = ()
     doubt: str | None = None  # why the others stay although this run did not use them
 
 
 @dataclass(frozen=True)
-class Owners:
+class _Owners:
     """A test file that was collected whole."""
 
-    source: Source
+    folder: str
+    source: SourceScan
     tests: Collection[CollectedTest]
     used: Collection[str]  # the stems that this run checked
+    platforms: Collection[Origin]
 
-    def judge(self, stem: str, recorded_here: Mapping[Variant, bool]) -> Verdict:
-        """`recorded_here` says of each of the stem's files whether this very platform wrote it."""
-        here = [file for file in recorded_here if recorded_here[file]]
+    def judge(self, stem: str, files: Files) -> _Finding:
+        here = [file for file in files if _recorded_on(self.platforms, file, files[file])]
         if stem.lower() in self._used:
-            return Verdict()
+            return _Finding()
         test_stem = self._test_stem(stem)
         if test_stem is None:
-            doubt = self._doubt_about_test(stem, bool(here))
-            return Verdict((), doubt) if doubt else Verdict(list(recorded_here))
+            doubt = self._doubt_about_test(stem, bool(here), {file.kind for file in files})
+            return _Finding((), doubt) if doubt else _Finding(list(files))
 
         test, name = self._tests[test_stem], stem[len(test_stem) + 1 :]
-        if not test.passed:
-            return Verdict()
+        # Only a run that captures the test can tell whether it needs what `--rockskip-capture` recorded.
+        if not test.passed or any(snapshot and snapshot.whole_test for snapshot in files.values()):
+            return _Finding()
         function = _bare(test.names[-1])
         spelled_out = self.source.check_names(function)
         if name in (self.source.strings_seen_by(function) if spelled_out is None else spelled_out):
-            return Verdict((), "its test did not make this check here, but still holds it")
-        if spelled_out is None and test.has_fixture and test_stem not in self._checked:
-            return Verdict((), "its test made no check here, but still takes graph_snapshot")
-        return Verdict(here, "its test lives on, and another platform recorded it")
+            return _Finding((), "its test did not make this check here, but still holds it")
+        if spelled_out is None and test.has_fixture and test not in self._checked:
+            return _Finding((), "its test made no check here, but still takes graph_snapshot")
+        return _Finding(here, "its test lives on, and another platform recorded it")
 
-    def _doubt_about_test(self, stem: str, recorded_here: bool) -> str | None:
+    def _doubt_about_test(self, stem: str, recorded_here: bool, kinds: Collection[str]) -> str | None:
         """Why a test that was not collected may live all the same."""
         words = self._classes_and_function(stem)
-        if dormant := [word for word in words if word in self.source.defined and word not in self._collected]:
+        # A digest may stand for a name that was cut short.
+        cut = tuple(word for word in words if f"{word}~" in stem)
+        uncollected = sorted(self.source.defined - self._collected)
+        if dormant := [name for name in uncollected if name in words or name.startswith(cut)]:
             return f"{dormant[0]} is still defined, but was not collected here"
         if siblings := self._parametrizations.get(_bare(stem).lower()):
             return self._doubt_about_parameter(stem, siblings, recorded_here)
-        # A digest may stand for a name that was cut short.
-        unclear = any(f"{word}~" in stem for word in words)
-        if not recorded_here and (unclear or any(map(self._may_be_generated, words))):
+        if not recorded_here and (cut or any(self._may_be_generated(word, kinds) for word in words)):
             return "its test may be generated on the platform that recorded it"
         return None
 
@@ -163,14 +169,14 @@ class Owners:
         functions = (at for at, word in enumerate(words, 1) if word == "test" or word.startswith("test_"))
         return words[: next(functions, None)]
 
-    def _may_be_generated(self, name: str) -> bool:
+    def _may_be_generated(self, name: str, kinds: Collection[str]) -> bool:
         if self.source.makes_up_names:
             return True
         if name[:1].isupper():
             return name in self._collected and name not in self.source.plain_classes
         # PyTorch generates `test_add_cuda` from `test_add`, which is then not collected itself.
         templates = self.source.defined - self._collected
-        names_a_device = not set(name.split("_")).isdisjoint(DEVICE_KINDS)
+        names_a_device = not set(name.split("_")).isdisjoint([*DEVICE_KINDS, "npu", "hpu", "mtia", *kinds])
         return names_a_device or any(name.startswith(f"{template}_") for template in templates)
 
     def _test_stem(self, stem: str) -> str | None:
@@ -181,7 +187,9 @@ class Owners:
 
     @cached_property
     def _tests(self) -> dict[str, CollectedTest]:
-        return {stem_of(test.names).lower(): test for test in self.tests}
+        return {
+            stem.lower(): test for test in self.tests for stem in spellings_of_test(self.folder, test.names)
+        }
 
     @cached_property
     def _parametrizations(self) -> dict[str, list[str]]:
@@ -195,8 +203,8 @@ class Owners:
         return {stem.lower() for stem in self.used}
 
     @cached_property
-    def _checked(self) -> set[str | None]:
-        return set(map(self._test_stem, self.used))
+    def _checked(self) -> set[CollectedTest]:
+        return {self._tests[stem] for stem in map(self._test_stem, self.used) if stem}
 
     @cached_property
     def _collected(self) -> set[str]:

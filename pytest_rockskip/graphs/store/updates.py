@@ -1,4 +1,4 @@
-"""Changing the snapshot folder: what `--snapshot-update` writes, and what `rockskip accept` plans."""
+"""Changing the snapshot folder: what a run records, and what `rockskip accept` plans."""
 
 from __future__ import annotations
 
@@ -8,12 +8,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pytest_rockskip.errors import RockskipError
-from pytest_rockskip.graphs import snapshot_file
+from pytest_rockskip.graphs import budget, formats
 from pytest_rockskip.graphs.snapshot import Snapshot
 from pytest_rockskip.graphs.store import folder
-from pytest_rockskip.graphs.store.check_result import Outcome
+from pytest_rockskip.graphs.store.check_result import CheckResult
 from pytest_rockskip.graphs.store.names import Check, Series, Variant, series_text
-from pytest_rockskip.graphs.store.received import Result
+from pytest_rockskip.graphs.store.received import Received
 from pytest_rockskip.graphs.store.variants import (
     Files,
     after_accept,
@@ -28,29 +28,39 @@ from pytest_rockskip.graphs.store.variants import (
 @dataclass(frozen=True)
 class Update:
     read: dict[Variant, Path]  # the file that each platform reads now
-    written: dict[Path, str]  # each with a sentence on who else reads it
+    written: dict[Path, str]  # each with a remark, such as who else reads it
 
 
-def write_update(snapshots: Path, outcomes: Sequence[Outcome]) -> Update:
-    """Serve all the platforms that ran one check."""
-    check = outcomes[0].check
+def write_update(snapshots: Path, check: Check, results: Sequence[CheckResult]) -> Update:
+    """Serve the platforms that updated or upgraded a check, and those that passed it."""
     paths = folder.paths_of(snapshots, check)
     before = folder.read_files(paths)
     wanted: dict[Variant, Snapshot] = {}
-    for outcome in sorted(outcomes, key=lambda outcome: str(outcome.origin)):
-        snapshot = outcome.change.new if outcome.change else read_by(before, outcome.platform)
-        if (
-            snapshot
-            and wanted.setdefault(outcome.platform, replace(snapshot, origin=outcome.origin)) != snapshot
-        ):
+    upgraded: dict[Variant, Snapshot] = {}
+    for result in sorted(results, key=lambda result: str(result.origin)):
+        platform = result.platform
+        snapshot = result.new or read_by(before, platform)
+        if snapshot is None:
+            continue
+        snapshot = replace(snapshot, origin=result.origin)
+        agreed = _agreed(wanted.get(platform, snapshot), snapshot)
+        if agreed is None:
             cause = "workers that share this file found different graphs, so it was not recorded"
-            raise RockskipError(cause, snapshots / check.path(outcome.platform))
+            raise RockskipError(cause, snapshots / check.path(platform))
+        wanted[platform] = agreed
+        # Of several readers, a file goes on standing for the one that recorded it.
+        file = nearest(before, platform) if result.status == "upgraded" else None
+        if file and (file not in upgraded or recorded_by(file, before[file]) == platform):
+            upgraded[file] = snapshot
 
-    after = after_update(before, wanted)
+    after = after_update({**before, **upgraded}, wanted)
     written = {}
     for file, snapshot in after.items():
         path = paths.setdefault(file, snapshots / check.path(file))
-        if snapshot and snapshot != before.get(file):
+        if snapshot and file in upgraded:
+            folder.write(path, snapshot)
+            written[path] = f"unchanged, in format {snapshot.format}"
+        elif snapshot and snapshot != before.get(file):
             folder.write(path, snapshot)
             written[path] = _other_readers(before, after, file)
     return Update({one: paths[read] for one in wanted if (read := nearest(after, one))}, written)
@@ -80,7 +90,7 @@ class Conflict:
 
     check: Check
     platform: Variant
-    results: tuple[Result, Result]
+    between: tuple[Received, Received]
 
 
 @dataclass
@@ -88,14 +98,15 @@ class Plan:
     writes: dict[Path, Snapshot] = field(default_factory=dict)
     deletions: list[Path] = field(default_factory=list)
     conflicts: list[Conflict] = field(default_factory=list)
+    downgrades: list[Received] = field(default_factory=list)  # changes older in format than their file
 
 
-def plan_acceptance(snapshots: Path, results: Iterable[Result], retired: Collection[Series]) -> Plan:
+def plan_acceptance(snapshots: Path, received: Iterable[Received], retired: Collection[Series]) -> Plan:
     by_check = defaultdict(list)
-    for result in results:
-        if result.platform.series not in retired:
-            by_check[result.check].append(result)
-    sent = {check for check, found in by_check.items() if not all(result.passed for result in found)}
+    for one in received:
+        if one.platform.series not in retired:
+            by_check[one.check].append(one)
+    sent = {check for check, found in by_check.items() if not all(one.passed for one in found)}
     stored = folder.all_paths(snapshots) if retired else {}
     aged = {check for check, paths in stored.items() if any(file.series in retired for file in paths)}
 
@@ -103,7 +114,7 @@ def plan_acceptance(snapshots: Path, results: Iterable[Result], retired: Collect
     for check in sorted(sent | aged):
         paths = folder.paths_of(snapshots, check)
         before = _read(paths, retired)
-        heard = _heard(before, by_check[check])
+        heard = _heard(before, by_check[check], plan.downgrades)
         if isinstance(heard, Conflict):
             plan.conflicts.append(heard)
             continue
@@ -128,19 +139,40 @@ def _read(paths: Mapping[Variant, Path], retired: Collection[Series]) -> Files:
         if files[file] is None:
             folder.refuse_newer_format(path)
             if file.series in retired:
-                files[file] = snapshot_file.read(path)
+                files[file] = formats.read(path)
     return files
 
 
-def _heard(files: Files, results: Iterable[Result]) -> dict[Variant, Snapshot] | Conflict:
+def _heard(
+    files: Files, received: Iterable[Received], downgrades: list[Received]
+) -> dict[Variant, Snapshot] | Conflict:
     heard: dict[Variant, Snapshot] = {}
-    first: dict[Variant, Result] = {}
-    for result in sorted(results, key=lambda result: (result.passed, result.source)):
-        snapshot = read_by(files, result.platform) if result.passed else snapshot_file.read(result.source)
+    first: dict[Variant, Received] = {}
+    for one in sorted(received, key=lambda one: (one.passed, one.source)):
+        snapshot = read_by(files, one.platform) if one.passed else formats.read(one.source)
         if snapshot is None:
             continue
-        platform = result.platform if result.passed else recorded_by(result.platform, snapshot)
-        first.setdefault(platform, result)
-        if heard.setdefault(platform, snapshot) != snapshot:
-            return Conflict(result.check, platform, (first[platform], result))
+        platform = one.platform if one.passed else recorded_by(one.platform, snapshot)
+        stored = read_by(files, platform)
+        if stored and stored.format > snapshot.format:  # The job ran before the file was upgraded.
+            if _agreed(stored, snapshot):
+                snapshot = stored
+            else:
+                downgrades.append(one)
+        first.setdefault(platform, one)
+        agreed = _agreed(heard.get(platform, snapshot), snapshot)
+        if agreed is None:
+            return Conflict(one.check, platform, (first[platform], one))
+        heard[platform] = agreed
     return heard
+
+
+def _agreed(one: Snapshot, other: Snapshot) -> Snapshot | None:
+    """The one that can stand for both: the looser budget, or the same graphs in the newer format."""
+    if one.detail == other.detail == "budget":
+        pairs = ((one, other), (other, one))
+        return next((loose for loose, tight in pairs if not budget.is_worse(loose, tight)), None)
+    if one.format == other.format or (one.detail, one.stages) != (other.detail, other.stages):
+        return one if one == other else None
+    cut, other_cut = formats.in_common(one, other)
+    return max(one, other, key=lambda snapshot: snapshot.format) if cut == other_cut else None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 
-from pytest_rockskip.graphs.snapshot import DEVICE_KINDS, Snapshot
+from pytest_rockskip.graphs.snapshot import Snapshot
 from pytest_rockskip.graphs.store.names import Series, Variant
 
 # A check's files. None stands for one that cannot be read.
@@ -117,7 +117,8 @@ def _recorders(files: Files) -> dict[Variant, Snapshot]:
 
 def _anyone(named: Collection[Variant]) -> list[Variant]:
     """One of each sort of platform that these names can tell apart."""
-    devices = {variant.devices for variant in named} | {(kind, "") for kind in DEVICE_KINDS}
+    kinds = {"cpu", "any other", *(variant.kind for variant in named)}
+    devices = {variant.devices for variant in named} | {(kind, "") for kind in kinds}
     return [Variant(series, *device) for series in {one.series for one in named} for device in devices]
 
 

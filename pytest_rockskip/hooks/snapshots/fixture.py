@@ -10,14 +10,14 @@ import pytest
 
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs import requirements
-from pytest_rockskip.graphs.collector import collector_paused
-from pytest_rockskip.graphs.requirements import load_capture
+from pytest_rockskip.graphs.requirements import DEFAULT_STAGES, load_capture
 from pytest_rockskip.graphs.results import Graphs
 
 if TYPE_CHECKING:
     from pytest_rockskip.graphs.capture.recorder import Recorder
-
-DEFAULT_STAGES = ("dynamo", "joint", "forward", "backward")
+    from pytest_rockskip.graphs.formats import TorchSettings
+    from pytest_rockskip.graphs.program import Program
+    from pytest_rockskip.hooks.snapshots.comparing import SnapshotCheck
 
 
 class GraphSnapshot:
@@ -27,9 +27,8 @@ class GraphSnapshot:
         __tracebackhide__ = True
         with _plain_errors():
             load_capture()
-        from pytest_rockskip.hooks.snapshots.comparing import SnapshotKeeper
-
-        self._keeper = SnapshotKeeper(request)
+        self._item: pytest.Item = request.node
+        self._names: set[str | None] = set()
 
     def check(
         self,
@@ -56,38 +55,47 @@ class GraphSnapshot:
 
         from pytest_rockskip.graphs.capture.recorder import Recorder
         from pytest_rockskip.graphs.capture.session import capturing
-        from pytest_rockskip.graphs.parity.run import run_checked
+        from pytest_rockskip.graphs.parity.run import ParityError, run_checked
 
-        recorder, graphs = Recorder(), Graphs()
+        def run(settings: TorchSettings, *, parity: bool = False) -> Program:
+            __tracebackhide__ = True
+            recorder = Recorder()
 
-        def compile_(function: Callable[..., Any]) -> Callable[..., Any]:
-            compiled = torch.compile(function, backend=backend, **(compile_options or {}))
+            def compile_(function: Callable[..., Any]) -> Callable[..., Any]:
+                compiled = torch.compile(function, backend=backend, **(compile_options or {}))
 
-            def call(*given: Any, **keywords: Any) -> Any:
-                __tracebackhide__ = True
-                recorder.name_call(function, given, keywords)
-                return compiled(*given, **keywords)
+                def call(*given: Any, **keywords: Any) -> Any:
+                    __tracebackhide__ = True
+                    recorder.name_call(function, given, keywords)
+                    return compiled(*given, **keywords)
 
-            return call
+                return call
 
-        with _plain_errors():
-            requirements.check_snapshot(name, stages, detail)
-            requirements.check_call(fn, args, kwargs, stages, backend, compile_options)
-            recording = capturing(
-                recorder, generated_code="inductor" in stages, inductor=backend == "inductor"
-            )
             run_checked(
                 fn,
                 tuple(args),
                 dict(kwargs or {}),
                 compile=compile_,
-                recording=recording,
+                recording=capturing(
+                    recorder, generated_code="inductor" in stages, inductor=backend == "inductor"
+                ),
                 parity=parity,
                 backend=str(backend),
                 rtol=rtol,
                 atol=atol,
             )
-            self._compare(recorder, graphs, name, stages, detail)
+            return _program_of(recorder)
+
+        graphs = Graphs()
+        with _plain_errors():
+            check = self._new_check(name, stages, detail, backend)
+            requirements.check_call(fn, args, kwargs, stages, backend, compile_options)
+            try:
+                program = run(check.torch_settings(), parity=parity)
+            except ParityError as error:
+                check.report_failure("parity", str(error))
+                raise
+            _compare(check, program, graphs, capture_again=run)
         return graphs
 
     @contextlib.contextmanager
@@ -101,27 +109,45 @@ class GraphSnapshot:
 
         recorder, graphs = Recorder(), Graphs()
         with _plain_errors():
-            requirements.check_snapshot(name, stages, detail)
+            check = self._new_check(name, stages, detail)
+            check.torch_settings()
             with capturing(recorder, generated_code="inductor" in stages):
                 yield graphs
-            self._compare(recorder, graphs, name, stages, detail)
+            _compare(check, _program_of(recorder), graphs)
 
-    def _compare(
-        self, recorder: Recorder, graphs: Graphs, name: str | None, stages: Sequence[str], detail: str
-    ) -> None:
-        __tracebackhide__ = True
-        from pytest_rockskip.graphs.capture.session import origin_of
-        from pytest_rockskip.graphs.formats import BY_VERSION
-        from pytest_rockskip.graphs.program import CompileEvent, Program, main_device
+    def _new_check(
+        self, name: str | None, stages: Sequence[str], detail: str, backend: object = None
+    ) -> SnapshotCheck:
+        from pytest_rockskip.hooks.snapshots.comparing import SnapshotCheck
 
-        history = recorder.history
-        origin = origin_of(main_device(history.compiles))
-        with collector_paused():
-            program = Program(tuple(history.compiles), tuple(map(CompileEvent, history.order)), origin=origin)
-            snapshot, found = BY_VERSION[1].render(program, stages, detail)
-        graphs._fill(found, history.breaks, history.recompiles)
-        requirements.check_captured(graphs, len(history.compiles), stages)
-        self._keeper.assert_matches(snapshot, graphs, name=name)
+        requirements.check_snapshot(name, stages, detail)
+        return SnapshotCheck(self._item, name, stages, detail, backend=backend, names_taken=self._names)
+
+
+def _program_of(recorder: Recorder) -> Program:
+    from pytest_rockskip.graphs.capture.session import origin_of
+    from pytest_rockskip.graphs.program import CompileEvent, Program, main_device
+
+    history = recorder.history
+    found = {"break": iter(history.breaks), "recompile": iter(history.recompiles)}
+    events = [
+        CompileEvent(kind, *vars(next(found[kind])).values()) if kind in found else CompileEvent(kind)
+        for kind in history.order
+    ]
+    return Program(tuple(history.compiles), tuple(events), origin=origin_of(main_device(history.compiles)))
+
+
+def _compare(
+    check: SnapshotCheck,
+    program: Program,
+    graphs: Graphs,
+    capture_again: Callable[[TorchSettings], Program] | None = None,
+) -> None:
+    __tracebackhide__ = True
+    snapshot, rendered = check.render(program, capture_again)
+    graphs._fill(rendered, *check.breaks_and_recompiles())
+    requirements.check_captured(graphs, len(program.compiles), check.stages, check.detail)
+    check.compare(snapshot)
 
 
 @contextlib.contextmanager

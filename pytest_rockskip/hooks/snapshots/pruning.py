@@ -1,24 +1,24 @@
-"""`--rockskip-prune`: finding out whether a run was complete and green, and what it collected."""
+"""`--rockskip-prune`: deleting the snapshots that no test owns, after a complete green run."""
 
 from __future__ import annotations
 
-import json
 from collections import defaultdict
-from collections.abc import Generator
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import pytest
 
-from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs.snapshot import Origin
 from pytest_rockskip.graphs.store import folder
-from pytest_rockskip.graphs.store.unowned import CollectedTest, Evidence, unused_files
-from pytest_rockskip.hooks.snapshots.saving import Ledger
-from pytest_rockskip.hooks.snapshots.settings import Settings, folder_for, names_of
+from pytest_rockskip.graphs.store.unowned import CollectedTest, CompleteRun, unused_files
+from pytest_rockskip.hooks import account, collection, workers
+from pytest_rockskip.hooks.account import Notice
+from pytest_rockskip.hooks.snapshots.delivery import results_of
+from pytest_rockskip.hooks.snapshots.settings import folder_for, names_of, settings_of
 from pytest_rockskip.platform.detect import detect_platform
 
-_KEY = "rockskip_census"
+_TOPIC = "rockskip prune"
 
 # Options under which tests are left out, or pass without running, with no trace in the reports.
 _PARTIAL_OPTIONS = {
@@ -28,27 +28,44 @@ _PARTIAL_OPTIONS = {
 }
 
 
-class Census:
-    """Looks at collection wherever it happens, and at reports in the process that prints them."""
+def install(config: pytest.Config) -> None:
+    collection.install(config)
+    config.pluginmanager.register(_Pruner(config))
 
-    def __init__(self, config: pytest.Config, settings: Settings, ledger: Ledger) -> None:
-        self._config, self._settings, self._ledger = config, settings, ledger
-        self._items: list[pytest.Item] = []
-        self._whole: dict[str, bool] = {}
-        self._from_workers: list[str | None] = []
+
+@dataclass(frozen=True)
+class _Collected:
+    """What one process collected. Test files go by their snapshot folder."""
+
+    whole: dict[str, bool]
+    tests: list[tuple[str, str, CollectedTest]]  # with the node id and the folder
+
+
+class _Pruner:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config, self._settings = config, settings_of(config)
+        self._collected: list[_Collected] = []
         self._ended: set[str] = set()
         self._not_passed: set[str] = set()
-        self._lines: list[str] = []
+        if not workers.is_worker(config):
+            account.at_end(config, account.Turn.PRUNE, self._prune)
 
-    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, None]:
-        report = (yield).get_result()
-        file = next((node for node in collector.listchain() if isinstance(node, pytest.File)), None)
-        if file and (name := folder_for(file.path, self._settings.root)):
-            self._whole[name] = self._whole.get(name, True) and report.passed
-
-    def pytest_itemcollected(self, item: pytest.Item) -> None:
-        self._items.append(item)
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        found = collection.collection_of(self._config)
+        if found is None:
+            return
+        files = found.whole | found.partial | found.broken
+        collected = _Collected({file.removesuffix(".py"): False for file in files}, [])
+        collected.whole.update({file.removesuffix(".py"): True for file in found.whole})
+        for item in dict.fromkeys([*found.items, *session.items]):
+            has_fixture = "graph_snapshot" in getattr(item, "fixturenames", ())
+            parameters = tuple(item.callspec.params) if hasattr(item, "callspec") else ()
+            test = CollectedTest(names_of(item), has_fixture, parameters)
+            collected.tests.append((item.nodeid, folder_for(item.path, self._settings.root) or "", test))
+        if link := workers.link_of(self._config):
+            link.tell(_TOPIC, collected)
+        else:
+            self._collected.append(collected)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.when == "teardown":
@@ -56,64 +73,26 @@ class Census:
         if report.skipped or hasattr(report, "wasxfail"):
             self._not_passed.add(report.nodeid)
 
-    @pytest.hookimpl(optionalhook=True)
-    def pytest_testnodedown(self, node: Any) -> None:
-        self._from_workers.append(getattr(node, "workeroutput", {}).get(_KEY))
-
-    # Last, because other plugins decide in this hook whether the run is green.
-    @pytest.hookimpl(trylast=True)
-    def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if hasattr(self._config, "workeroutput"):
-            self._config.workeroutput[_KEY] = self._collection(session)
-            return
-        try:
-            self._prune(session)
-        except RockskipError as error:
-            self._lines.append(f"error: {error}")
-            session.exitstatus = pytest.ExitCode.TESTS_FAILED
-
-    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        if self._lines:
-            terminalreporter.write_sep("-", "rockskip prune")
-        for line in self._lines:
-            terminalreporter.write_line(line)
-
-    def _collection(self, session: pytest.Session) -> str:
-        tests = [
-            (
-                item.nodeid,
-                folder_for(item.path, self._settings.root),
-                names_of(item),
-                "graph_snapshot" in getattr(item, "fixturenames", ()),
-                list(item.callspec.params) if hasattr(item, "callspec") else [],
-            )
-            for item in dict.fromkeys([*self._items, *session.items])
-        ]
-        return json.dumps([self._whole, tests])
-
-    def _prune(self, session: pytest.Session) -> None:
-        checks = folder.all_paths(self._settings.folder)
-        evidence = self._why_incomplete(session) or self._evidence(
-            session, {check.folder for check in checks}
-        )
-        if isinstance(evidence, str):
-            self._lines.append(f"nothing pruned: that needs a complete green run, and {evidence}")
+    def _prune(self, session: pytest.Session) -> Iterator[Notice]:
+        settings = self._settings
+        checks = folder.all_paths(settings.folder)
+        run = self._why_incomplete(session) or self._complete_run({check.folder for check in checks})
+        if isinstance(run, str):
+            yield Notice(_TOPIC, f"nothing pruned: that needs a complete green run, and {run}")
             return
         deleted = 0
-        for path, doubt in unused_files(self._settings, checks, evidence):
+        for path, doubt in unused_files(settings.root, settings.folder, checks, run):
             place = folder.shown(path, self._config.invocation_params.dir)
             if doubt is None:
-                folder.delete(path, self._settings.folder)
+                folder.delete(path, settings.folder)
                 deleted += 1
-            self._lines.append(f"kept {place}: {doubt}" if doubt else f"deleted {place}")
-        self._lines.append(f"graph snapshots pruned: {deleted}")
+            yield Notice(_TOPIC, f"kept {place}: {doubt}" if doubt else f"deleted {place}")
+        yield Notice(_TOPIC, f"graph snapshots pruned: {deleted}")
 
     def _why_incomplete(self, session: pytest.Session) -> str | None:
         option = self._config.option
-        if session.exitstatus != pytest.ExitCode.OK or session.testsfailed:
+        if not account.is_green(session):
             return "this one did not pass"
-        if None in self._from_workers:
-            return "a worker crashed"
         if any("::" in argument for argument in self._config.args):
             return "the command line names single tests"
         if option.rockskip_mode == "audit":
@@ -121,25 +100,32 @@ class Census:
         given = (flag for key, flag in _PARTIAL_OPTIONS.items() if getattr(option, key, False))
         return next((f"this one has {flag}" for flag in given), None)
 
-    def _evidence(self, session: pytest.Session, folders: set[str]) -> Evidence | str:
+    def _complete_run(self, folders: set[str]) -> CompleteRun | str:
         """What the run shows about these snapshot folders, or why it shows too little."""
+        collections = [*self._collected, *workers.told_by_workers(self._config, _TOPIC).values()]
+        if not collections:
+            return "its collection was cut short"
         whole: dict[str, bool] = {}
         tests: dict[str, set[CollectedTest]] = defaultdict(set)
-        for collection in set(filter(None, self._from_workers)) or [self._collection(session)]:
-            files, collected = json.loads(collection)
-            whole |= {name: is_whole and whole.get(name, True) for name, is_whole in files.items()}
-            for nodeid, name, names, has_fixture, parameters in collected:
+        for collected in collections:
+            whole |= {name: is_whole and whole.get(name, True) for name, is_whole in collected.whole.items()}
+            for nodeid, name, test in collected.tests:
                 if nodeid not in self._ended:
                     return f"{nodeid} was deselected or did not run"
-                passed = nodeid not in self._not_passed
-                tests[name].add(CollectedTest(tuple(names), passed, has_fixture, tuple(parameters)))
+                tests[name].add(replace(test, passed=nodeid not in self._not_passed))
         for name in sorted(folders - whole.keys()):
             test_file = folder.source_of(self._settings.root, name)
             if self._was_left_out(test_file):
                 return f"this one left out {folder.shown(test_file, self._settings.root)}"
-        outcomes = self._ledger.outcomes()
-        platforms = {outcome.origin for outcome in outcomes} or _this_cpu()
-        return Evidence(whole, tests, {outcome.check for outcome in outcomes}, platforms)
+
+        results = results_of(self._config)
+        platforms = {result.origin for result in results if result.origin}
+        if not platforms:
+            here = detect_platform([{"backend": ("cpu",)}])
+            platforms = {Origin(here.os, here.torch, "cpu")} if here.os and here.torch else set()
+        used = {result.check for result in results if result.check}
+        idle = {result.check for result in results if result.check and result.whole_test == ()}
+        return CompleteRun(whole, tests, used, idle, platforms)
 
     def _was_left_out(self, test_file: Path) -> bool:
         """By the command line, rather than by the project's own `testpaths` or `collect_ignore`."""
@@ -151,9 +137,3 @@ class Census:
         return not any(
             folder.is_inside(test_file, config.invocation_params.dir / path) for path in config.args
         )
-
-
-def _this_cpu() -> list[Origin]:
-    """The platform of a run that made no check."""
-    platform = detect_platform([{"backend": ("cpu",)}])
-    return [Origin(platform.os, platform.torch, "cpu")] if platform.os and platform.torch else []

@@ -1,66 +1,45 @@
-"""Carrying checks' results to the disk."""
+"""Writing the checks' results into the snapshot folder and the received folder.
+
+This module also loads on pytest 7 with syrupy 4, where no check can run.
+"""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Generator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import pytest
 
 from pytest_rockskip.errors import RockskipError
-from pytest_rockskip.graphs.snapshot import Origin
+from pytest_rockskip.files import remove_drafts
 from pytest_rockskip.graphs.store import folder, received
-from pytest_rockskip.graphs.store.check_result import REPORT_ATTRIBUTE, Change, Outcome, decode, encode
+from pytest_rockskip.graphs.store.check_result import CheckResult
 from pytest_rockskip.graphs.store.names import Check
 from pytest_rockskip.graphs.store.updates import write_update
+from pytest_rockskip.hooks import account, workers
+from pytest_rockskip.hooks.account import Notice
+from pytest_rockskip.hooks.snapshots.delivery import TOPIC, inbox_of, results_of
 from pytest_rockskip.hooks.snapshots.settings import Settings, refuse_shared_folder, settings_of
 
-_OUTCOMES = pytest.StashKey[list[str]]()
-_POSTPONED = pytest.StashKey[list[BaseException]]()
-_LEDGER = pytest.StashKey["Ledger"]()
+if TYPE_CHECKING:
+    from pytest_rockskip.hooks.snapshots.delivery import Results
+
+_LISTED = 10
 
 
 def install(config: pytest.Config) -> None:
     if config.pluginmanager.has_plugin(__name__):
         return
-    is_worker = hasattr(config, "workerinput")
     try:
         settings = settings_of(config)
-        if settings.update and not is_worker:
-            _protect_from_syrupy(config, settings)
+        if not workers.is_worker(config):
+            if settings.update:
+                _protect_from_syrupy(config, settings)
+            config.pluginmanager.register(_Saver(config, settings), __name__)
     except RockskipError as error:
         raise pytest.UsageError(str(error)) from None
-
-    config.pluginmanager.register(_Courier(), __name__)
-    config.stash[_LEDGER] = ledger = Ledger(config, settings)
-    if not is_worker:
-        config.pluginmanager.register(ledger)
-    if config.option.rockskip_prune:
-        from pytest_rockskip.hooks.snapshots.pruning import Census
-
-        config.pluginmanager.register(Census(config, settings, ledger))
-
-
-def changes_of(config: pytest.Config) -> tuple[Change, ...]:
-    """On the controller when the session ends: each snapshot that was missing or differed, in order."""
-    outcomes = config.stash[_LEDGER].outcomes() if _LEDGER in config.stash else []
-    changes = (outcome.change for outcome in outcomes if outcome.change)
-    return tuple(
-        sorted(changes, key=lambda change: (change.nodeid, change.name or "", str(change.new.origin)))
-    )
-
-
-def send(item: pytest.Item, outcome: Outcome) -> None:
-    if item.config.pluginmanager.has_plugin(__name__):
-        item.stash.setdefault(_OUTCOMES, []).append(encode(outcome))
-
-
-def postpone(item: pytest.Item, failure: BaseException) -> None:
-    """Let the test go on, and fail it when it ends."""
-    item.stash.setdefault(_POSTPONED, []).append(failure)
 
 
 def _protect_from_syrupy(config: pytest.Config, settings: Settings) -> None:
@@ -72,151 +51,78 @@ def _protect_from_syrupy(config: pytest.Config, settings: Settings) -> None:
             raise
 
 
-class _Courier:
-    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, None]:
-        report = (yield).get_result()
-        if outcomes := item.stash.get(_OUTCOMES, None):
-            setattr(report, REPORT_ATTRIBUTE, outcomes)
-            del item.stash[_OUTCOMES]
-        if failures := item.stash.get(_POSTPONED, None):
-            del item.stash[_POSTPONED]
-            if not report.failed:
-                report.outcome = "failed"
-                report.longrepr = item.repr_failure(_raised(failures.pop(0)))
-                vars(report).pop("wasxfail", None)
-            for failure in failures:
-                report.longrepr = _with_section(report.longrepr, str(failure))
-
-
-def _raised(failure: BaseException) -> pytest.ExceptionInfo[BaseException]:
-    """pytest takes the short summary and JUnit's message from a traceback."""
-    try:
-        raise failure
-    except type(failure):
-        return pytest.ExceptionInfo.from_current()
-
-
-def _with_section(longrepr: Any, text: str) -> Any:
-    if not hasattr(longrepr, "addsection"):
-        return f"{longrepr}\n\n{text}"
-    longrepr.addsection("graph snapshot", text)
-    return longrepr
-
-
-_LISTED = 10
-
-
-class Ledger:
+class _Saver:
     def __init__(self, config: pytest.Config, settings: Settings) -> None:
         self._config, self._settings = config, settings
-        self._on_every_worker = getattr(config.option, "dist", None) == "each"
-        self._outcomes: dict[Check, dict[tuple[Origin, str], Outcome]] = {}
-        self._waiting: set[Check] = set()
-        self._written: dict[str, list[Path]] = {}  # by the sentence on who reads them
-        self._unwritten: list[Change] = []
-        self._errors: list[str] = []
-
-    def outcomes(self) -> list[Outcome]:
-        """The final outcomes. Ask only when the tests are over, as this writes what was waiting for that."""
-        while self._waiting:
-            try:
-                self._record(self._waiting.pop())
-            except RockskipError as error:
-                self._errors.append(str(error))
-        return [outcome for found in self._outcomes.values() for outcome in found.values()]
+        self._inbox = inbox_of(config)
+        self._inbox.on_result = self._save
+        self._recorded = ("updated",) if settings.received else ("updated", "upgraded")
+        self._waiting: dict[Check, Results] = {}
+        self._written: dict[str, list[Path]] = {}  # by the remark on them
+        self._too_long: set[Path] = set()
+        account.at_end(config, account.Turn.WRITE, self._finish)
 
     def pytest_sessionstart(self) -> None:
+        remove_drafts(self._settings.folder)
+        if self._settings.received:
+            remove_drafts(self._settings.received)
         # Marks the top of the received folder, in case this run never ends.
-        self._list_passed([])
+        self._list_passed(())
 
-    # A wrapper, to come before all who count or print the report.
-    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None, Any, None]:
-        problems = []
-        for outcome in map(decode, vars(report).pop(REPORT_ATTRIBUTE, ())):
-            # The test called `pytest.xfail`, or took the marker, after its check.
-            if outcome.change and hasattr(report, "wasxfail"):
-                self._unwritten.append(outcome.change)
-                continue
+    def _save(self, result: CheckResult, results: Results) -> None:
+        assert result.check
+        if result.status in self._recorded and self._inbox.every_worker_runs_all:
+            self._waiting[result.check] = results  # All must be heard before a file is chosen.
+        elif result.status in self._recorded:
+            self._record(result.check, results)
+        if self._settings.received:
+            alike = (other for other in results.values() if other.platform == result.platform)
+            received.keep(self._settings.received, max(alike, key=received.holds))
+
+    def _record(self, check: Check, results: Results) -> None:
+        settings = self._settings
+        changed = {key: result for key, result in results.items() if result.status in self._recorded}
+        passed = [result for result in results.values() if result.status == "passed"]
+        files = (settings.root / result.file for result in changed.values())
+        self._too_long.update(file for file in files if folder.is_too_long(file, settings.root))
+        try:
+            update = write_update(settings.folder, check, [*changed.values(), *passed])
+        except RockskipError as error:
+            self._inbox.withdrawn += changed.values()
+            for key, result in changed.items():
+                results[key] = replace(result, status="failed", cause="error", message=str(error))
+            raise
+        for key, result in changed.items():
+            results[key] = replace(result, file=folder.shown(update.read[result.platform], settings.root))
+        for path, remark in update.written.items():
+            self._written.setdefault(remark, []).append(path)
+
+    def _finish(self, _: pytest.Session) -> Iterator[Notice]:
+        for check, results in self._waiting.items():
             try:
-                self._enter(outcome, getattr(report, "worker_id", "") if self._on_every_worker else "")
+                self._record(check, results)
             except RockskipError as error:
-                problems.append(str(error))
-        if problems and report.passed:
-            report.outcome, report.longrepr = "failed", "\n".join(problems)
-        else:
-            self._errors += problems
-        yield
-
-    # A wrapper, so that all who read the exit status find it set.
-    @pytest.hookimpl(hookwrapper=True)
-    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, Any, None]:
-        self._list_passed(self.outcomes())
-        if self._errors and session.exitstatus == pytest.ExitCode.OK:
-            session.exitstatus = pytest.ExitCode.TESTS_FAILED
-        yield
-        if self._unwritten:
-            from pytest_rockskip.hooks.snapshots.syrupy_extension import uncount  # It needs syrupy 6.
-
-            paths = (os.path.normpath(self._settings.root / change.file) for change in self._unwritten)
-            uncount(self._config, set(map(Path, paths)))
-
-    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        here, lines = self._config.invocation_params.dir, []
-        for sentence, paths in sorted(self._written.items()):
+                yield Notice(TOPIC, f"error: {error}", fails=True)
+        here = self._config.invocation_params.dir
+        for remark, paths in sorted(self._written.items()):
             listed = sorted(paths)[: None if self._config.option.verbose > 0 else _LISTED]
-            lines += [f"wrote {folder.shown(path, here)} ({sentence})" for path in listed]
+            lines = [f"wrote {folder.shown(path, here)} ({remark})" for path in listed]
             if len(paths) > len(listed):
                 lines.append(f"... and {len(paths) - len(listed)} more like these (-v lists them)")
-        count = sum(outcome.differs for outcome in self.outcomes())
-        if self._settings.received and count:
-            place = folder.shown(self._settings.received, here)
-            lines.append(f"received snapshots in {place}, for `rockskip accept`: {count}")
-        if lines or self._errors:
-            terminalreporter.write_sep("-", "graph snapshots")
-        for line in lines:
-            terminalreporter.write_line(line)
-        for error in dict.fromkeys(self._errors):
-            terminalreporter.write_line(f"error: {error}", red=True)
-
-    def _enter(self, outcome: Outcome, worker: str) -> None:
-        found, key = self._outcomes.setdefault(outcome.check, {}), (outcome.origin, worker)
-        # A retry replaces the earlier attempt, but matching what that recorded is no news.
-        if not outcome.change and key in found and found[key].updated:
-            return
-        found[key] = outcome
-        if outcome.updated and self._on_every_worker:
-            self._waiting.add(outcome.check)  # All must be heard before a file is chosen.
-        elif outcome.updated:
-            self._record(outcome.check)
+            yield Notice(TOPIC, "\n".join(lines))
+        if self._too_long:
+            yield Notice(TOPIC, f"warning: {folder.explain_too_long(self._too_long, here)}")
         if self._settings.received:
-            alike = (other for other in found.values() if other.platform == outcome.platform)
-            received.keep(self._settings.received, max(alike, key=lambda other: other.differs))
+            compared = tuple(result for result in results_of(self._config) if result.check)
+            self._list_passed(compared)
+            if count := sum(map(received.holds, compared)):
+                place = folder.shown(self._settings.received, here)
+                yield Notice(TOPIC, f"received snapshots in {place}, for `rockskip accept`: {count}")
 
-    def _record(self, check: Check) -> None:
-        found = self._outcomes[check]
-        updates: dict[tuple[Origin, str], Change] = {
-            key: outcome.change for key, outcome in found.items() if outcome.change and outcome.updated
-        }
-        try:
-            update = write_update(self._settings.folder, [one for one in found.values() if not one.differs])
-        except RockskipError:
-            self._unwritten += updates.values()
-            for key, change in updates.items():
-                found[key] = replace(found[key], change=replace(change, status="failed"))
-            raise
-        for key, change in updates.items():
-            file = folder.shown(update.read[found[key].platform], self._settings.root)
-            found[key] = replace(found[key], change=replace(change, file=file))
-        for path, sentence in update.written.items():
-            self._written.setdefault(sentence, []).append(path)
-
-    def _list_passed(self, outcomes: list[Outcome]) -> None:
-        if self._settings.received:
+    def _list_passed(self, results: tuple[CheckResult, ...]) -> None:
+        if place := self._settings.received:
             try:
-                received.write_passed(self._settings.received, outcomes)
+                received.write_passed(place, results)
             except RockskipError as error:
-                self._errors.append(
-                    f"cannot keep received snapshots in {self._settings.received}: {error.cause}"
-                )
+                text = f"error: cannot keep received snapshots in {place}: {error.cause}"
+                account.notify(self._config, Notice(TOPIC, text, fails=True))

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
 from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.graphs.snapshot import Origin
 from pytest_rockskip.graphs.store.folder import is_inside, shown, snapshot_folder
 from pytest_rockskip.hooks.node_ids import classes_of
 from pytest_rockskip.wording import shell_command
+
+_MACHINE = pytest.StashKey[Origin]()
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,8 @@ class Settings:
     record_missing: bool
     received: Path | None
     other_torch: str
+    upgrade: bool
+    strict: bool
 
 
 def settings_of(config: pytest.Config) -> Settings:
@@ -40,7 +46,17 @@ def settings_of(config: pytest.Config) -> Settings:
         )
     update = getattr(option, "update_snapshots", False)
     record_missing = update or getattr(option, "update_new_snapshots_only", False)
-    return Settings(config.rootpath, folder, update, record_missing, received, other_torch)
+    strict = bool(option.rockskip_strict or config.getini("rockskip_strict"))
+    return Settings(
+        config.rootpath,
+        folder,
+        update,
+        record_missing,
+        received,
+        other_torch,
+        option.rockskip_upgrade,
+        strict,
+    )
 
 
 def refuse_shared_folder(config: pytest.Config, settings: Settings) -> None:
@@ -81,16 +97,36 @@ def _has_twin(node: pytest.Class) -> bool:
     return any(isinstance(getattr(owner, name), type) for name in namesakes)
 
 
-def update_command(item: pytest.Item) -> str:
-    config = item.config
-    test = "::".join([shown(item.path, config.invocation_params.dir), *classes_of(item), item.name])
-    words = ["pytest", test, "--snapshot-update"]
-    # The options that decide where the file goes.
-    if config.option.inifilename:
-        words += ["-c", str(config.option.inifilename)]
-    if config.option.rootdir:
-        words.append(f"--rootdir={config.option.rootdir}")
-    for override in config.option.override_ini or ():
-        if override.startswith("rockskip_snapshot_dir="):
+def machine_origin(config: pytest.Config) -> Origin:
+    """Where a graph on this machine's accelerator would be recorded, or on its CPU if it has none."""
+    if _MACHINE not in config.stash:
+        from pytest_rockskip.hooks.platform import real_platform_of
+        from pytest_rockskip.platform.versions import release_of
+
+        here = real_platform_of(config)
+        if not (release := release_of(here.torch or "")):
+            raise RockskipError("this test has a graph snapshot, but torch is not installed")
+        config.stash[_MACHINE] = Origin(here.os or "linux", release, here.backend or "cpu", here.gpu)
+    return config.stash[_MACHINE]
+
+
+def target_of(item: pytest.Item) -> str:
+    """The argument that makes pytest run this test alone."""
+    return "::".join([shown(item.path, item.config.invocation_params.dir), *classes_of(item), item.name])
+
+
+def update_command(config: pytest.Config, targets: Iterable[str]) -> str:
+    """The command that records these tests, ready to paste."""
+    option = config.option
+    words = ["pytest", *targets, "--snapshot-update"]
+    # The options that decide what is recorded, and where.
+    if option.rockskip_capture:
+        words.append(f"--rockskip-capture={option.rockskip_capture}")
+    if option.inifilename:
+        words += ["-c", str(option.inifilename)]
+    if option.rootdir:
+        words.append(f"--rootdir={option.rootdir}")
+    for override in option.override_ini or ():
+        if override.startswith(("rockskip_snapshot_dir=", "rockskip_capture=")):
             words += ["-o", override]
     return shell_command(words)

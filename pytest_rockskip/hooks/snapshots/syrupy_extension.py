@@ -7,9 +7,8 @@ files, because its clean-up guesses a file's owner from its name and deletes liv
 from __future__ import annotations
 
 from collections.abc import Collection, Generator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import pytest
 from syrupy.assertion import SnapshotAssertion
@@ -21,18 +20,7 @@ from syrupy.location import PyTestLocation
 from syrupy.utils import import_module_member
 
 from pytest_rockskip.errors import RockskipError
-from pytest_rockskip.graphs import snapshot_file
 from pytest_rockskip.graphs.snapshot import Snapshot
-
-_TO_RECORD = pytest.StashKey[Snapshot]()
-
-
-@dataclass(frozen=True)
-class Comparison:
-    matches: bool
-    old: Snapshot | None
-    damage: RockskipError | None  # why `old` is None although there is a file
-    to_record: Snapshot | None
 
 
 class GraphExtension(SingleFileSnapshotExtension):
@@ -40,6 +28,8 @@ class GraphExtension(SingleFileSnapshotExtension):
 
     file_extension = "fx"
     write_immediately = True
+    # The file is read beforehand, as its format decides how the program is rendered.
+    stored: Any = None
 
     @classmethod
     def get_location(cls, *, test_location: PyTestLocation, index: int | str) -> str:
@@ -49,28 +39,30 @@ class GraphExtension(SingleFileSnapshotExtension):
         return SnapshotCollections()
 
     def serialize(self, data: Any, **_: Any) -> Any:
-        # Compare what a file would hold, so that a recorded snapshot always matches.
-        return snapshot_file.parse(snapshot_file.render(data), "the captured graph")
+        return data
 
-    def read_snapshot_data_from_location(self, *, snapshot_location: str, **_: Any) -> Any:
-        path = Path(snapshot_location)
-        try:
-            return snapshot_file.read(path) if path.exists() or path.is_symlink() else None
-        except snapshot_file.NewerFormatError:
-            raise
-        except RockskipError as error:
-            damage: Any = error
-            raise TaintedSnapshotError(snapshot_data=damage) from None
+    def read_snapshot_data_from_location(self, **_: Any) -> Any:
+        stored, self.stored = self.stored, None
+        if isinstance(stored, RockskipError):
+            damage: Any = stored
+            raise TaintedSnapshotError(snapshot_data=damage)
+        return stored
 
     @classmethod
-    def write_snapshot(cls, *, snapshots: list[Any], **_: Any) -> None:
-        # The session writes it once the test's report shows no xfail, and under xdist on the controller.
-        for snapshot, test_location, _index in snapshots:
-            test_location.item.stash[_TO_RECORD] = snapshot
+    def write_snapshot(cls, **_: Any) -> None:
+        """`saving` writes it once the test's report shows no xfail, and under xdist on the controller."""
 
 
-def compare(item: pytest.Item, snapshot: Snapshot, path: Path, *, update: bool, excused: bool) -> Comparison:
-    """With `excused`, a difference is left out of syrupy's count of failed snapshots."""
+def compare(
+    item: pytest.Item,
+    stored: Snapshot | RockskipError | None,
+    new: Snapshot,
+    path: Path,
+    *,
+    update: bool,
+    excused: bool,
+) -> Literal["passed", "updated", "failed"]:
+    """With `excused`, syrupy does not count a failure."""
     if not item.config.pluginmanager.has_plugin(__name__):
         item.config.pluginmanager.register(_OrphanSearch(), __name__)
     assertion = SnapshotAssertion(
@@ -79,28 +71,24 @@ def compare(item: pytest.Item, snapshot: Snapshot, path: Path, *, update: bool, 
         test_location=PyTestLocation(item),
         update_snapshots=update,
     )
-    accepted = assertion(name=str(path)) == snapshot
+    assertion.extension.stored = stored  # type: ignore[attr-defined]
+    accepted = assertion(name=str(path)) == new
+    # syrupy would delete files beside it when the session ends, and crash where the disk is read-only.
+    getattr(assertion.session, "_written_snapshot_locations", set()).discard(str(path))
     result = assertion.executions[0]
-    recalled: object = result.recalled_data
     # syrupy would keep both until the session ends.
     result.recalled_data = result.asserted_data = None
     if result.exception and not isinstance(result.exception, TaintedSnapshotError):
         raise result.exception
-
-    old = recalled if isinstance(recalled, Snapshot) else None
-    damage = recalled if isinstance(recalled, RockskipError) else None
-    if excused and old and not accepted:
+    if excused and not accepted:
         assertion.executions.clear()
-    to_record = item.stash.get(_TO_RECORD, None)
-    if to_record:
-        del item.stash[_TO_RECORD]
-    return Comparison(accepted and not to_record, old, damage, to_record)
+    return "updated" if result.updated or result.created else "passed" if accepted else "failed"
 
 
 def uncount(config: pytest.Config, paths: Collection[Path]) -> None:
     """Take out of syrupy's summary what it counted as recorded, but was not written after all."""
     report = config._syrupy.report  # type: ignore[attr-defined]
-    for name in ("created", "updated") if report else ():
+    for name in ("created", "updated") if report and paths else ():
         kept = SnapshotCollections()
         for collection in getattr(report, name):
             if Path(collection.location) not in paths:

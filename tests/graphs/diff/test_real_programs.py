@@ -8,16 +8,14 @@ import torch
 
 from pytest_rockskip.cli.main import main
 from pytest_rockskip.graphs.diff.describe import describe_change
-from pytest_rockskip.hooks.snapshots.comparing import SnapshotKeeper
+from pytest_rockskip.hooks.snapshots.comparing import SnapshotCheck
 
 
 @pytest.fixture
 def describe(graph_snapshot, monkeypatch):
     """Explains the change from one program to another."""
     seen = []
-    monkeypatch.setattr(
-        SnapshotKeeper, "assert_matches", lambda _, snapshot, *__, **___: seen.append(snapshot)
-    )
+    monkeypatch.setattr(SnapshotCheck, "compare", lambda _, snapshot, *__, **___: seen.append(snapshot))
 
     def describe(old, new, *args):
         graph_snapshot.check(old, args, name="old", parity=False)

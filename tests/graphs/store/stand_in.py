@@ -1,43 +1,72 @@
-"""A `graph_snapshot` that needs no torch: `check("relu")` stores a graph of that one op.
+"""A `graph_snapshot` that needs no torch: `check("relu")` stores a program of that one op.
 
-STAND_IN_PLATFORMS names the platform, such as `2.13-rocm-gfx942`, or one for each xdist worker.
+Only the capture is faked. STAND_IN_PLATFORMS names the platform, such as `2.13-rocm-gfx942`, or one for
+each xdist worker.
 """
 
 import os
 
 import pytest
 
-from pytest_rockskip.graphs.results import Event, Graphs
-from pytest_rockskip.graphs.snapshot import Origin, Section, Snapshot
-from pytest_rockskip.graphs.statements import statements_of
-from pytest_rockskip.hooks.snapshots.comparing import SnapshotKeeper
+from pytest_rockskip.graphs import formats
+from pytest_rockskip.graphs.program import (
+    Call,
+    Compiled,
+    CompileEvent,
+    Function,
+    Input,
+    Node,
+    Output,
+    Program,
+    Ref,
+    TensorType,
+)
+from pytest_rockskip.graphs.snapshot import Fact, Origin
+from pytest_rockskip.hooks.snapshots.comparing import SnapshotCheck
+
+STAGES = ("forward",)
 
 
 def origin(platform):
-    series, kind, *gpu = platform.split("-")
+    series, kind, *gpu = platform.split("-", 2)
     return Origin(os.environ.get("STAND_IN_OS", "linux"), f"{series}.0", kind, *gpu)
 
 
-def snapshot(op, platform="2.13-cpu", length=1):
-    body = [f'    {op}_{n}: "f32[4]" = aten.{op}.default(arg0)' for n in range(length)]
-    text = "\n".join(["def forward():", '    arg0: "f32[4]" = input()', *body, f"    return ({op}_0,)"])
-    ops = {"forward": {f"aten.{op}.default": length}}
-    sections = (Section(1, "forward", statements_of(text)),)
-    return Snapshot("full", 1, 0, 0, ("forward",), ("graph",), None, ops, sections, origin(platform))
+def program(op, platform="2.13-cpu", length=1, breaks=1):
+    """In `relu:3`, the 3 is a number around the graph, which format 1 cannot see."""
+    op, _, number = op.partition(":")
+    tensor, names = TensorType("f32", ("4",)), ["x", *(f"n{n}" for n in range(length))]
+    nodes = [Node(names[n + 1], Call(f"aten.{op}.default", (Ref(names[n]),)), tensor) for n in range(length)]
+    function = Function((Input("x", "arg0", type=tensor),), tuple(nodes), (Output(Ref(names[-1])),))
+    events = [CompileEvent("break", "print() is not traced", "model.py", 7 + n, "run") for n in range(breaks)]
+    return Program(
+        (Compiled((("forward", function),)),),
+        (CompileEvent("graph"), *events),
+        facts=(Fact("number", "eps", number),) if number else (),
+        origin=origin(platform),
+    )
+
+
+def snapshot(op, platform="2.13-cpu", length=1, format=formats.NEWEST.version):
+    return formats.BY_VERSION[format].render(program(op, platform, length), STAGES, "full")[0]
 
 
 class StandIn:
     def __init__(self, request):
-        self._keeper = SnapshotKeeper(request)
+        self._item, self._names = request.node, set()
         worker = getattr(request.config, "workerinput", {"workerid": "gw0"})["workerid"]
         platforms = os.environ["STAND_IN_PLATFORMS"].split()
         self.platform = platforms[int(worker[2:]) % len(platforms)]
 
-    def check(self, op=None, name=None, length=1):
-        graphs = Graphs()
-        graphs._fill([], [Event("print() is not traced", "model.py", 7)], [])
-        graph = snapshot(op or os.environ["STAND_IN_OP"], self.platform, length)
-        self._keeper.assert_matches(graph, graphs, name=name)
+    def check(self, op=None, name=None, length=1, breaks=1, detail="full", repeatable=True):
+        """`op` may be a function of torch's settings."""
+
+        def capture(settings):
+            chosen = op(settings) if callable(op) else op or os.environ["STAND_IN_OP"]
+            return program(chosen, self.platform, length, breaks)
+
+        check = SnapshotCheck(self._item, name, STAGES, detail, names_taken=self._names)
+        check.compare(check.render(capture(check.torch_settings()), capture if repeatable else None)[0])
 
 
 @pytest.fixture

@@ -166,7 +166,7 @@ def link(project, name, target):
             lambda p: p.write("out/test_z/test_a.torch2.13-cpu.fx", "# rockskip graph snapshot, format 1"),
             "truncated",
         ),
-        (lambda p: p.write(f"snapshots/{FILE}", "# rockskip graph snapshot, format 2"), "newer format"),
+        (lambda p: p.write(f"snapshots/{FILE}", "# rockskip graph snapshot, format 99"), "newer format"),
         (lambda p: p.put("out/test_a.torch2.13-cpu.fx"), "is not of the form"),
         (lambda p: p.put("out/test_m/test_a.torch2.13-cpu (1).fx"), "is not of the form"),
         (lambda p: p.write("out/rockskip-passed-0.txt", "what?"), "damaged"),

@@ -58,7 +58,7 @@ def test_a_failure_opens_with_the_summary_and_ends_with_the_file_and_command(pro
         "this run: os=linux,backend=rocm,gpu=gfx942,torch=2.13.0",
         "to accept the change: pytest test_m.py::test_a --snapshot-update",
     ]
-    assert "keeper.py" not in result.stdout.str()
+    assert "comparing.py" not in result.stdout.str()
     assert "recorded on" not in project.run(op="tanh", on="2.12-cpu").stdout.str()
 
 
@@ -264,9 +264,9 @@ def test_a_damaged_file_says_so_and_can_be_recorded_again(project, damage, cause
 
 @pytest.mark.parametrize("platform", ["2.13-cpu", "2.14-cpu"])
 def test_a_newer_format_is_neither_overwritten_nor_hidden(project, platform):
-    project.write(FILE, "# rockskip graph snapshot, format 2\nwho knows")
+    project.write(FILE, "# rockskip graph snapshot, format 99\nwho knows")
     before = project.contents()
     result = project.run("--snapshot-update", on=platform)
     result.assert_outcomes(failed=1)
-    result.stdout.fnmatch_lines(["*newer format 2*upgrade pytest-rockskip"])
+    result.stdout.fnmatch_lines(["*newer format 99*upgrade pytest-rockskip"])
     assert project.contents() == before

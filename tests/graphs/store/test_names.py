@@ -80,7 +80,7 @@ def test_every_name_is_portable_and_parses_back(test, name):
 
 @pytest.mark.parametrize(
     "name",
-    ["notes.fx", "a.torch2-cpu.fx", "a.torch2.13-tpu.fx", "a.torch2.013-cpu.fx", "a.torch2.13-cpu.fx.orig"],
+    ["notes.fx", "a.torch2-cpu.fx", "a.torch2.13-.fx", "a.torch2.013-cpu.fx", "a.torch2.13-cpu.fx.orig"],
 )
 def test_other_files_are_not_snapshots(name):
     assert parse_file_name(name) is None

@@ -256,7 +256,7 @@ def test_files_that_are_not_ours_stay(project):
         "test_gone/test_a.torch2.13-cpu.fx",
     ):
         project.write(f"snapshots/{name}", "mine")
-    project.write("snapshots/test_gone/test_b.torch2.13-cpu.fx", "# rockskip graph snapshot, format 2")
+    project.write("snapshots/test_gone/test_b.torch2.13-cpu.fx", "# rockskip graph snapshot, format 99")
     outside = project.put("outside/test_c.torch2.13-cpu.fx")
     (project.snapshots / "linked").symlink_to(outside.parent)
     gone, output = prune(project)

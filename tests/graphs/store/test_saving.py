@@ -24,17 +24,14 @@ EXPECTED_TO_FAIL = """
 
 DUMP_CHANGES = """
     import json
-    from pytest_rockskip.hooks.snapshots.saving import changes_of, install
-
-    def pytest_configure(config):
-        install(config)
+    from pytest_rockskip.hooks.snapshots.delivery import results_of
 
     def pytest_sessionfinish(session):
         if not hasattr(session.config, "workerinput"):
             rows = [
                 [c.nodeid, c.file, c.status, c.old and list(c.old.ops["forward"])]
                 + [str(c.new.origin), c.breaks[0].line]
-                for c in changes_of(session.config)
+                for c in results_of(session.config) if c.new
             ]
             (session.config.rootpath / "changes.json").write_text(json.dumps(rows))
 """
