@@ -1,4 +1,5 @@
 import shlex
+import shutil
 import xml.etree.ElementTree as ET
 
 import pytest
@@ -208,6 +209,56 @@ def test_a_gpu_never_overwrites_what_another_recorded(project):
         "test_a.torch2.14-rocm-gfx950": "d",
         "test_a.torch2.14-rocm-gfx1151": "e",
     }
+
+
+def test_any_accelerator_has_files_of_its_own(project):
+    project.update()
+    devices = ["rocm-gfx1250", "rocm-gfx1250-strict", "xpu-pvc", "xpu-bmg", "npu-ascend910b1", "My_Chip"]
+    for number, device in enumerate(devices):
+        project.update(op=f"op{number}", on=f"2.13-{device}")
+    for number, device in enumerate(devices):
+        assert project.run("--rockskip-prune", op=f"op{number}", on=f"2.13-{device}").ret == 0
+    endings = {"cpu", "rocm", "rocm-gfx1250-strict", "xpu", "xpu-bmg", "npu", "my_chip"}
+    assert set(project.stored()) == {f"test_a.torch2.13-{ending}" for ending in endings}
+
+    project.run("--rockskip-received=out", op="new", on="2.13-npu-ascend-950_pr")
+    assert project.accept("out") == 0
+    assert project.stored()["test_a.torch2.13-npu-ascend-950_pr"] == "new"
+
+
+LONG = """
+    @pytest.mark.parametrize("text", ["x" * 80 + "1", "x" * 80 + "2"])
+    def test_a(graph_snapshot, text):
+        graph_snapshot.check()
+        graph_snapshot.check(name="n" * 45)
+        if os.environ["STAND_IN_OP"] == "relu":
+            graph_snapshot.check(name="some checks are made on one platform only")
+"""
+
+
+def test_new_paths_are_short_enough_for_windows_and_old_ones_stay(project):
+    folder = "tests/" + "deep/" * 12 + "test_n"
+    project.tests(LONG, f"{folder}.py")
+    old = project.put(f"snapshots/{folder}/test_a[{'x' * 80}1].{'n' * 45}.torch2.13-cpu.fx", "old")
+    project.update().stdout.fnmatch_lines([f"warning: 1 snapshot path may exceed *.{'n' * 45}.torch*"])
+    stored = project.stored(f"snapshots/{folder}")
+    assert len(stored) == 6 and stored[old.stem] == "relu"
+    assert max(len(f"snapshots/{folder}/{stem}.fx") for stem in stored if stem != old.stem) < 180
+
+    project.update("--rockskip-prune", op="tanh")
+    assert project.stored(f"snapshots/{folder}").keys() == stored.keys()
+    project.tests("def test_b(): pass", f"{folder}.py")
+    project.update("--rockskip-prune")
+    assert project.stored(f"snapshots/{folder}") == {}
+
+
+def test_a_path_that_stays_too_long_comes_with_advice(project, capsys):
+    project.tests(LONG, "deep/" * 34 + "test_n.py")
+    project.run("--rockskip-received=out")
+    project.update().stdout.fnmatch_lines(["warning: 6 snapshot paths *260*core.longpaths*"])
+    shutil.rmtree(project.snapshots)
+    assert project.accept("out") == 0
+    assert "core.longpaths" in capsys.readouterr().err
 
 
 def test_other_torch_warn_excuses_only_another_series(project):

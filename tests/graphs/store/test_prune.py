@@ -247,6 +247,17 @@ def test_the_last_check_of_a_project_can_be_pruned(project, argument):
     assert len(prune(project)[0]) == 1
 
 
+def test_a_dormant_test_whose_name_was_cut_short_keeps_its_files(project):
+    name = "test_" + "long_" * 20
+    project.tests(f"""
+        def test_a(graph_snapshot): graph_snapshot.check("same")
+        if os.environ["STAND_IN_OP"] == "relu":
+            def {name}(graph_snapshot): graph_snapshot.check()
+        """)
+    project.update()
+    assert prune(project, op="elsewhere")[0] == []
+
+
 def test_files_that_are_not_ours_stay(project):
     project.update()
     for name in (

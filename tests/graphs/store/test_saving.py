@@ -1,8 +1,13 @@
 import errno
 import json
 import os
+import shutil
+import tempfile
+from pathlib import Path
 
 import pytest
+
+from pytest_rockskip.files import remove_drafts
 
 FILE = "snapshots/test_m/test_a.torch2.13-cpu.fx"
 
@@ -107,6 +112,74 @@ def test_a_full_disk_fails_the_test_and_keeps_the_old_file(project, monkeypatch)
     result.stdout.no_fnmatch_line("*snapshot updated*")
     assert result.ret == 1
     assert project.contents() == before
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX permissions")
+@pytest.mark.parametrize("mode", [0o555, 0o444, None])
+def test_a_folder_that_cannot_be_written_gives_a_message(project, mode):
+    # Root ignores permissions, so the run becomes another user's, in a folder that this one may enter.
+    project.hooks("def pytest_runtest_setup(): os.seteuid(os.getuid() or 65534)")
+    with tempfile.TemporaryDirectory() as place, pytest.MonkeyPatch.context() as patch:
+        shutil.copytree(project.root, place, dirs_exist_ok=True)
+        Path(place).chmod(0o755)
+        patch.chdir(place)
+        folder = Path(place, "snapshots/test_m")
+        if mode is None:
+            project.write(folder, "a file")
+        else:
+            project.put(folder / "test_a.torch2.13-cpu.fx")
+            project.write(folder / ".syrupy-0.tmp", "")
+            folder.chmod(mode)
+        try:
+            result = project.run("--snapshot-update", "-p", "no:cacheprovider", op="tanh")
+        finally:
+            os.seteuid(os.getuid())
+    result.assert_outcomes(failed=1)
+    result.stdout.fnmatch_lines(["*test_a.torch2.13-cpu.fx: cannot write it: *"])
+    result.stdout.no_fnmatch_line("*snapshot updated*")
+    assert result.ret == 1 and "Traceback" not in result.stderr.str()
+
+
+def test_a_run_removes_the_drafts_of_a_killed_one(project):
+    project.update()
+    mine = project.write("snapshots/test_m/.rockskip-notes.tmp", "mine")
+    for options in ([], ["--rockskip-received=out"]):
+        folders = ["snapshots/test_gone", *(["out/test_m"] if options else [])]
+        drafts = [project.write(f"{folder}/.rockskip-0123456789ab.tmp", "half") for folder in folders]
+        project.run(*options).assert_outcomes(passed=1)
+        assert not any(draft.exists() for draft in drafts)
+    assert mine.exists()
+
+
+def test_a_live_run_survives_the_removal_of_its_draft(project, monkeypatch):
+    sweeps = [lambda: remove_drafts(project.snapshots)] * 2
+    monkeypatch.setattr(os, "fsync", lambda _: sweeps and sweeps.pop()())
+    project.update()
+    assert not sweeps and list(project.contents()) == ["test_m/test_a.torch2.13-cpu.fx"]
+
+
+def test_a_budget_fails_only_when_it_gets_worse(project):
+    def run(breaks, *args, op="relu"):
+        project.tests(f"def test_a(graph_snapshot): graph_snapshot.check(detail='budget', breaks={breaks})")
+        return project.run(*args, op=op)
+
+    run(0).assert_outcomes(failed=1)
+    run(2, "--snapshot-update")
+    recorded = project.contents()
+    run(2, "--snapshot-update", "--rockskip-strict", op="tanh").stdout.no_fnmatch_line("*improved*")
+    run(3).assert_outcomes(failed=1)
+
+    better = run(1)
+    better.stdout.fnmatch_lines(
+        ["1 budget improved:", "to tighten*: pytest test_m.py::test_a --snapshot-update"]
+    )
+    strict = run(1, "--rockskip-strict", "--rockskip-received=out")
+    strict.stdout.fnmatch_lines(["error: 1 budget improved, and --rockskip-strict wants*"])
+    assert (better.ret, strict.ret) == (0, 1) and project.contents() == recorded
+    assert project.accept("out") == 0
+    run(2).assert_outcomes(failed=1)
+    assert run(0, "--rockskip-strict", "--snapshot-update").ret == 0
+    run(1).assert_outcomes(failed=1)
 
 
 def test_ordinary_syrupy_snapshots_behave_as_before(project):
