@@ -89,6 +89,11 @@ def pytest_configure(config: pytest.Config) -> None:
         "markers", "rockskip(reason, action='skip', **conditions): skip or xfail on some platforms"
     )
     option = config.option
+    # First, so that an earlier report is gone even if the run cannot start.
+    if option.rockskip_report:
+        from pytest_rockskip.hooks.report import install as install_report
+
+        install_report(config)
     is_active = _is_active(config)
     # Only a worker finds out that a test takes the graph fixture, and by then its channel has to be there.
     if hasattr(config, "workerinput") or getattr(option, "dist", "no") != "no":
@@ -119,10 +124,6 @@ def pytest_configure(config: pytest.Config) -> None:
         from pytest_rockskip.hooks.snapshots import pruning
 
         pruning.install(config)
-    if option.rockskip_report:
-        from pytest_rockskip.hooks.report import install as install_report
-
-        install_report(config)
 
 
 def pytest_collectstart(collector: pytest.Collector) -> None:

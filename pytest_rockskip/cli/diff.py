@@ -11,17 +11,18 @@ from pathlib import Path
 
 from pytest_rockskip.cli.common import warn
 from pytest_rockskip.errors import RockskipError
-from pytest_rockskip.graphs import snapshot_file
+from pytest_rockskip.graphs import formats
 from pytest_rockskip.graphs.depyf_folder import is_depyf_folder, read_depyf_folders
-from pytest_rockskip.graphs.diff.describe import describe_comparison
+from pytest_rockskip.graphs.diff.comparison import differ
+from pytest_rockskip.graphs.diff.describe import unified_diff, with_summary
 from pytest_rockskip.graphs.snapshot import Snapshot
 from pytest_rockskip.graphs.store import folder
 from pytest_rockskip.graphs.store.names import SUFFIX, Check, Variant, parse_file_name
 from pytest_rockskip.graphs.store.received import is_received, read_results
 from pytest_rockskip.graphs.store.variants import nearest, recorded_by
-from pytest_rockskip.report.groups import Entry, Group, count_changes, group_entries
+from pytest_rockskip.report.groups import Command, Entry, Group, count_changes, group_entries
 from pytest_rockskip.report.output import check_report_path, write_report
-from pytest_rockskip.report.review import Review
+from pytest_rockskip.report.review import Banner, Review, accept_command, errors_listing
 from pytest_rockskip.wording import counted, printable
 
 _Pair = tuple[Path | None, Path | None]
@@ -45,8 +46,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.report is not None:
         check_report_path(args.report)
-    pairs, read = _pairs(args.old, args.new)
-    entries, errors = [], []
+    errors: list[str] = []
+    entries = []
+    try:
+        pairs, read = _pairs(args.old, args.new)
+    except RockskipError as error:
+        # Or the page of an earlier comparison would stay, and look current.
+        _write_report(args, [], [str(error)])
+        raise
     for old_path, new_path in pairs:
         try:
             old, new = read(old_path, new_path)
@@ -54,14 +61,12 @@ def run(args: argparse.Namespace) -> int:
             # One damaged file must not hide the changes in the others.
             errors.append(str(error))
             continue
-        if old != new:
+        if differ(old, new) if old and new else old or new:
             entries.append(_entry(old_path, new_path, old, new))
 
     groups, errors = group_entries(entries), list(dict.fromkeys(errors))
     # The report comes first, so that it is written even if a pager is closed early.
-    if args.report is not None and (groups or not errors):
-        source = f"rockskip diff {args.old.as_posix()} {args.new.as_posix()}"
-        write_report(args.report, Review(source, groups, problems=errors))
+    _write_report(args, groups, errors)
     for group in groups:
         print(*map(printable, _lines(group)), "", sep="\n")
     if groups or not errors:
@@ -71,6 +76,26 @@ def run(args: argparse.Namespace) -> int:
     for message in errors:
         print(f"error: {printable(message)}", file=sys.stderr)
     return 2 if errors else 1 if groups else 0
+
+
+def _write_report(args: argparse.Namespace, groups: list[Group], errors: list[str]) -> None:
+    if args.report is None:
+        return
+    changes = (count_changes(groups),) if groups else ()
+    if errors:
+        banner = Banner("The comparison ended in an error", "bad", (errors[0], *changes))
+    else:
+        banner = (
+            Banner("The snapshots differ", "doubtful", changes)
+            if groups
+            else Banner("No differences", "good")
+        )
+    accept = None
+    if groups and args.new.is_dir() and is_received(args.new):
+        accept = Command("To accept them all", accept_command(args.new.as_posix()))
+    source = f"rockskip diff {args.old.as_posix()} {args.new.as_posix()}"
+    run = [errors_listing(errors)] if errors else []
+    write_report(args.report, Review(source, banner, groups, run, accept_all=accept))
 
 
 def _pairs(old: Path, new: Path) -> tuple[list[_Pair], Callable[..., _Snapshots]]:
@@ -101,7 +126,7 @@ def _pairs(old: Path, new: Path) -> tuple[list[_Pair], Callable[..., _Snapshots]
 
 
 def _read_files(old: Path | None, new: Path | None) -> _Snapshots:
-    return snapshot_file.read(old) if old else None, snapshot_file.read(new) if new else None
+    return formats.read(old) if old else None, formats.read(new) if new else None
 
 
 def _read_dumps(old: Path, new: Path) -> _Snapshots:
@@ -129,7 +154,7 @@ def _lines(group: Group) -> list[str]:
         return [*lines, group.summary.headline]
     if len(group.entries) > 1:
         lines.append("the same change in each; sizes, totals and surrounding lines are the first one's")
-    return lines + describe_comparison(group.comparison, group.summary, whole=True)
+    return lines + with_summary(group.summary, unified_diff(group.comparison))
 
 
 def _pair_files(old: Path, new: Path) -> list[tuple[Path | None, Path | None]]:

@@ -25,6 +25,8 @@ _NAME = r"[\w./%]+"
 _VALUE = re.compile(rf'    ({_NAME})(?:: "([^"]*)")? = ([^\s(]+)\((.*)\)')
 _DEF = re.compile(r"def (\S+)\(\):")
 _STRING_OR_NAME = re.compile(rf"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|  # .*|{_NAME}=|({_NAME})""")
+_SHAPE = re.compile(r"(?<!\])\[([^\]]*)\]")
+_STRIDES = re.compile(r"(?<=\])\[([^\]]*)\]")
 _DTYPE = re.compile(r"(?<![\w.])([a-z]+\d\w*)\[")
 
 
@@ -60,6 +62,16 @@ class Statement:
     @property
     def dtypes(self) -> list[str]:
         return _DTYPE.findall(self.type)
+
+    @property
+    def shapes(self) -> list[list[str]]:
+        """The sizes of each tensor in its type."""
+        return [sizes.split(", ") for sizes in _SHAPE.findall(self.type)]
+
+    @property
+    def strides(self) -> list[list[str]]:
+        """Only of those that are not contiguous."""
+        return [strides.split(", ") for strides in _STRIDES.findall(self.type)]
 
     @property
     def reads(self) -> list[str]:

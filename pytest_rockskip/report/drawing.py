@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import NamedTuple
 
 from pytest_rockskip.graphs.diff.comparison import Diff
-from pytest_rockskip.graphs.lines import SOURCES, Line, parse_line, words_in
+from pytest_rockskip.graphs.statements import SOURCES, Statement
 
 MAX_NODES = 36
 _MAX_SEEDS = 1_000
@@ -45,7 +45,7 @@ class Drawing:
 
 @dataclass(frozen=True)
 class _Value:
-    line: Line
+    statement: Statement
     inputs: tuple[_Key, ...]
     row: int
 
@@ -128,37 +128,28 @@ def draw(diff: Diff) -> Drawing | None:
     return Drawing(tuple(parts), len(left_out)) if parts else None
 
 
-def _values(lines: Iterable[str | None]) -> dict[_Key, _Value]:
+def _values(statements: Iterable[Statement | None]) -> dict[_Key, _Value]:
     values: dict[_Key, _Value] = {}
-    function, by_name = "", dict[str, _Key]()
-    for row, text in _statements(lines):
-        if text.startswith("def "):
-            function, by_name = text.partition("(")[0], {}
-        elif parsed := _parse(text):
-            line, words = parsed
-            inputs = tuple(by_name[word] for word in words if word in by_name)
-            by_name[line.name] = key = (function, line.name, line.op)
-            values[key] = _Value(line, inputs, row)
+    by_name: dict[tuple[str, str], _Key] = {}
+    for row, statement in _with_returns_joined(statements):
+        function = statement.function
+        inputs = tuple(by_name[function, word] for word in statement.reads if (function, word) in by_name)
+        by_name[function, statement.name] = key = (function, statement.name, statement.op)
+        values[key] = _Value(statement, inputs, row)
     return values
 
 
-def _statements(lines: Iterable[str | None]) -> Iterator[tuple[int, str]]:
-    """Each with its first row. A long `return` has a line for each value, some with a comment."""
-    found: list[tuple[int, list[str]]] = []
-    for row, text in enumerate(lines):
-        if text and found and text.startswith(" " * 8):
-            found[-1][1].append(text.partition("  # ")[0])
-        elif text:
-            found.append((row, [text]))
-    return ((row, "".join(parts)) for row, parts in found)
-
-
-# Most lines stand on both sides, and in many tests.
-@lru_cache(maxsize=20_000)
-def _parse(text: str) -> tuple[Line, list[str]] | None:
-    returned = text.removeprefix(f"    {_RETURN} ")
-    line = parse_line(text) if returned == text else Line("", "", _RETURN, returned)
-    return (line, words_in(line.arguments)) if line else None
+def _with_returns_joined(statements: Iterable[Statement | None]) -> Iterator[tuple[int, Statement]]:
+    """The values with their rows. A `return` is drawn as one op, however many lines it takes."""
+    present = ((row, statement) for row, statement in enumerate(statements) if statement)
+    for kind, run in groupby(present, lambda pair: pair[1].kind):
+        if kind == "value":
+            yield from run
+        elif kind == "return":
+            (row, first), *rest = run
+            returned = [word for _, line in ((row, first), *rest) for word in line.reads]
+            joined = ", ".join(returned)
+            yield row, replace(first, text=joined, op=_RETURN, arguments=joined)
 
 
 def _edges(values: dict[_Key, _Value]) -> dict[tuple[_Key, _Key], None]:
@@ -173,7 +164,9 @@ def _state(in_old: bool, in_new: bool) -> str:
 def _value_state(old: _Value | None, new: _Value | None) -> str:
     if old is None or new is None:
         return _state(old is not None, new is not None)
-    if old.line.type == new.line.type and (old.line == new.line or _only_rewired(old, new)):
+    if old.statement.type == new.statement.type and (
+        old.statement == new.statement or _only_rewired(old, new)
+    ):
         return "same"
     return "changed"
 
@@ -182,17 +175,17 @@ def _only_rewired(old: _Value, new: _Value) -> bool:
     """Whether the edges tell it all. They do not show a scalar, or two inputs that swapped places."""
     if set(old.inputs) == set(new.inputs):
         return False
-    return old.line.op == _RETURN or _without_inputs(old) == _without_inputs(new)
+    return old.statement.op == _RETURN or _without_inputs(old) == _without_inputs(new)
 
 
 def _without_inputs(value: _Value) -> str:
-    arguments = value.line.arguments
+    arguments = value.statement.arguments
     for _, name, _ in sorted(value.inputs, key=lambda key: -len(key[1])):
         arguments = arguments.replace(name, "")
     return arguments
 
 
 def _node(state: str, old: _Value | None, latest: _Value) -> Node:
-    line = latest.line
-    was = f"{old.line.type} \N{RIGHTWARDS ARROW} " if old and old.line.type != line.type else ""
+    line = latest.statement
+    was = f"{old.statement.type} \N{RIGHTWARDS ARROW} " if old and old.statement.type != line.type else ""
     return Node(state, line.op, line.name, was + line.type, latest.row)

@@ -7,34 +7,41 @@ from collections.abc import Iterable, Iterator
 from urllib.parse import quote
 
 from pytest_rockskip.graphs.diff.describe import cut_diff
-from pytest_rockskip.report.groups import Group, count_changes
+from pytest_rockskip.report.groups import Command, Group, count_changes
 from pytest_rockskip.report.review import Item, Listing, Review, showable
 from pytest_rockskip.wording import counted
 
 # GitHub drops a step's whole summary above 1 MiB. The rest is left for what else the step writes.
 MAX_BYTES = 900_000
-_LISTINGS_SHARE = 0.3
+_LISTINGS_SHARE = 0.4
 _NOTE_BYTES = 100
 _WIDTH = 400
 _ENTRIES = 10
-_FACT_LINES = 20
+_TEXT_LINES = 20
+_COMMAND_LENGTH = 8_000
 _DIFF_LINES = 24
 
 
 def render_job_summary(review: Review) -> str:
-    blocks = ["## rockskip review", _code(review.source)]
-    blocks += [f"> {_code(problem)}" for problem in review.problems[:_ENTRIES]]
-    listings = []
-    for name, found in review.listings.items():
-        room = int(MAX_BYTES * _LISTINGS_SHARE) // len(review.listings)
-        listings += [f"### {name}", *_fitting([block for one in found for block in _listing(one)], room)]
-
+    banner = review.banner
+    reasons = "".join(f"\n- {_code(reason)}" for reason in banner.reasons)
+    blocks = ["## rockskip review", f"**{banner.text}** ({_code(review.source)}){reasons}"]
+    views = {name: _view(name, found, len(review.listings)) for name, found in review.listings.items()}
+    run = views.pop("Run", [])
+    others = [block for view in views.values() for block in view]
     if review.groups:
-        blocks += ["### Graphs", f"{count_changes(review.groups)}."]
-        blocks += _groups(review, MAX_BYTES - _size([*blocks, *listings]))
+        graphs = ["### Graphs", f"{count_changes(review.groups)}."]
+        graphs += [_command(review.accept_all)] if review.accept_all else []
+        graphs += _groups(review, MAX_BYTES - _size([*blocks, *run, *graphs, *others]))
     else:
-        blocks.append("No graph snapshot changed.")
-    return "\n\n".join([*blocks, *listings]) + "\n"
+        graphs = [review.without_changes]
+    first = [*run, *graphs] if review.is_urgent else [*graphs, *run]
+    return "\n\n".join([*blocks, *first, *others]) + "\n"
+
+
+def _view(name: str, listings: Iterable[Listing], views: int) -> list[str]:
+    blocks = [block for listing in listings for block in _listing(listing)]
+    return [f"### {name}", *_fitting(blocks, int(MAX_BYTES * _LISTINGS_SHARE) // views)]
 
 
 def _groups(review: Review, room: int) -> list[str]:
@@ -74,17 +81,33 @@ def _heading(group: Group) -> str:
 
 
 def _details(group: Group) -> str:
-    facts = group.summary.lines()
-    blocks = [_fenced("text", facts[:_FACT_LINES], len(facts) - _FACT_LINES)]
-    diff, left_out = cut_diff(group.comparison.earliest, _DIFF_LINES)
+    points = group.summary.lines()
+    blocks = [_fenced("text", points[:_TEXT_LINES], len(points) - _TEXT_LINES)] if points else []
+    diff, left_out = cut_diff(group.comparison, _DIFF_LINES)
     if diff:
         blocks += ["<details><summary>Diff</summary>", _fenced("diff", diff, left_out), "</details>"]
-    return "\n\n".join(blocks)
+    return "\n\n".join([*blocks, *map(_command, group.commands)])
+
+
+def _command(command: Command) -> str:
+    # Never cut short: a part of a command may do something else.
+    if len(command.text) > _COMMAND_LENGTH:
+        return f"{command.purpose}: the command is too long for this summary, and is on the review page."
+    text = showable(command.text)
+    fence = _ticks(text, 3)
+    return f"{command.purpose}:\n\n{fence}sh\n{text}\n{fence}"
 
 
 def _listing(listing: Listing) -> Iterator[str]:
-    yield f"#### {_code(listing.platform)}\n\n{listing.total}."
-    yield from (_item(item) for item in listing.items if not item.idle)
+    yield f"#### {_code(listing.title)}" + (f"\n\n{listing.total}." if listing.total else "")
+    yield from map(_command, listing.commands)
+    texts = 0
+    for item in listing.items:
+        if not item.idle:
+            yield _item(item)
+            if item.is_open and item.text and (texts := texts + 1) <= _ENTRIES:
+                lines = item.text.split("\n")
+                yield _fenced("text", lines[:_TEXT_LINES], len(lines) - _TEXT_LINES)
 
 
 def _item(item: Item) -> str:
@@ -94,7 +117,7 @@ def _item(item: Item) -> str:
         parts.append(f"[issue]({quote(item.link, safe=':/?#@!$&*+,;=%')})")
     elif item.issue:
         parts.append(_code(item.issue))
-    return f"- {labels}: {' &middot; '.join(parts)}"
+    return f"- {labels}{': ' * bool(labels)}{' &middot; '.join(parts)}"
 
 
 def _line(text: str) -> str:

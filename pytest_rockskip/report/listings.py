@@ -1,87 +1,224 @@
-"""Skip rules and audit verdicts, as a report lists them."""
+"""Failing tests, notices, skip rules and audit verdicts, as a report lists them."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
-from pytest_rockskip.hooks.skipping.coverage import Coverage, RuleCoverage
+from pytest_rockskip.report.groups import Command
 from pytest_rockskip.report.review import Item, Listing, Tone
 from pytest_rockskip.skips.condition import ALWAYS, NEVER
 from pytest_rockskip.skips.rule import Rule
-from pytest_rockskip.upkeep.audit.verdicts import Finding, Verdict
-from pytest_rockskip.wording import counted
+from pytest_rockskip.upkeep.audit.verdicts import Finding as Verdict
+from pytest_rockskip.upkeep.audit.verdicts import Verdict as PatternAudit
+from pytest_rockskip.wording import counted, shell_command
 
+if TYPE_CHECKING:
+    from pytest_rockskip.graphs.store.check_result import CheckResult
+    from pytest_rockskip.hooks.account import Notice
+    from pytest_rockskip.hooks.skipping.coverage import Coverage, RuleCoverage
+
+Ruling = Any
 MAX_LISTED = 5_000
+MAX_TEXTS = 500
+_TEXT_LENGTH = 8_000
 
-_TONES: dict[Finding, Tone] = {
-    Finding.FIXED: "good",
-    Finding.PARTLY_FIXED: "good",
-    Finding.FAILING_DIFFERENTLY: "bad",
-    Finding.DEAD: "doubtful",
+_TONES: dict[Verdict, Tone] = {
+    Verdict.FIXED: "good",
+    Verdict.PARTLY_FIXED: "good",
+    Verdict.FAILING_DIFFERENTLY: "bad",
+    Verdict.DEAD: "doubtful",
 }
+_ERROR_PHASES = ("collect", "setup", "teardown")
+# What a test did that its `xfail` rule did not foretell.
+_SURPRISES = {"passed": "passed under xfail", "failed differently": "failed differently"}
+# The headings of failing tests in their order, each with what the banner counts them as.
+_PARITY, _UNFORETOLD, _OTHER, _SNAPSHOT = (
+    ("Compiled and eager disagree", "parity failure"),
+    ("Not as their rules foretold", "xfail surprise"),
+    ("Failing tests", "failing test"),
+    ("Tests that fail on a snapshot", "snapshot failure"),
+)
 
 
-def skip_listings(coverages: Iterable[Coverage]) -> list[Listing]:
-    """For each platform: rules that need attention, then those at work, then the rest."""
+@dataclass(frozen=True)
+class Failure:
+    """One failing report of a test, or of a file that could not be collected."""
+
+    test: str
+    phase: str
+    message: str
+    text: str  # with the traceback
+
+
+def failure_listings(
+    failures: Iterable[Failure], results: Iterable[CheckResult], rulings: Iterable[Ruling]
+) -> tuple[list[Listing], list[Listing]]:
+    """The failures that only this plugin can explain, and the rest."""
+    failed_checks = defaultdict(list)
+    for result in results:
+        if result.status == "failed":
+            failed_checks[result.nodeid].append(result)
+    surprises = {ruling.test: ruling for ruling in rulings if ruling.effect in _SURPRISES}
+    items: dict[tuple[str, str], list[Item]] = {_PARITY: [], _UNFORETOLD: [], _OTHER: [], _SNAPSHOT: []}
+    for failure in sorted(failures, key=lambda failure: (failure.test, failure.phase)):
+        checks = failed_checks[failure.test] if failure.phase == "call" else []
+        mismatch = next((check.message for check in checks if check.cause == "parity"), None)
+        message, text, place = failure.message, failure.text, ""
+        if mismatch:
+            heading, label, message = _PARITY, "parity", mismatch
+            text = mismatch if mismatch in failure.message else f"{mismatch}\n\n{text}"
+        elif ruling := surprises.get(failure.test):
+            heading, label, place = _UNFORETOLD, _SURPRISES[ruling.effect], ruling.place
+        elif any(check.new for check in checks):
+            heading, label = _SNAPSHOT, "snapshot"
+        else:
+            heading, label = (
+                _OTHER,
+                f"error in {failure.phase}" if failure.phase in _ERROR_PHASES else "failed",
+            )
+        items[heading].append(
+            Item(
+                ((label, "bad"),),
+                failure.test,
+                message.strip().partition("\n")[0].removeprefix("SnapshotError: "),
+                place,
+                text=_ends(text) if len(items[heading]) < MAX_TEXTS else "",
+                urgent=heading in (_PARITY, _UNFORETOLD),
+                is_open=heading != _SNAPSHOT,
+            )
+        )
+    listings = [
+        [
+            Listing(title, "", tuple(found), reason=counted(len({item.subject for item in found}), noun))
+            for title, noun in headings
+            if (found := items[title, noun])
+        ]
+        for headings in ((_PARITY, _UNFORETOLD), (_OTHER, _SNAPSHOT))
+    ]
+    return listings[0], listings[1]
+
+
+def _ends(text: str) -> str:
+    half = _TEXT_LENGTH // 2
+    return text if len(text) <= _TEXT_LENGTH else f"{text[:half]}\n[...]\n{text[-half:]}"
+
+
+def notice_listings(notices: Iterable[Notice]) -> list[Listing]:
+    """Under the terminal's headings. The notices must all fail the run, or none of them."""
+    by_topic = defaultdict(list)
+    for notice in notices:
+        by_topic[notice.topic].append(notice)
+    listings = []
+    for topic, found in by_topic.items():
+        items = tuple(map(_notice_item, found))
+        reason = f"{topic}: {items[0].subject}" if topic else items[0].subject
+        reason += f", and {len(items) - 1:,} more" if len(items) > 1 else ""
+        listings.append(Listing(topic or "Notices", "", items, reason=reason if found[0].fails else ""))
+    return listings
+
+
+def _notice_item(notice: Notice) -> Item:
+    first, _, rest = notice.text.partition("\n")
+    labels: tuple[tuple[str, Tone], ...] = (("fails the run", "bad"),) if notice.fails else ()
+    return Item(labels, first, text=rest, urgent=notice.fails, is_open=True)
+
+
+def skip_listings(
+    coverages: Iterable[Coverage], rulings: Iterable[Ruling], *, are_off: bool
+) -> list[Listing]:
+    """For each platform: rules that failed a test, others that need attention, those at work, the rest."""
+    if are_off:
+        return [Listing("Rules are off", "--rockskip-mode=off ignores all rules, so none covered a test", ())]
+    surprises = defaultdict(list)
+    for ruling in rulings:
+        if ruling.effect in _SURPRISES:
+            surprises[ruling.place].append(ruling)
     listings = []
     for coverage in sorted(coverages, key=lambda coverage: str(coverage.platform)):
-        rules = sorted(
-            coverage.rules,
-            key=lambda one: (not _needs_attention(one), not one.tests, not one.applies, *_position(one.rule)),
-        )
-        covered = len({test for one in rules for test in one.tests})
-        total = f"{sum(one.applies for one in rules):,} of {counted(len(rules), 'rule')} in force"
-        total = f"{total}, covering {counted(covered, 'test')}" if rules else "No skip rules"
-        listings.append(Listing(str(coverage.platform), total, tuple(map(_rule_item, rules))))
+        ranked = []
+        for one in coverage.rules:
+            here = set(one.tests) if one.rule.place in surprises else set()
+            own = [ruling for ruling in surprises.get(one.rule.place, ()) if ruling.test in here]
+            item, rule = _rule_item(one, own), one.rule
+            rank = (not own, not (one.expired or one.dead), item.idle, not one.applies)
+            ranked.append(((*rank, rule.bundled, rule.file, rule.line), item))
+        items = tuple(item for _, item in sorted(ranked, key=lambda pair: pair[0]))
+        in_force = f"{sum(one.applies for one in coverage.rules):,} of {counted(len(items), 'rule')} in force"
+        total = f"{in_force}, covering {_covered(coverage.rules)}" if items else "No skip rules"
+        listings.append(Listing(str(coverage.platform), total, items))
     return listings
 
 
-def audit_listings(verdicts: Iterable[Verdict]) -> list[Listing]:
-    by_platform = defaultdict(list)
-    for verdict in sorted(
-        verdicts, key=lambda one: (list(Finding).index(one.finding), one.rule.file, one.line)
-    ):
-        by_platform[str(verdict.platform)].append(verdict)
-    listings = []
-    for platform, found in sorted(by_platform.items()):
-        counts = Counter(verdict.finding for verdict in found)
-        total = ", ".join(f"{count:,} {finding.value}" for finding, count in counts.items())
-        listings.append(Listing(platform, total, tuple(map(_verdict_item, found))))
-    return listings
+def _covered(rules: Sequence[RuleCoverage]) -> str:
+    tests, files = (
+        {test for one in rules for test in one.tests},
+        {file for one in rules for file in getattr(one, "files", ())},
+    )
+    amounts = [counted(len(tests), "test")] if tests or not files else []
+    return " and ".join(amounts + ([counted(len(files), "whole file")] if files else []))
 
 
-def _position(rule: Rule) -> tuple[bool, str, int]:
-    return rule.bundled, rule.file, rule.line
-
-
-def _needs_attention(covered: RuleCoverage) -> bool:
-    return covered.expired or bool(covered.dead)
-
-
-def _rule_item(covered: RuleCoverage) -> Item:
+def _rule_item(covered: RuleCoverage, surprises: Sequence[Ruling]) -> Item:
     rule = covered.rule
     labels: list[tuple[str, Tone]] = [(rule.action, "plain")]
+    remarks = [_covered([covered]) if covered.applies else "not for this platform"]
+    facts = {}
+    for effect, label in _SURPRISES.items():
+        if tests := sorted({ruling.test for ruling in surprises if ruling.effect == effect}):
+            labels.append((f"{len(tests):,} {label}", "bad"))
+            remarks.append(f"{label}: {', '.join(tests)}")
+            facts[label] = _listed(tests)
     if covered.expired:
         labels.append((f"expired {rule.expires}", "bad"))
     if covered.dead:
         labels.append((counted(len(covered.dead), "dead pattern"), "doubtful"))
-    facts = _rule_facts(rule) | {
+        remarks.append(f"dead: {', '.join(map(str, covered.dead))}")
+    facts |= _rule_facts(rule) | {
         "dead patterns": _listed([f"{pattern} (line {pattern.line})" for pattern in covered.dead]),
         "patterns": _listed([str(pattern) for pattern in rule.patterns]),
+        "whole files": _listed(sorted(getattr(covered, "files", ()))),
         "tests": _listed(sorted(covered.tests)),
     }
-    remark = counted(len(covered.tests), "test") if covered.applies else "not for this platform"
-    if covered.dead:
-        remark += f"; dead: {', '.join(map(str, covered.dead))}"
-    idle = not covered.tests and not _needs_attention(covered)
-    return Item(tuple(labels), rule.reason, remark, rule.place, rule.issue, facts, idle)
+    idle = not (covered.tests or getattr(covered, "files", ()) or covered.expired or covered.dead)
+    return Item(tuple(labels), rule.reason, "; ".join(remarks), rule.place, rule.issue, facts, idle)
 
 
-def _verdict_item(verdict: Verdict) -> Item:
-    rule, label = verdict.rule, (verdict.finding.value, _TONES.get(verdict.finding, "plain"))
-    facts = {"result": verdict.detail, "action": rule.action, "reason": rule.reason} | _rule_facts(rule)
-    return Item((label,), verdict.pattern, verdict.detail, verdict.place, rule.issue, facts)
+def audit_listings(audits: Iterable[PatternAudit], lifting_command: Sequence[str]) -> list[Listing]:
+    by_platform = defaultdict(list)
+    for audit in sorted(audits, key=lambda one: (list(Verdict).index(one.finding), one.rule.file, one.line)):
+        by_platform[str(audit.platform)].append(audit)
+    lift = Command("To lift the tests that passed, run on this platform", shell_command(lifting_command))
+    listings = []
+    for platform, found in sorted(by_platform.items()):
+        counts = Counter(audit.finding for audit in found)
+        total = ", ".join(f"{count:,} {verdict.value}" for verdict, count in counts.items())
+        commands = (lift,) if any(getattr(audit, "passed", ()) for audit in found) else ()
+        listings.append(Listing(platform, total, tuple(map(_audit_item, found)), commands))
+    return listings
+
+
+def _audit_item(audit: PatternAudit) -> Item:
+    rule, label = audit.rule, (audit.finding.value, _TONES.get(audit.finding, "plain"))
+    facts = {"result": audit.detail, "action": rule.action, "reason": rule.reason} | _rule_facts(rule)
+    # A pattern that is one test's id has said it all.
+    passed = (
+        []
+        if getattr(audit, "passed", ()) == (audit.pattern,)
+        else [f"passed: {test}" for test in sorted(getattr(audit, "passed", ()))]
+    )
+    return Item(
+        (label,),
+        audit.pattern,
+        audit.detail,
+        audit.place,
+        rule.issue,
+        facts,
+        text=_listed(passed),
+        is_open=bool(passed),
+    )
 
 
 def _rule_facts(rule: Rule) -> dict[str, str]:

@@ -29,7 +29,7 @@ def render_page(review: Review) -> str:
     scripts = [_dagre()] if review.groups else []
     scripts.append("\n".join(['"use strict";', *map(_template, _SCRIPTS)]))
     # `<` is the one character that could end the script element that holds the data.
-    data = json.dumps(page_data(review.groups), separators=(",", ":")).replace("<", r"\u003c")
+    data = json.dumps(_changes(review.groups), separators=(",", ":")).replace("<", r"\u003c")
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -46,8 +46,10 @@ def render_page(review: Review) -> str:
 
 
 def _first_view(review: Review) -> str:
-    filled = [name for name, found in review.listings.items() if any(listing.items for listing in found)]
-    return filled[0].lower() if filled and not review.groups else "graphs"
+    if review.is_urgent or (review.run and review.banner.tone != "good" and not review.groups):
+        return "run"
+    views = {"graphs": review.groups, "audit": review.audit, "skips": [s for s in review.skips if s.items]}
+    return next((name for name, contents in views.items() if contents), "graphs")
 
 
 def _template(name: str) -> str:
@@ -75,14 +77,18 @@ class _Lines(dict[str, int]):
         return self[line]
 
 
-def page_data(groups: Sequence[Group]) -> dict[str, object]:
+def _changes(groups: Sequence[Group]) -> dict[str, object]:
     lines = _Lines()
     stage_count = sum(len({diff.stage for diff in group.comparison.diffs}) for group in groups)
     allowance = max(MAX_ROWS // max(stage_count, 1), _MIN_ROWS_A_STAGE)
     changes = [
         {
-            "headline": group.summary.headline,
-            "facts": [(fact.label, fact.text, fact.notes) for fact in group.summary.facts],
+            "headline": showable(group.summary.headline),
+            "facts": [
+                (showable(point.label), showable(point.text), list(map(showable, point.notes)))
+                for point in group.summary.points
+            ],
+            "commands": [(command.purpose, showable(command.text)) for command in group.commands],
             "entries": [_entry(entry) for entry in group.entries],
             "stages": [
                 _stage(stage, list(diffs), lines, allowance)
@@ -105,7 +111,7 @@ def _entry(entry: Entry) -> dict[str, object]:
 
 
 def _stage(stage: str, diffs: list[Diff], lines: _Lines, allowance: int) -> dict[str, object]:
-    changed = [row for diff in diffs for row in diff.rows if row.changed]
+    changed = [row for diff in diffs for row in diff.changed_rows]
     keep_unchanged = sum(len(diff.rows) for diff in diffs) <= allowance
     shown, left_out = [], len(changed)
     for diff in diffs:
@@ -135,7 +141,7 @@ def _runs(diff: Diff, stretches: list[range], lines: _Lines) -> list[dict[str, o
         passed, counted = diff.rows[counted : stretch.start], stretch.start
         old_line += sum(row.old is not None for row in passed)
         new_line += sum(row.new is not None for row in passed)
-        cells = [-1 if line is None else lines[line] for at in stretch for line in diff.rows[at]]
+        cells = [-1 if side is None else lines[side.text] for at in stretch for side in diff.rows[at]]
         runs.append({"row": stretch.start, "old": old_line, "new": new_line, "cells": cells})
     return runs
 

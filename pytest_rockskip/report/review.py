@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
-from pytest_rockskip.report.groups import Group
+from pytest_rockskip.report.groups import Command, Group
+from pytest_rockskip.wording import counted, shell_command
 
 Tone = Literal["plain", "good", "doubtful", "bad"]
 
@@ -18,15 +19,18 @@ _UNSHOWABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u206
 
 @dataclass(frozen=True)
 class Item:
-    """A rule with what it covered, or a pattern with an audit's verdict."""
+    """A failing test, a notice, a rule with what it covered, or a pattern with an audit's verdict."""
 
     labels: tuple[tuple[str, Tone], ...]
     subject: str
-    remark: str
-    place: str
-    issue: str | None
-    facts: Mapping[str, str]  # by label; those with a text are shown when the item is opened
+    remark: str = ""
+    place: str = ""
+    issue: str | None = None
+    facts: Mapping[str, str] = field(default_factory=dict)  # by label; shown when the item is opened
     idle: bool = False  # it did nothing in this run, and the job summary leaves it out
+    text: str = ""  # as the terminal has it
+    is_open: bool = False  # its text is shown unasked, if it is among the first
+    urgent: bool = False  # it comes before any changed graph
 
     @property
     def link(self) -> str | None:
@@ -37,24 +41,58 @@ class Item:
 
 @dataclass(frozen=True)
 class Listing:
-    """The items of one platform."""
+    """Items under one heading, such as a platform."""
 
-    platform: str
+    title: str
     total: str
     items: tuple[Item, ...]
+    commands: tuple[Command, ...] = ()
+    reason: str = ""  # if its items fail the run, what the banner says of them
+
+
+@dataclass(frozen=True)
+class Banner:
+    """How it ended, and why: the first thing that a reader sees."""
+
+    text: str
+    tone: Tone
+    reasons: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Review:
     source: str
-    groups: Sequence[Group]
+    banner: Banner
+    groups: Sequence[Group] = ()
+    run: Sequence[Listing] = ()  # the failing tests and the notices
     skips: Sequence[Listing] = ()
     audit: Sequence[Listing] = ()
-    problems: Sequence[str] = ()  # why the report may not be the whole truth
+    accept_all: Command | None = None
 
     @property
     def listings(self) -> dict[str, Sequence[Listing]]:
-        return {name: found for name, found in (("Audit", self.audit), ("Skips", self.skips)) if found}
+        views = {"Run": self.run, "Audit": self.audit, "Skips": self.skips}
+        return {name: found for name, found in views.items() if found}
+
+    @property
+    def is_urgent(self) -> bool:
+        return any(item.urgent for listing in self.run for item in listing.items)
+
+    @property
+    def without_changes(self) -> str:
+        """What to say where there are no groups. After a failure, some snapshots may not have been read."""
+        if self.banner.tone == "good":
+            return "No graph snapshot changed."
+        return "No difference was found in the snapshots that were compared. There may be others."
+
+
+def errors_listing(errors: Sequence[str]) -> Listing:
+    items = (Item((("error", "bad"),), error, urgent=True) for error in errors)
+    return Listing("Errors", counted(len(errors), "error"), tuple(items))
+
+
+def accept_command(received: str) -> str:
+    return shell_command(["rockskip", "accept", f"./{received}" if received.startswith("-") else received])
 
 
 def showable(text: str) -> str:

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from pytest_rockskip.cli.main import main
+from pytest_rockskip.graphs.formats import write as render
 from pytest_rockskip.graphs.snapshot import Origin
-from pytest_rockskip.graphs.snapshot_file import render
 from pytest_rockskip.graphs.store.received import write_passed
 from tests.graphs.diff.samples import LINUX, chain, snapshot
 

@@ -1,5 +1,5 @@
 from pytest_rockskip.report.groups import Entry, group_entries
-from pytest_rockskip.report.review import Item, Listing, Review
+from pytest_rockskip.report.review import Banner, Item, Listing, Review
 from tests.graphs.diff.samples import mlp, snapshot
 
 MARKUP = '</script><img src=x onerror="document.title=1"> `` ``` [a](https://example.org) | *b* &amp; <!--'
@@ -10,7 +10,12 @@ def entry(name, old=None, new=None, **more):
 
 
 def review(*entries, items=()):
-    return Review("pytest", group_entries(entries), [Listing("os=linux", "1 rule", tuple(items))])
+    return Review(
+        "pytest",
+        Banner("This run passed", "good"),
+        group_entries(entries),
+        skips=[Listing("os=linux", "1 rule", tuple(items))],
+    )
 
 
 def rule(reason, issue=None, tests="test_a.py::test_a"):

@@ -1,12 +1,13 @@
 import pytest
 
 from pytest_rockskip.graphs.diff.comparison import Diff
+from pytest_rockskip.graphs.statements import statements_of
 from pytest_rockskip.report.drawing import MAX_NODES, draw
 from tests.graphs.diff.samples import chain, mlp
 
 
 def drawn(old, new):
-    return draw(Diff("forward", old, new, 1, 1))
+    return draw(Diff("forward", statements_of(old), statements_of(new), 1, 1))
 
 
 def edges(part):
@@ -67,5 +68,5 @@ def test_a_value_that_is_newly_saved_is_drawn_without_all_the_others():
 
 
 def test_an_outline_or_a_whole_new_graph_has_no_drawing():
-    assert draw(Diff("inductor", chain("sin"), chain("cos"), 1, 1)) is None
+    assert draw(Diff("inductor", statements_of(chain("sin")), statements_of(chain("cos")), 1, 1)) is None
     assert drawn("", chain("sin")) is None

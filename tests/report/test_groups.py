@@ -1,6 +1,9 @@
+from dataclasses import replace
+
 import pytest
 
 from pytest_rockskip.graphs.results import Event
+from pytest_rockskip.graphs.snapshot import Fact, Note
 from pytest_rockskip.report.groups import Entry, group_entries
 from tests.graphs.diff.samples import chain, mlp, snapshot
 from tests.report.samples import entry
@@ -49,4 +52,74 @@ def test_new_and_removed_snapshots_come_after_changes():
     assert [group.summary.headline for group in groups[1:]] == [
         "new snapshot: 2 graphs, 1 break",
         "removed snapshot: 2 graphs, 1 break",
+    ]
+
+
+def one_call(call, size=4, shape=None):
+    lines = [f'    arg0: "f32[{size}, 8]" = input()', f'    op_0: "f32[{shape or f"{size}, 8"}]" = {call}']
+    return "\n".join(["def forward():", *lines, "    return (op_0,)"])
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        (
+            ("clamp(arg0, min=0, max=1)", "clamp(arg0, min=0, max=2)"),
+            ("clamp(arg0, min=1, max=6)", "clamp(arg0, min=2, max=6)"),
+        ),
+        (("clamp(arg0, 0, 1)", "clamp(arg0, 0, 2)"), ("clamp(arg0, 1, 6)", "clamp(arg0, 2, 6)")),
+        (("clamp(arg0, max=1)", "clamp(arg0, max=2)"), ("clamp(arg0, min=1)", "clamp(arg0, min=2)")),
+        (("sin(arg0)", "mul(arg0, 3)"), ("sin(arg0)", "mul(arg0, 6)")),
+        (("sin(arg0)", "roll(arg0, [1], [0])"), ("sin(arg0)", "roll(arg0, [1], [1])")),
+    ],
+    ids=["keyword", "position", "only keyword", "a scalar in step with the sizes", "dimension"],
+)
+@pytest.mark.parametrize("size", [4, 8])
+def test_edits_that_only_look_alike_are_not_merged(one, other, size):
+    entries = entry("a", *map(one_call, one)), entry("b", *(one_call(call, size) for call in other))
+    assert names(*entries) == [["a"], ["b"]]
+
+
+def test_a_size_that_the_edit_brings_is_part_of_it_and_the_tests_own_sizes_are_not():
+    def reshaped(name, size, width):
+        new = one_call(f"view(arg0, [{size * 8 // width}, {width}])", size, f"{size * 8 // width}, {width}")
+        return entry(name, one_call("sin(arg0)", size), new)
+
+    assert names(reshaped("a", 5, 2), reshaped("b", 7, 2), reshaped("c", 5, 4)) == [["a", "b"], ["c"]]
+
+
+def test_summaries_of_different_sizes_share_a_group():
+    def summaries(name, size):
+        old, new = (
+            snapshot(mlp(op), detail="summary", saved=(n, n * size)) for n, op in ((1, "silu"), (2, "gelu"))
+        )
+        return Entry(name, "failed", old, new)
+
+    assert names(summaries("a", 16), summaries("b", 48)) == [["a", "b"]]
+
+
+def test_facts_split_groups():
+    old = snapshot(mlp(), facts=(Fact("number", "eps", "1"),))
+    values = {"a": "2", "b": "3", "c": "2"}
+    entries = [
+        Entry(name, "failed", old, replace(old, facts=(Fact("number", "eps", values[name]),)))
+        for name in values
+    ]
+    assert names(*entries) == [["a", "c"], ["b"]]
+
+
+def test_one_new_break_is_one_group_whatever_breaks_the_tests_had():
+    def budget(name, had, cause):
+        notes = (Note("break", "m.py", "f", "item"),) * had
+        old = replace(snapshot(mlp(), detail="budget"), breaks=had, notes=notes)
+        return Entry(
+            name,
+            "failed",
+            old,
+            replace(old, breaks=had + 1, notes=(*notes, Note("break", "m.py", "f", cause))),
+        )
+
+    assert names(budget("a", 0, "print"), budget("b", 3, "print"), budget("c", 3, "sleep")) == [
+        ["a", "b"],
+        ["c"],
     ]

@@ -8,7 +8,7 @@ import sysconfig
 import pytest
 
 from pytest_rockskip.graphs.diff.describe import describe_change
-from pytest_rockskip.graphs.snapshot_file import render
+from pytest_rockskip.graphs.formats import write as render
 from pytest_rockskip.graphs.store.received import write_passed
 from tests.docs_examples import blocks
 from tests.graphs.diff.samples import chain, mlp, snapshot

@@ -9,6 +9,7 @@ from pytest_rockskip.graphs.results import Event
 from pytest_rockskip.report import page as page_module
 from pytest_rockskip.report.groups import Entry
 from pytest_rockskip.report.output import write_report
+from pytest_rockskip.report.review import Banner, errors_listing
 from tests.graphs.diff.samples import chain, mlp, snapshot
 from tests.report.samples import MARKUP, entry, review, rule
 
@@ -60,7 +61,7 @@ def test_a_change_is_listed_once_drawn_and_shown_side_by_side(show):
 
     page.click(".node.added")
     assert "gelu_0" in page.text_content("tr:focus")
-    page.click("text=3 more snapshots with the same change")
+    page.click("text=5 more snapshots with the same change")
     page.wait_for_selector("text=test_block[5]")
 
 
@@ -81,7 +82,7 @@ def test_the_keyboard_reaches_everything(show):
     press(page, "j")
     assert texts(page, ".entries code") == ["test_scale"]
     assert page.url.endswith("#change-2")
-    press(page, "ArrowUp Tab Enter Tab Tab Enter")
+    press(page, "ArrowUp Tab Enter Tab Tab Tab Enter")
     assert texts(page, "#stage h3") == ["graph 1: backward"]
     press(page, "v j j Enter")
     assert texts(page, "details[open] dd") == ["test_rnn.py::test_lstm"]
@@ -106,6 +107,7 @@ def test_search_finds_tests_changed_lines_and_rules(show):
             assert texts(page, ".entries code")[0] == "test_block[5]"
         press(page, "Enter" if changes[0] == "1" else "Escape")
     assert texts(page, "header .count") == ["2", "2"]
+    press(page, "v")
     assert texts(page, "#detail h2")
 
 
@@ -150,11 +152,16 @@ def test_users_text_stays_text_and_only_web_addresses_are_links(show):
     )
     issues = ["javascript:alert(1)", "data:text/html,x", "//example.org", 'https://example.org/"><b>']
     contents = review(changed, items=[rule(MARKUP, issue, MARKUP) for issue in issues])
-    page = show(replace(contents, source=MARKUP, problems=[MARKUP]))
+    page = show(
+        replace(
+            contents, source=MARKUP, banner=Banner("Failed", "bad", (MARKUP,)), run=[errors_listing([MARKUP])]
+        ),
+        fragment="#graphs",
+    )
     assert page.locator("img, b").count() == 0
     assert page.title() == "rockskip review"
     assert texts(page, ".entries code") == [rf"{MARKUP}\x1b\ud800"]
-    assert texts(page, ".facts dd p") == [f"m.py:1: {MARKUP}"]
+    assert texts(page, ".facts dd p") == [f"new: m.py:1: {MARKUP}"]
     assert MARKUP in texts(page, "td.code.added")[0]
     links = page.locator("a:not([href^='#'])").evaluate_all("all => all.map(a => a.getAttribute('href'))")
     assert links == issues[-1:]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pytest_rockskip.graphs.snapshot_file import render
+from pytest_rockskip.graphs.formats import write as render
 from tests.graphs.diff.samples import mlp, snapshot
 
 PLATFORM = "--rockskip-platform=os=linux,gpu=gfx942"
@@ -11,7 +11,7 @@ GRAPH_TESTS = """
 from pathlib import Path
 
 import pytest
-from pytest_rockskip.graphs.snapshot_file import read
+from pytest_rockskip.graphs.formats import read
 from pytest_rockskip.hooks.snapshots.comparing import SnapshotCheck
 
 @pytest.mark.parametrize("n", range(3))
@@ -115,7 +115,7 @@ def test_a_bad_name_is_refused_before_any_test(pytester, name, cause):
 
 
 def test_a_report_that_cannot_be_written_fails_the_run(pytester):
-    pytester.makepyfile("import os\ndef test_a(): os.mkdir('report.md')")
+    pytester.makepyfile("import os\ndef test_a(): os.remove('report.md'); os.mkdir('report.md')")
     result = pytester.runpytest("--rockskip-report=report.md")
     assert result.ret == pytest.ExitCode.TESTS_FAILED
     result.stdout.fnmatch_lines(["error: --rockskip-report: *report.md: cannot write it*"])

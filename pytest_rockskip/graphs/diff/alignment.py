@@ -12,7 +12,10 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
 from itertools import zip_longest
 
+from pytest_rockskip.graphs.statements import Statement
+
 Match = tuple[int, int]
+_Graph = tuple[Statement, ...]
 
 Pair = tuple[int | None, int | None]
 
@@ -98,12 +101,12 @@ def _longest_rising(candidates: list[Match]) -> list[Match]:
     return run[::-1]
 
 
-def pair_graphs(old: Mapping[int, str], new: Mapping[int, str]) -> list[Pair]:
-    """Pair graph numbers, given each graph's text. None stands opposite an added or removed graph."""
-    old_texts, new_texts = list(old.values()), list(new.values())
+def pair_graphs(old: Mapping[int, _Graph], new: Mapping[int, _Graph]) -> list[Pair]:
+    """Pair graph numbers, given each graph's statements. None stands opposite an added or removed graph."""
+    old_graphs, new_graphs = list(old.values()), list(new.values())
     pairs: list[Pair] = []
-    for old_gap, new_gap, match in gaps(matches(old_texts, new_texts), range(len(old)), range(len(new))):
-        alike = _most_alike([old_texts[i] for i in old_gap], [new_texts[j] for j in new_gap])
+    for old_gap, new_gap, match in gaps(matches(old_graphs, new_graphs), range(len(old)), range(len(new))):
+        alike = _most_alike([old_graphs[i] for i in old_gap], [new_graphs[j] for j in new_gap])
         pairs += _with_leftovers([(old_gap[i], new_gap[j]) for i, j in alike], old_gap, new_gap)
         if match:
             pairs.append(match)
@@ -118,7 +121,7 @@ def _with_leftovers(found: Sequence[Match], old: range, new: range) -> Iterator[
             yield match
 
 
-def _most_alike(few: Sequence[str], many: Sequence[str]) -> list[Match]:
+def _most_alike(few: Sequence[_Graph], many: Sequence[_Graph]) -> list[Match]:
     """Give each of the fewer graphs a partner, in order, so that together they share the most."""
     if len(few) > len(many):
         return [(i, j) for j, i in _most_alike(many, few)]
@@ -126,11 +129,11 @@ def _most_alike(few: Sequence[str], many: Sequence[str]) -> list[Match]:
     if not spare or len(few) * (spare + 1) > _MAX_COMPARISONS:
         return [(i, i) for i in range(len(few))]
 
-    features = [_features(text) for text in many]
+    features = [_features(graph) for graph in many]
     # scores[i][skips]: the best for the first i graphs, passing over at most that many of the others.
     scores = [[0.0] * (spare + 1)]
-    for i, text in enumerate(few):
-        own, row = _features(text), []
+    for i, graph in enumerate(few):
+        own, row = _features(graph), []
         best = 0.0
         for skips, before in enumerate(scores[-1]):
             other = features[i + skips]
@@ -146,6 +149,6 @@ def _most_alike(few: Sequence[str], many: Sequence[str]) -> list[Match]:
     return found[::-1]
 
 
-def _features(text: str) -> set[str]:
-    """Whole lines, and their words for when every line has changed a little."""
-    return {*text.split("\n"), *text.replace("(", " ").split()}
+def _features(graph: _Graph) -> set[str]:
+    """Whole lines, and their parts for when every line has changed a little."""
+    return {"", *(part for one in graph for part in (one.text, one.name, one.type, one.op, one.arguments))}

@@ -1,68 +1,38 @@
-"""Two snapshots laid against each other, graph by graph and stage by stage."""
+"""Two snapshots laid against each other: graph by graph, stage by stage, and statement by statement."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import zip_longest
 from typing import NamedTuple
 
-from pytest_rockskip.graphs.diff.alignment import Pair, gaps, matches, pair_graphs
-from pytest_rockskip.graphs.snapshot import DETAILS, STAGES, Snapshot
-from pytest_rockskip.graphs.snapshot_file import render_head
+from pytest_rockskip.graphs import formats
+from pytest_rockskip.graphs.diff.alignment import gaps, matches, pair_graphs
+from pytest_rockskip.graphs.snapshot import STAGES, Snapshot
+from pytest_rockskip.graphs.statements import Statement
 
 # Stands in for a stage where the graphs' text is not stored, or is the same.
 HEAD = "head"
+CONTEXT = 3
 
 # A graph names an input that an earlier one made by that graph's number: `graph2.out0`.
 _GRAPH_NUMBER = re.compile(r"(?<![\w./])graph\d+(?=\.[\w.%]+(?![\w./%]))")
 
-CONTEXT = 3
+_Stages = dict[str, tuple[Statement, ...]]
 
 
 class Row(NamedTuple):
-    """A line of each side. None stands opposite a line that was added or removed."""
+    """A statement of each side. None stands opposite one that was added or removed."""
 
-    old: str | None
-    new: str | None
+    old: Statement | None
+    new: Statement | None
 
     @property
     def changed(self) -> bool:
         return self.old != self.new
-
-
-def align(old: Sequence[str], new: Sequence[str]) -> list[Row]:
-    """Every line of both sides, in order."""
-    rows: list[Row] = []
-    for old_gap, new_gap, match in gaps(matches(old, new), range(len(old)), range(len(new))):
-        if old_gap or new_gap:
-            rows += _align_changed([old[i] for i in old_gap], [new[j] for j in new_gap])
-        if match:
-            rows.append(Row(old[match[0]], new[match[1]]))
-    return rows
-
-
-def _align_changed(old: list[str], new: list[str]) -> Iterator[Row]:
-    """Put the two versions of a value opposite each other: a line starts with its name."""
-    found = matches(*([line.lstrip().partition(" ")[0] for line in side] for side in (old, new)))
-    for old_gap, new_gap, match in gaps(found, range(len(old)), range(len(new))):
-        yield from map(Row._make, zip_longest((old[i] for i in old_gap), (new[j] for j in new_gap)))
-        if match:
-            yield Row(old[match[0]], new[match[1]])
-
-
-def hunks(rows: Sequence[Row]) -> list[range]:
-    """The stretches worth showing: the changed rows and a few around them."""
-    found: list[range] = []
-    for at, row in enumerate(rows):
-        if row.changed:
-            start = max(at - CONTEXT, 0)
-            if found and start <= found[-1].stop:
-                start = found.pop().start
-            found.append(range(start, min(at + CONTEXT + 1, len(rows))))
-    return found
 
 
 @dataclass(frozen=True)
@@ -70,14 +40,18 @@ class Diff:
     """One stage of one graph that differs. A graph's number is None on the side that lacks it."""
 
     stage: str
-    old_text: str
-    new_text: str
+    old: tuple[Statement, ...]
+    new: tuple[Statement, ...]
     old_graph: int | None = None
     new_graph: int | None = None
 
     @cached_property
     def rows(self) -> list[Row]:
-        return align(_lines(self.old_text), _lines(self.new_text))
+        return align(self.old, self.new)
+
+    @cached_property
+    def changed_rows(self) -> list[Row]:
+        return [row for row in self.rows if row.changed]
 
     @property
     def title(self) -> str:
@@ -99,7 +73,6 @@ class Comparison:
     new: Snapshot
     shared_old: Snapshot
     shared_new: Snapshot
-    pairs: tuple[Pair, ...]
     diffs: tuple[Diff, ...]  # by stage, then graph
 
     @property
@@ -108,66 +81,97 @@ class Comparison:
         return [diff for diff in self.diffs if diff.stage == self.diffs[0].stage]
 
 
+def differ(old: Snapshot, new: Snapshot) -> bool:
+    """Two formats differ only in what both of them hold."""
+    if old.format == new.format or (old.detail, old.stages) != (new.detail, new.stages):
+        return old != new
+    shared_old, shared_new = formats.in_common(old, new)
+    return shared_old != shared_new
+
+
 def compare(old: Snapshot, new: Snapshot) -> Comparison:
-    shared_old, shared_new = _shared(old, new), _shared(new, old)
+    # Otherwise a change of options would bury a change of graph.
+    shared_old, shared_new = formats.in_common(old, new)
     old_graphs, new_graphs = _by_graph(shared_old), _by_graph(shared_new)
-    pairs = pair_graphs(_whole_texts(old_graphs), _whole_texts(new_graphs))
+    pairs = pair_graphs(_unnumbered(old_graphs), _unnumbered(new_graphs))
+    # The old graphs take their new numbers, or one inserted graph would change all that follow it.
     moved = {f"graph{i}": f"graph{j}" for i, j in pairs if i and j and i != j}
-    candidates = [
-        Diff(stage, _renumbered(_text(old_graphs, i, stage), moved), _text(new_graphs, j, stage), i, j)
-        for stage in STAGES
-        for i, j in pairs
-    ]
-    head = Diff(HEAD, "\n".join(render_head(shared_old)), "\n".join(render_head(shared_new)))
-    diffs = _differing(candidates) or _differing([head])
-    return Comparison(old, new, shared_old, shared_new, tuple(pairs), diffs)
+    candidates = []
+    for stage in STAGES:
+        for i, j in pairs:
+            before = old_graphs[i].get(stage, ()) if i is not None else ()
+            after = new_graphs[j].get(stage, ()) if j is not None else ()
+            if moved:
+                before = _renumbered(before, lambda found: moved.get(found[0], found[0]))
+            candidates.append(Diff(stage, before, after, i, j))
+    old_head, new_head = (tuple(map(Statement, formats.head(side))) for side in (shared_old, shared_new))
+    diffs = _differing(candidates) or _differing([Diff(HEAD, old_head, new_head)])
+    return Comparison(old, new, shared_old, shared_new, diffs)
 
 
-def _shared(snapshot: Snapshot, other: Snapshot) -> Snapshot:
-    """Leave out what the other does not store, or a change of options would bury a change of graph."""
-    detail = max(snapshot.detail, other.detail, key=DETAILS.index)
-    if detail == "structure":
-        return Snapshot(detail, snapshot.graphs, snapshot.breaks, snapshot.recompiles)
-    dropped = set(snapshot.stages) - set(other.stages)
-    sections = snapshot.sections if detail == "full" else ()
-    return replace(
-        snapshot,
-        detail=detail,
-        stages=tuple(stage for stage in STAGES if stage in snapshot.stages and stage in other.stages),
-        saved=None if dropped and other.saved is None else snapshot.saved,
-        ops={stage: counts for stage, counts in snapshot.ops.items() if stage not in dropped},
-        sections=tuple(section for section in sections if section.stage not in dropped),
-    )
-
-
-def _by_graph(snapshot: Snapshot) -> dict[int, dict[str, str]]:
-    graphs: dict[int, dict[str, str]] = {}
+def _by_graph(snapshot: Snapshot) -> dict[int, _Stages]:
+    graphs: dict[int, _Stages] = {}
     for section in snapshot.sections:
         stages = graphs.setdefault(section.graph, {})
-        earlier = stages.get(section.stage)
-        stages[section.stage] = section.text if earlier is None else f"{earlier}\n{section.text}"
+        stages[section.stage] = stages.get(section.stage, ()) + section.statements
     return graphs
 
 
-def _whole_texts(graphs: dict[int, dict[str, str]]) -> dict[int, str]:
+def _unnumbered(graphs: dict[int, _Stages]) -> dict[int, tuple[Statement, ...]]:
     return {
-        number: _GRAPH_NUMBER.sub("graph", "\n".join(stages.values())) for number, stages in graphs.items()
+        number: tuple(one for stage in stages.values() for one in _renumbered(stage, lambda _: "graph"))
+        for number, stages in graphs.items()
     }
 
 
-def _renumbered(text: str, moved: dict[str, str]) -> str:
-    """Old text with the graphs' new numbers, or one inserted graph would change all that follow it."""
-    return _GRAPH_NUMBER.sub(lambda found: moved.get(found[0], found[0]), text) if moved else text
+def _renumbered(
+    statements: tuple[Statement, ...], rename: Callable[[re.Match[str]], str]
+) -> tuple[Statement, ...]:
+    def renumbered(one: Statement) -> Statement:
+        text, name, arguments = (
+            _GRAPH_NUMBER.sub(rename, part) for part in (one.text, one.name, one.arguments)
+        )
+        return replace(one, text=text, name=name, arguments=arguments)
 
-
-def _text(graphs: dict[int, dict[str, str]], number: int | None, stage: str) -> str:
-    return "" if number is None else graphs[number].get(stage, "")
+    return tuple(renumbered(one) if "graph" in one.text else one for one in statements)
 
 
 def _differing(diffs: list[Diff]) -> tuple[Diff, ...]:
-    return tuple(diff for diff in diffs if diff.old_text != diff.new_text)
+    return tuple(diff for diff in diffs if diff.old != diff.new)
 
 
-def _lines(text: str) -> list[str]:
-    # Not splitlines(), which also splits inside a string argument that holds U+2028.
-    return text.split("\n") if text else []
+def align(old: Sequence[Statement], new: Sequence[Statement]) -> list[Row]:
+    """Every statement of both sides, in order."""
+    rows: list[Row] = []
+    found = matches([one.text for one in old], [one.text for one in new])
+    for old_gap, new_gap, match in gaps(found, range(len(old)), range(len(new))):
+        if old_gap or new_gap:
+            rows += _align_changed([old[i] for i in old_gap], [new[j] for j in new_gap])
+        if match:
+            rows.append(Row(old[match[0]], new[match[1]]))
+    return rows
+
+
+def _align_changed(old: list[Statement], new: list[Statement]) -> Iterator[Row]:
+    """Put the two versions of a value, or of a line of the head, opposite each other."""
+    found = matches(*([_title(one) for one in side] for side in (old, new)))
+    for old_gap, new_gap, match in gaps(found, range(len(old)), range(len(new))):
+        yield from map(Row._make, zip_longest((old[i] for i in old_gap), (new[j] for j in new_gap)))
+        if match:
+            yield Row(old[match[0]], new[match[1]])
+
+
+def _title(statement: Statement) -> str:
+    return statement.name or statement.text.lstrip().partition(" ")[0]
+
+
+def hunks(rows: Sequence[Row]) -> list[range]:
+    """The stretches worth showing: the changed rows and a few around them."""
+    found: list[range] = []
+    for at, row in enumerate(rows):
+        if row.changed:
+            start = max(at - CONTEXT, 0)
+            if found and start <= found[-1].stop:
+                start = found.pop().start
+            found.append(range(start, min(at + CONTEXT + 1, len(rows))))
+    return found

@@ -1,12 +1,13 @@
-"""A change as the lines that a failing test and `rockskip diff` print."""
+"""A change as the lines that a failing test, `rockskip diff` and the job summary print."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, groupby
 
 from pytest_rockskip.graphs.diff.alignment import common_ends
-from pytest_rockskip.graphs.diff.comparison import Comparison, Diff, Row, compare, hunks
+from pytest_rockskip.graphs.diff.comparison import HEAD, Comparison, Diff, Row, compare, hunks
 from pytest_rockskip.graphs.diff.summary import Summary, summarise
 from pytest_rockskip.graphs.results import Event
 from pytest_rockskip.graphs.snapshot import Snapshot
@@ -16,6 +17,9 @@ SCREEN_LINES = 40
 _SCREEN_WIDTH = 240
 # A long run of changes is shown a few rows at a time, so that a cut diff is not all removals.
 _RUN_ROWS = 8
+
+# The first index in the path of a module or a parameter: the 3 of `layers.3.mlp.0/mm_0`.
+_LAYER = re.compile(r"(?<![\w./])(?=self\.|[\w.]+/)((?:[^\W\d]\w*\.)*)(\d{1,9})(?=[./])")
 
 
 def describe_change(
@@ -32,51 +36,76 @@ def describe_change(
     """
     comparison = compare(old, new)
     summary = summarise(comparison, breaks=breaks, recompiles=recompiles, whole=whole)
-    return describe_comparison(comparison, summary, whole=whole)
+    diff, left_out = (unified_diff(comparison, fold=False), 0) if whole else cut_diff(comparison)
+    more = [f"... and {counted(left_out, 'more line')}; -vv shows them all"] if left_out else []
+    return with_summary(summary, [*diff, *more])
 
 
-def describe_comparison(comparison: Comparison, summary: Summary, *, whole: bool) -> list[str]:
-    lines = [summary.headline, *(f"  {line}" for line in summary.lines())]
-    diff, left_out = (whole_diff(comparison.earliest), 0) if whole else cut_diff(comparison.earliest)
-    if diff:
-        lines += ["", *diff]
-    if left_out:
-        lines.append(f"... and {counted(left_out, 'more line')}; -vv shows them all")
-    return lines
+def with_summary(summary: Summary, diff: list[str]) -> list[str]:
+    return [summary.headline, *(f"  {line}" for line in summary.lines()), *([""] if diff else []), *diff]
 
 
-def whole_diff(diffs: Sequence[Diff]) -> list[str]:
-    return [line for diff in diffs for line in _unified(diff, cut=False)]
-
-
-def cut_diff(diffs: Sequence[Diff], limit: int = SCREEN_LINES) -> tuple[list[str], int]:
+def cut_diff(comparison: Comparison, limit: int = SCREEN_LINES) -> tuple[list[str], int]:
     """The first lines of the diff, and how many more there are."""
-    lines = [line for diff in diffs for line in _unified(diff, cut=True)]
+    lines = unified_diff(comparison, narrow=True)
     return lines[:limit], max(len(lines) - limit, 0)
 
 
-def _unified(diff: Diff, *, cut: bool) -> Iterator[str]:
+def unified_diff(comparison: Comparison, *, fold: bool = True, narrow: bool = False) -> list[str]:
+    """Of the earliest stage that differs. With `fold`, what other layers only repeat is shown once."""
+    old, new = comparison.shared_old, comparison.shared_new
+    # Of a head's lines, the summary has already told all but these.
+    diffs = [
+        d for d in comparison.earliest if d.stage != HEAD or (old.ops, old.order) != (new.ops, new.order)
+    ]
+    return [line for diff in diffs for line in _unified(diff, fold, narrow)]
+
+
+def _unified(diff: Diff, fold: bool, narrow: bool) -> Iterator[str]:
     rows = diff.rows
     old_counts = [0, *accumulate(row.old is not None for row in rows)]
     new_counts = [0, *accumulate(row.new is not None for row in rows)]
     yield f"## {diff.title}"
-    heading, searched = "", 0
-    for hunk in hunks(rows):
-        # As git does, name the function or block that a hunk lies in.
-        passed = (row.new or "" for row in reversed(rows[searched : hunk.start]))
-        heading = next((f" {line[:80]}" for line in passed if line[:1].strip()), heading)
-        searched = hunk.start
+    for hunk, repeats in _distinct_hunks(rows) if fold else ((hunk, []) for hunk in hunks(rows)):
+        first = rows[hunk.start].new or rows[hunk.start].old
+        # As git does, name the function that a hunk lies in.
+        heading = f" def {first.function}():" if first and first.function and first.kind != "def" else ""
         yield f"@@ -{_span(old_counts, hunk)} +{_span(new_counts, hunk)} @@{heading}"
-        shown = rows[hunk.start : hunk.stop]
-        for changed, group in groupby(map(_narrowed, shown) if cut else shown, lambda row: row.changed):
-            run = list(group)
+        for changed, group in groupby(rows[hunk.start : hunk.stop], lambda row: row.changed):
+            run = [_texts(row, narrow) for row in group]
             if not changed:
-                yield from (f" {row.new}" for row in run)
+                yield from (f" {new}" for _, new in run)
                 continue
-            step = _RUN_ROWS if cut else len(run)
+            step = _RUN_ROWS if narrow else len(run)
             for start in range(0, len(run), step):
-                yield from (f"-{row.old}" for row in run[start : start + step] if row.old is not None)
-                yield from (f"+{row.new}" for row in run[start : start + step] if row.new is not None)
+                yield from (f"-{old}" for old, _ in run[start : start + step] if old is not None)
+                yield from (f"+{new}" for _, new in run[start : start + step] if new is not None)
+        if repeats:
+            yield f"@@ the same in {counted(len(repeats), 'more layer')}: {_ranges(repeats)} @@"
+
+
+def _distinct_hunks(rows: Sequence[Row]) -> list[tuple[range, list[int]]]:
+    """Each hunk, with the indices of the later layers whose change differs from it in that index alone."""
+    found: dict[object, tuple[range, list[int]]] = {}
+    for hunk in hunks(rows):
+        changed = (row for row in rows[hunk.start : hunk.stop] if row.changed)
+        text = "\n".join(side.text if side else "" for row in changed for side in row)
+        layer = _LAYER.search(text)
+        index = int(layer[2]) if layer else 0
+        first, repeats = found.setdefault(_counted_from(index, text) if layer else hunk, (hunk, []))
+        if first != hunk:
+            repeats.append(index)
+    return list(found.values())
+
+
+def _counted_from(index: int, text: str) -> str:
+    return _LAYER.sub(lambda layer: f"{layer[1]}{int(layer[2]) - index}", text)
+
+
+def _ranges(numbers: list[int]) -> str:
+    """Such as "1 to 6, 8"."""
+    runs = ([n for _, n in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]))
+    return ", ".join(f"{run[0]} to {run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
 
 
 def _span(counts: list[int], hunk: range) -> str:
@@ -84,18 +113,19 @@ def _span(counts: list[int], hunk: range) -> str:
     return f"{before + bool(size)},{size}"
 
 
-def _narrowed(row: Row) -> Row:
-    """Shorten very long lines, such as a `return` of every saved tensor, around their first difference."""
-    if max(len(row.old or ""), len(row.new or "")) <= _SCREEN_WIDTH:
-        return row
-    same = common_ends(row.old or "", row.new or "")[0] if row.changed else 0
+def _texts(row: Row, narrow: bool) -> tuple[str | None, str | None]:
+    """With `narrow`, very long lines are shortened around their first difference."""
+    old, new = (side.text if side else None for side in row)
+    if not narrow or max(len(old or ""), len(new or "")) <= _SCREEN_WIDTH:
+        return old, new
+    same = common_ends(old or "", new or "")[0] if row.changed else 0
     margin = _SCREEN_WIDTH // 4
 
-    def narrow(line: str | None) -> str | None:
+    def narrowed(line: str | None) -> str | None:
         if line is None:
             return None
         if same > 2 * margin:
             line = f"{line[:margin]} ... {line[same - margin :]}"
         return line if len(line) <= _SCREEN_WIDTH else f"{line[:_SCREEN_WIDTH]} ..."
 
-    return Row(narrow(row.old), narrow(row.new))
+    return narrowed(old), narrowed(new)

@@ -2,47 +2,56 @@
 
 from __future__ import annotations
 
+import math
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from itertools import groupby
 from pathlib import Path
 
-from pytest_rockskip.graphs.diff.comparison import HEAD, Comparison, Diff
-from pytest_rockskip.graphs.lines import SOURCES, Line, parse_line
+from pytest_rockskip.graphs.budget import is_better, is_worse
+from pytest_rockskip.graphs.diff.comparison import HEAD, Comparison
+from pytest_rockskip.graphs.diff.interruptions import Interruption, gone_notes, new_interruptions
 from pytest_rockskip.graphs.results import Event
 from pytest_rockskip.graphs.snapshot import STAGES, Snapshot
+from pytest_rockskip.graphs.statements import SOURCES, Place, Statement
 from pytest_rockskip.wording import counted
 
 _HEADLINE_ITEMS = 4
+_HEADLINE_FACTS = 2
+_HEADLINE_WIDTH = 100
 _LINE_ITEMS = 8
-_EVENTS = 5
-_REASON_WIDTH = 240
+_NOTES = 5
+_NOTE_WIDTH = 240
+_LARGE_SAVED_CHANGE = 0.2
 
-_TYPE = re.compile(r': "([^"\n]*)" = ')
-_SHAPE = re.compile(r"(?<!\])\[[^\]]*\]")
-_STRIDES = re.compile(r"(?<=\])\[[^\]]*\]")
+_INDEX = re.compile(r"(?<=[.\[])\d+\b")
+_POLYNOMIAL_FACTOR = re.compile(r"(?:(\d{1,30})|[a-z]\w*)(?:\^(\d))?")
 
 
 @dataclass(frozen=True)
-class Fact:
+class Point:
     """One line of a summary, such as "breaks: 0 -> 1", and the lines that belong under it."""
 
     label: str
     text: str
     notes: tuple[str, ...] = ()
+    brief: str = ""  # what the summary line says of it, if not the same
+
+    def __str__(self) -> str:
+        return self.brief or f"{self.label}: {self.text}"
 
 
 @dataclass(frozen=True)
 class Summary:
     headline: str
-    facts: tuple[Fact, ...]
+    points: tuple[Point, ...]
 
     def lines(self) -> list[str]:
         lines = []
-        for fact in self.facts:
-            lines += [f"{fact.label}: {fact.text}", *(f"    {note}" for note in fact.notes)]
+        for point in self.points:
+            lines += [f"{point.label}: {point.text}", *(f"    {note}" for note in point.notes)]
         return lines
 
 
@@ -55,90 +64,171 @@ def summarise(
 ) -> Summary:
     """`breaks` and `recompiles` are the new snapshot's. Long lists are cut unless `whole`."""
     old, new = comparison.shared_old, comparison.shared_new
-    limit = None if whole else _LINE_ITEMS
     options = list(_options(comparison.old, comparison.new))
-    structure = list(_structure(comparison, breaks, recompiles, whole))
-    ops = {stage: _count_changes(old.ops.get(stage, {}), new.ops.get(stage, {})) for stage in STAGES}
-    op_facts = [Fact(f"ops in {stage}", _listed(changes, limit)) for stage, changes in ops.items() if changes]
-    subtle = [*_dtypes(comparison), *_aspects(comparison), *_saved(old, new)]
-    module = list(_first_module(comparison))
-    if not (options or structure or op_facts or subtle):
+    structure = list(_structure(comparison, {"break": breaks, "recompile": recompiles}, whole))
+    facts = _facts(old, new, whole)
+    ops = {stage: op_changes(old, new, stage) for stage in STAGES}
+    limit = None if whole else _LINE_ITEMS
+    op_points = [Point(f"ops in {stage}", _listed(found, limit)) for stage, found in ops.items() if found]
+    saved = list(_saved(old, new))
+    subtle = [*_dtypes(comparison), *_aspects(comparison)]
+    first = list(_first_difference(comparison))
+    if not (options or structure or facts or op_points or subtle or saved):
         subtle += _last_resort(comparison)
 
-    parts = [f"{fact.label} {fact.text}" for fact in (*options, *structure)]
-    if op_facts:
-        # ATen's names say more than Dynamo's, and the forward graph is the one that people know.
-        parts.append(_listed(ops["forward"] or next(filter(None, ops.values())), _HEADLINE_ITEMS))
-    elif not structure:
-        parts += [f"{fact.label}: {fact.text}" for fact in subtle[:1]]
-    parts += [f"first in {fact.text}" for fact in module]
-    return Summary("; ".join(parts) or "no change", (*options, *structure, *op_facts, *subtle, *module))
+    parts = [*map(str, options), *map(str, structure), *map(str, facts[:_HEADLINE_FACTS])]
+    if len(facts) > _HEADLINE_FACTS:
+        parts[-1] += ", and more"
+    if new.graphs or not old.graphs:
+        if op_points:
+            # ATen's names say more than Dynamo's, and the forward graph is the one that people know.
+            parts.append(_listed(ops["forward"] or next(filter(None, ops.values())), _HEADLINE_ITEMS))
+        elif not structure:
+            parts += map(str, subtle[:1])
+        parts += [str(point) for point in saved if point.brief or not parts]
+        parts += [point.brief for point in first if point.brief]
+    points = (*options, *structure, *facts, *op_points, *subtle, *saved, *first, *_formats(comparison))
+    return Summary(_against_budget(comparison) + ("; ".join(parts) or "no change"), points)
 
 
-def _options(old: Snapshot, new: Snapshot) -> Iterator[Fact]:
+def _against_budget(comparison: Comparison) -> str:
+    old, new = comparison.old, comparison.new
+    if not old.detail == new.detail == "budget":
+        return ""
+    return "over budget: " if is_worse(old, new) else "under budget: " if is_better(old, new) else ""
+
+
+def _transition(label: str, before: object, after: object, notes: tuple[str, ...] = ()) -> Point:
+    return Point(label, f"{before} -> {after}", notes, f"{label} {before} -> {after}")
+
+
+def _options(old: Snapshot, new: Snapshot) -> Iterator[Point]:
     note = ("only what both snapshots store is compared",)
     if old.detail != new.detail:
-        yield Fact("detail", f"{old.detail} -> {new.detail}", note)
-    if old.stages != new.stages and "structure" not in (old.detail, new.detail):
-        yield Fact("stages", f"({', '.join(old.stages)}) -> ({', '.join(new.stages)})", note)
+        yield _transition("detail", old.detail, new.detail, note)
+    if old.stages != new.stages and old.stages and new.stages:
+        yield _transition("stages", f"({', '.join(old.stages)})", f"({', '.join(new.stages)})", note)
 
 
-def _structure(
-    comparison: Comparison, breaks: Sequence[Event], recompiles: Sequence[Event], whole: bool
-) -> Iterator[Fact]:
+def _formats(comparison: Comparison) -> Iterator[Point]:
+    if comparison.old.format != comparison.new.format:
+        note = "only what both formats hold is compared"
+        yield _transition("format", comparison.old.format, comparison.new.format, (note,))
+
+
+def _structure(comparison: Comparison, events: Mapping[str, Sequence[Event]], whole: bool) -> Iterator[Point]:
     old, new = comparison.shared_old, comparison.shared_new
-    if old.graphs != new.graphs:
-        yield Fact("graphs", f"{old.graphs} -> {new.graphs}")
+    if old.graphs and not new.graphs:
+        yield Point("graphs", f"{old.graphs} -> 0", brief="nothing compiles any more")
+    elif old.graphs != new.graphs and new.detail != "budget":
+        yield _transition("graphs", old.graphs, new.graphs)
     moved = old.order != new.order and Counter(old.order) == Counter(new.order)
-    for kind, before, after, events in (
-        ("break", old.breaks, new.breaks, breaks),
-        ("recompile", old.recompiles, new.recompiles, recompiles),
+    for kind, label, before, after in (
+        ("break", "breaks", old.breaks, new.breaks),
+        ("recompile", "recompiles", old.recompiles, new.recompiles),
+        ("fallback", "frames left to eager", old.fallbacks, new.fallbacks),
     ):
-        if before != after or (moved and _places(old, kind) != _places(new, kind)):
-            text = f"{before} -> {after}" if before != after else "moved"
-            yield Fact(f"{kind}s", text, _event_notes(events, _settled(comparison, kind), whole))
+        if before == after and not (moved and _positions(old, kind) != _positions(new, kind)):
+            continue
+        text = f"{before} -> {after}" if before != after else "moved"
+        found = new_interruptions(comparison, kind, events.get(kind, ()), after - before)
+        notes = [_interruption(one, whole) for one in found]
+        if after < before:
+            notes += [
+                _cut(f"gone: {note.file}, in {note.function}: {note.cause}", whole) + _times(count)
+                for note, count in gone_notes(comparison, kind).items()
+            ]
+        brief = f"{label} {text}"
+        if after > before and found and found[0].label == "new":
+            brief += f" ({_cut(_located(found[0]), False, _HEADLINE_WIDTH)}{', and more' * (len(found) > 1)})"
+        yield Point(label, text, _first(notes, whole), brief)
+    if old.modules and new.modules and old.modules != new.modules:
+        yield _transition(
+            "modules compiled", *(f"{m.compiled} of {m.total}" for m in (old.modules, new.modules))
+        )
+        if old.modules.models != new.modules.models:
+            yield _transition("models compiled", old.modules.models, new.modules.models)
 
 
-def _places(snapshot: Snapshot, kind: str) -> list[int]:
+def _positions(snapshot: Snapshot, kind: str) -> list[int]:
     return [at for at, entry in enumerate(snapshot.order) if entry == kind]
 
 
-def _settled(comparison: Comparison, kind: str) -> int:
-    """How many events of this kind lie among the leading graphs that have not changed."""
-    numbers = [diff.new_graph for diff in comparison.diffs if diff.new_graph]
-    unchanged = _places(comparison.new, "graph")[: min(numbers, default=1) - 1]
-    return comparison.new.order[: unchanged[-1]].count(kind) if unchanged else 0
+def _interruption(one: Interruption, whole: bool) -> str:
+    label = f"{one.label}: " if one.label else ""
+    return _cut(label + _located(one), whole) + _times(one.times)
 
 
-def _event_notes(events: Sequence[Event], settled: int, whole: bool) -> tuple[str, ...]:
-    # Files do not store reasons, so which event is new is unknown: show those nearest the change.
-    start = 0 if whole else min(settled, max(len(events) - _EVENTS, 0))
-    shown = list(Counter(events[start:]).items())[: None if whole else _EVENTS]
-    notes = []
-    for event, count in shown:
-        reason = " ".join(event.reason.split())
-        if not whole and len(reason) > _REASON_WIDTH:
-            reason = f"{reason[:_REASON_WIDTH]} ..."
-        place = f"{_shortened(event.file)}:{event.line}: " if event.file else ""
-        notes.append(f"{place}{reason}{f' ({count} times)' if count > 1 else ''}")
-    if left_out := len(events) - sum(count for _, count in shown):
-        notes.append(f"and {left_out:,} more")
-    return tuple(notes)
+def _located(one: Interruption) -> str:
+    where = _shown(one.place) if one.place else one.where
+    return f"{where}: {one.cause}" if where else one.cause
 
 
-def _shortened(file: str) -> str:
+def _times(count: int) -> str:
+    return f" ({count:,} times)" if count > 1 else ""
+
+
+def _cut(text: str, whole: bool, width: int = _NOTE_WIDTH) -> str:
+    text = " ".join(text.split())
+    return text if whole or len(text) <= width else f"{text[:width]} ..."
+
+
+def _first(notes: list[str], whole: bool) -> tuple[str, ...]:
+    if whole or len(notes) <= _NOTES:
+        return tuple(notes)
+    return (*notes[:_NOTES], f"and {len(notes) - _NOTES:,} more")
+
+
+def _shown(place: Place) -> str:
     """Relative where it lies below the working directory, as pytest shows places."""
     try:
-        return Path(file).relative_to(Path.cwd()).as_posix()
+        return f"{Path(place.file).relative_to(Path.cwd()).as_posix()}:{place.line}"
     except (OSError, ValueError):
-        return file
+        return f"{place.file}:{place.line}"
 
 
-def _count_changes(old: Mapping[str, int], new: Mapping[str, int]) -> list[str]:
+def fact_changes(old: Snapshot, new: Snapshot) -> Iterator[tuple[str, str, str | None, str | None]]:
+    """Each fact's kind and subject, with its value before and after. None where a side lacks it."""
+    sides: dict[tuple[str, str], tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+    for side, snapshot in ((1, new), (0, old)):
+        for fact in snapshot.facts:
+            sides[fact.kind, fact.subject][side].append(fact.value)
+    for (kind, subject), (before, after) in sides.items():
+        if before != after:
+            yield kind, subject, ", ".join(before) if before else None, ", ".join(after) if after else None
+
+
+def _facts(old: Snapshot, new: Snapshot, whole: bool) -> list[Point]:
+    """One point for subjects that differ only in an index and changed alike, as in each of 80 layers."""
+    alike: dict[tuple[str, str, str | None, str | None], list[str]] = defaultdict(list)
+    for kind, subject, before, after in fact_changes(old, new):
+        alike[kind, _INDEX.sub("", subject), before, after].append(subject)
+    points = []
+    for (kind, _, before, after), subjects in alike.items():
+        subject = subjects[0] + (f" and {len(subjects) - 1:,} more like it" if len(subjects) > 1 else "")
+        text = _fact_text(subject, before, after)
+        brief = f"{kind}: {_cut(text, False, 2 * _HEADLINE_WIDTH)}"
+        others = (", ".join(subjects[1:]),) if whole and len(subjects) > 1 else ()
+        points.append(Point(kind, _cut(text, whole), others, brief))
+    if whole or len(points) <= _LINE_ITEMS:
+        return points
+    return [*points[:_LINE_ITEMS], Point("around the graphs", f"{len(points) - _LINE_ITEMS:,} more changes")]
+
+
+def _fact_text(subject: str, before: str | None, after: str | None) -> str:
+    if before is None:
+        return f"{subject} = {after} is new"
+    if after is None:
+        return f"{subject} = {before} is gone"
+    return f"{subject} {before} -> {after}"
+
+
+def op_changes(old: Snapshot, new: Snapshot, stage: str) -> list[str]:
     """Such as "+2 aten.gelu.default". What came or went altogether is first, then the largest changes."""
-    changes = {name: new.get(name, 0) - old.get(name, 0) for name in {*old, *new}}
+    had, has = old.ops.get(stage, {}), new.ops.get(stage, {})
+    changes = {name: has.get(name, 0) - had.get(name, 0) for name in {*had, *has}}
     ranked = sorted(
-        changes, key=lambda name: (name in old and name in new, -abs(changes[name]), -changes[name], name)
+        changes, key=lambda name: (name in had and name in has, -abs(changes[name]), -changes[name], name)
     )
     return [f"{changes[name]:+,} {name}" for name in ranked if changes[name]]
 
@@ -149,19 +239,13 @@ def _listed(items: Sequence[str], limit: int | None) -> str:
     return f"{', '.join(items[:limit])} and {len(items) - limit:,} more"
 
 
-def _changed_values(diffs: Iterable[Diff]) -> Iterator[tuple[Line | None, Line | None]]:
-    for diff in diffs:
-        for row in diff.rows:
-            if row.changed:
-                yield parse_line(row.old or ""), parse_line(row.new or "")
-
-
-def _dtypes(comparison: Comparison) -> Iterator[Fact]:
+def _dtypes(comparison: Comparison) -> Iterator[Point]:
     """Values that changed their dtype, or else dtypes that came or went, in the first stage with any."""
     for stage, diffs in groupby(comparison.diffs, lambda diff: diff.stage):
         recast = Counter(
             f"{before} -> {after}"
-            for old, new in _changed_values(diffs)
+            for diff in diffs
+            for old, new in diff.changed_rows
             if old and new and old.name == new.name and old.type != new.type
             for before, after in dict.fromkeys(zip(old.dtypes, new.dtypes, strict=False))
             if before != after
@@ -173,73 +257,120 @@ def _dtypes(comparison: Comparison) -> Iterator[Fact]:
                 changes += [f"{dtype} is new" for dtype in sorted(has - had)]
                 changes += [f"{dtype} is gone" for dtype in sorted(had - has)]
         if changes:
-            yield Fact("dtypes", _listed(changes, _HEADLINE_ITEMS))
+            yield Point("dtypes", _listed(changes, _HEADLINE_ITEMS))
             return
 
 
 def _dtypes_in(snapshot: Snapshot, stage: str) -> set[str]:
-    # Far quicker than parsing every line, as a graph has few distinct types.
-    types = {found for part in snapshot.sections if part.stage == stage for found in _TYPE.findall(part.text)}
-    return {dtype for text in types for dtype in Line("", text, "", "").dtypes}
+    by_type = {one.type: one for part in snapshot.sections if part.stage == stage for one in part.statements}
+    return {dtype for one in by_type.values() for dtype in one.dtypes}
 
 
-def _aspects(comparison: Comparison) -> Iterator[Fact]:
+def _aspects(comparison: Comparison) -> Iterator[Point]:
     """Changes that no count shows: to a shape, a stride, a scalar, or which value feeds which op."""
     diffs = comparison.earliest
     if not diffs or diffs[0].stage == HEAD:
         return
+    rows = [row for diff in diffs for row in diff.changed_rows]
     aspects: Counter[str] = Counter()
-    for old, new in _changed_values(diffs):
-        if old and new and (old.name, old.op) == (new.name, new.op):
-            aspects["shapes"] += _SHAPE.findall(old.type) != _SHAPE.findall(new.type)
-            aspects["strides"] += _STRIDES.findall(old.type) != _STRIDES.findall(new.type)
+    for old, new in rows:
+        if old and new and old.kind == "value" and (old.name, old.op) == (new.name, new.op):
+            aspects["shapes"] += old.shapes != new.shapes
+            aspects["strides"] += old.strides != new.strides
             aspects["arguments"] += old.arguments != new.arguments
-    rows = [row for diff in diffs for row in diff.rows if row.changed]
     added, removed = sum(row.old is None for row in rows), sum(row.new is None for row in rows)
     counts = {"added": added, "removed": removed, "changed": len(rows) - added - removed}
     text = ", ".join(f"{count:,} {verb}" for verb, count in counts.items() if count)
     details = ", ".join(f"{aspect} in {count:,}" for aspect, count in aspects.items() if count)
-    yield Fact(f"lines in {diffs[0].stage}", f"{text} ({details})" if details else text)
+    yield Point(f"lines in {diffs[0].stage}", f"{text} ({details})" if details else text)
 
 
-def _saved(old: Snapshot, new: Snapshot) -> Iterator[Fact]:
+def saved_growth(old: Snapshot, new: Snapshot) -> float | None:
+    """By what fraction the bytes that are saved for backward grew. Dynamic sizes are taken as large."""
+    before, after = (_evaluated(side.saved.bytes) if side.saved else None for side in (old, new))
+    if before is None or after is None or before == after:
+        return None
+    return after / before - 1 if before else math.inf
+
+
+def _evaluated(polynomial: str) -> float | None:
+    total = 0.0
+    for term in polynomial.replace("**", "^").split(" + "):
+        factors = [found for factor in term.split("*") if (found := _POLYNOMIAL_FACTOR.fullmatch(factor))]
+        if len(factors) <= term.count("*"):
+            return None
+        total += math.prod(float(factor[1] or 1024) ** int(factor[2] or 1) for factor in factors)
+    return total
+
+
+def _saved(old: Snapshot, new: Snapshot) -> Iterator[Point]:
     if old.saved == new.saved:
         return
     before, after = (
         f"{counted(saved.tensors, 'tensor')}, {_bytes(saved.bytes)} bytes" if saved else "nothing"
         for saved in (old.saved, new.saved)
     )
-    growth = ""
-    if old.saved and new.saved:
-        old_bytes, new_bytes = _number(old.saved.bytes), _number(new.saved.bytes)
-        if old_bytes and new_bytes and old_bytes != new_bytes:
-            growth = f" ({new_bytes / old_bytes - 1:+.1%})"
-    yield Fact("saved for backward", f"{before} -> {after}{growth}")
-
-
-def _number(text: str) -> int | None:
-    return int(text) if re.fullmatch(r"[0-9]{1,30}", text) else None
+    growth, text, brief = saved_growth(old, new), f"{before} -> {after}", ""
+    if growth is not None and old.saved and new.saved:
+        about = "" if f"{old.saved.bytes}{new.saved.bytes}".isdecimal() else " for large sizes"
+        if growth == math.inf:
+            brief = f"saved for backward 0 -> {_bytes(new.saved.bytes)} bytes"
+        else:
+            text += f" ({growth:+.1%}{about})"
+            brief = f"saved for backward {growth:+.0%}" if abs(growth) >= _LARGE_SAVED_CHANGE else ""
+    yield Point("saved for backward", text, brief=brief)
 
 
 def _bytes(text: str) -> str:
-    number = _number(text)
-    return text if number is None else f"{number:,}"
+    return f"{int(text):,}" if re.fullmatch(r"[0-9]{1,30}", text) else text
 
 
-def _first_module(comparison: Comparison) -> Iterator[Fact]:
-    lines = [line for old, new in _changed_values(comparison.earliest) for line in (new, old) if line]
+def _first_difference(comparison: Comparison) -> Iterator[Point]:
+    values = [
+        side
+        for diff in comparison.earliest
+        for row in diff.changed_rows
+        for side in (row.new, row.old)
+        if side and side.kind == "value"
+    ]
     # Parameters are listed ahead of all ops, so they say little about what comes first.
-    candidates = [line for line in lines if line.op not in SOURCES] or lines
-    if module := next((line.module for line in candidates if line.module), None):
-        # The children of a Sequential are called by number, and a bare "0" would not read as a module.
-        name = f"self.{module}" if module[0].isdigit() else module
-        yield Fact(
-            "first module that differs", name if candidates[0].module else f"the top level, then {name}"
-        )
+    candidates = [value for value in values if value.op not in SOURCES] or values
+    module, place = _first_module(candidates), _first_place(comparison)
+    at = f" {place}" if place else ""
+    if module:
+        yield Point("first module that differs", module, brief=f"first in {module}{at}")
+    if place:
+        yield Point("first op that differs", place, brief="" if module else f"first{at}")
 
 
-def _last_resort(comparison: Comparison) -> Iterator[Fact]:
-    """For differences that only a file edited by hand can have, such as sections out of order."""
+def _first_module(values: list[Statement]) -> str:
+    module = next((value.module for value in values if value.module), "")
+    # The children of a Sequential are called by number, and a bare "0" would not read as a module.
+    name = f"self.{module}" if module[:1].isdigit() else module
+    return name if not module or values[0].module else f"the top level, then {name}"
+
+
+def _first_place(comparison: Comparison) -> str:
+    """The user's line of the first op that differs. One that is gone has none, so a neighbour stands in."""
+    for diff in comparison.earliest:
+        placed = [(at, row.new.place) for at, row in enumerate(diff.rows) if row.new and row.new.place]
+        changed = [at for at, row in enumerate(diff.rows) if row.changed and any(map(_is_op, row))]
+        if placed and changed:
+            at, place = next((pair for pair in placed if pair[0] >= changed[0]), placed[-1])
+            return f"{'at' if at == changed[0] else 'before' if at > changed[0] else 'after'} {_shown(place)}"
+    return ""
+
+
+def _is_op(statement: Statement | None) -> bool:
+    return statement is not None and statement.kind == "value" and statement.op not in SOURCES
+
+
+def _last_resort(comparison: Comparison) -> Iterator[Point]:
+    """For a budget's graphs, and what only a file edited by hand can have, such as sections out of order."""
+    old, new = comparison.shared_old, comparison.shared_new
+    if old.graphs != new.graphs:
+        yield _transition("graphs", old.graphs, new.graphs)
+        return
     for field in fields(Snapshot):
-        if field.compare and getattr(comparison.old, field.name) != getattr(comparison.new, field.name):
-            yield Fact(field.name, "not the same in order or numbering")
+        if field.compare and getattr(old, field.name) != getattr(new, field.name):
+            yield Point(field.name, "not the same in order or numbering")

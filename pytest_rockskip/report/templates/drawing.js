@@ -49,16 +49,18 @@ function partElement(part, showRow) {
   const picture = svg("svg", { width, height, viewBox: `${left} 0 ${width} ${height}`, role: "img", "aria-label": "Changed ops and their neighbours" },
     edges.map(edgeElement),
     graph.nodes().map((node) => nodeElement(graph.node(node), showRow)));
-  // Shrink to fit, but scroll rather than become unreadable.
-  picture.style.minWidth = `${width * 0.8}px`;
   return html("div", { class: "part" }, picture, part.times > 1 && html("small", {}, `and in ${plural(part.times - 1, "more place")}`));
 }
 
 function drawingFigure({ parts, leftOut }, showRow) {
   const drawn = new Set(parts.flatMap((part) => part.nodes.map(([state]) => state)));
-  return html("figure", { class: "drawing" },
-    html("div", { class: "canvas", tabindex: 0, role: "group", "aria-label": "Drawing" }, parts.map((part) => partElement(part, showRow))),
+  const resize = () => (button.textContent = figure.classList.toggle("enlarged") ? "Shrink" : "Enlarge");
+  const button = html("button", { type: "button", click: resize }, "Enlarge");
+  const figure = html("figure", { class: "drawing" },
+    html("div", { class: "canvas" }, parts.map((part) => partElement(part, showRow))),
     html("figcaption", {},
-      leftOut ? `Not drawn: ${plural(leftOut, "more changed op")}` : "",
-      ["added", "removed", "changed"].map((state) => drawn.has(state) && html("span", { class: `chip ${state}` }, SIGNS[state] + state))));
+      ["added", "removed", "changed"].map((state) => drawn.has(state) && html("span", { class: `chip ${state}` }, SIGNS[state] + state)),
+      leftOut ? `${plural(leftOut, "op")} not drawn` : "",
+      button));
+  return figure;
 }

@@ -5,7 +5,8 @@ const search = document.getElementById("search");
 const detail = document.getElementById("detail");
 const views = all(".view");
 const links = all("#changes a");
-const ENTRIES_AT_ONCE = 4;
+const ENTRIES_AT_ONCE = 2;
+const LEAST_OVERVIEW = 110;
 let selected = -1;
 
 function entryItem(entry) {
@@ -22,10 +23,26 @@ function entryList(entries) {
   const ordered = entries.filter(found).concat(entries.filter((entry) => !found(entry)));
   const list = (some) => html("ul", { class: "entries" }, some.map(entryItem));
   if (entries.length <= ENTRIES_AT_ONCE) return [list(ordered)];
-  const rest = ordered.slice(ENTRIES_AT_ONCE - 1);
+  const rest = ordered.slice(1);
   const more = html("details", { toggle: () => more.children[1] ?? more.append(list(rest)) },
     html("summary", {}, `${plural(rest.length, "more snapshot")} with the same change`));
-  return [list(ordered.slice(0, ENTRIES_AT_ONCE - 1)), more];
+  return [list(ordered.slice(0, 1)), more];
+}
+
+const commandBox = ([purpose, text]) =>
+  html("div", { class: "command" }, html("span", {}, purpose), html("code", {}, text), html("button", { type: "button" }, "Copy"));
+
+// A page served over plain HTTP has no clipboard. The command is then left selected.
+async function copy(button) {
+  const code = button.previousElementSibling;
+  getSelection().selectAllChildren(code);
+  try {
+    await navigator.clipboard.writeText(code.textContent);
+    button.textContent = "Copied";
+  } catch {
+    button.textContent = "Selected";
+  }
+  setTimeout(() => (button.textContent = "Copy"), 2000);
 }
 
 function diffSection(diff) {
@@ -52,12 +69,14 @@ function diffSections(diffs) {
   return shown.map(diffSection).concat(rest.length ? [more] : []);
 }
 
-function stageTabs(stages) {
+// The first drawing stands beside the facts, where it cannot push the changed lines off the screen.
+function stageTabs(stages, overview) {
   const panel = html("div", { id: "stage" });
   const show = (at) => {
     const { diffs, leftOut } = stages[at];
     tabs.forEach((tab, other) => tab.setAttribute("aria-pressed", other === at));
     panel.replaceChildren(...diffSections(diffs));
+    overview.replaceChildren(overview.firstChild, panel.firstChild?.querySelector(".drawing") ?? "");
     if (leftOut) panel.append(html("p", { class: "note" }, `Left out to keep this page small: ${plural(leftOut, "more changed line")}. "rockskip diff" on this snapshot alone shows more.`));
   };
   const tabs = stages.map((stage, at) =>
@@ -77,24 +96,46 @@ function select(at) {
   links[at].setAttribute("aria-current", "true");
   links[at].setAttribute("tabindex", 0);
   links[at].scrollIntoView({ block: "nearest" });
+  const overview = html("div", { class: "overview" },
+    html("dl", { class: "facts" }, change.facts.flatMap(([label, text, notes]) =>
+      [html("dt", {}, label), html("dd", {}, withCounts(text), notes.map((note) => html("p", {}, note)))])));
+  overview.firstChild.hidden = !change.facts.length;
   detail.replaceChildren(
     html("h2", {}, withCounts(change.headline)),
     ...entryList(change.entries),
-    change.entries.length > 1 ? html("p", { class: "note" }, "Sizes, totals and surrounding lines are those of ", html("code", {}, change.entries[0].name), ".") : "",
-    html("dl", { class: "facts" }, change.facts.flatMap(([label, text, notes]) =>
-      [html("dt", {}, label), html("dd", {}, withCounts(text), notes.map((note) => html("p", {}, note)))])),
-    ...stageTabs(change.stages));
-  detail.scrollTop = 0;
+    ...change.commands.map(commandBox),
+    overview,
+    ...stageTabs(change.stages, overview),
+    change.entries.length > 1 ? html("p", { class: "note" }, "Sizes, totals and surrounding lines are those of ", html("code", {}, change.entries[0].name), ".") : "");
+  scrollTo(0, 0);
+  makeRoom(overview);
 }
 
+// Long names and lines take more room than was planned for. The overview then gives way.
+function makeRoom(overview) {
+  const line = detail.querySelector("td:is(.added, .removed)");
+  const isWide = getComputedStyle(overview).flexDirection === "row";
+  const lacking = line && isWide ? line.getBoundingClientRect().top + 40 - document.querySelector("footer").getBoundingClientRect().top : 0;
+  if (lacking > 0) overview.style.setProperty("--room", `${Math.max(overview.offsetHeight - lacking, LEAST_OVERVIEW)}px`);
+}
+
+// An address is such as "#skips", "#change-2" or "#change-2?q=gelu".
 function follow() {
-  const change = /^#change-(\d+)$/.exec(location.hash);
+  const [place, query] = location.hash.slice(1).split("?");
+  const change = /^change-(\d+)$/.exec(place);
   const named = (name) => views.find((each) => each.id === name);
-  const view = named(change ? "graphs" : location.hash.slice(1)) ?? named(document.body.dataset.firstView);
+  const view = named(change ? "graphs" : place) ?? named(document.body.dataset.firstView);
+  if (view.hidden) scrollTo(0, 0);
   for (const each of views) each.hidden = each !== view;
   for (const link of all("header nav a")) link.setAttribute("aria-current", link.hash === `#${view.id}` ? "page" : "false");
-  if (change && links[change[1] - 1]) select(change[1] - 1);
-  else if (links.length && selected < 0 && !search.value) select(0);
+  const sought = new URLSearchParams(query).get("q") ?? "";
+  if (sought !== search.value) {
+    search.value = sought;
+    filter();
+  }
+  if (!view.contains(detail)) return;
+  const wanted = change && links[change[1] - 1] ? change[1] - 1 : selected < 0 ? visibleChanges()[0] ?? -1 : selected;
+  if (wanted !== selected) select(wanted);
 }
 
 const searchWords = () => search.value.toLowerCase().split(/\s+/).filter(Boolean);
@@ -111,7 +152,7 @@ const searchTexts = new Map();
 function searchText(item) {
   if (!searchTexts.has(item)) {
     const change = data.changes[item.dataset.change];
-    const text = change ? changeText(change) : `${item.textContent}\n${item.closest(".platform").querySelector("h2").textContent}`;
+    const text = change ? changeText(change) : `${item.textContent}\n${item.closest(".listing").querySelector("h2").textContent}`;
     searchTexts.set(item, text.toLowerCase());
   }
   return searchTexts.get(item);
@@ -131,6 +172,15 @@ function filter() {
   if (links.length) select(visible.includes(selected) ? selected : visible[0] ?? -1);
 }
 
+// Goes to the first view with a result, and keeps the address such that it opens what is on the screen.
+function onSearch() {
+  filter();
+  const hasResult = (view) => view.querySelector(".item:not([hidden])");
+  const current = views.find((view) => !view.hidden);
+  const view = [current, ...views].find(hasResult) ?? current;
+  go(view.contains(detail) && selected >= 0 ? links[selected].hash : `#${view.id}`);
+}
+
 const visibleChanges = () => links.flatMap((link, at) => (link.parentNode.hidden ? [] : [at]));
 
 // Moves through the changes, or through the rules or verdicts of the other views.
@@ -140,12 +190,12 @@ function step(by) {
   const from = stops.indexOf(view.contains(detail) ? links[selected] : document.activeElement);
   const stop = stops[Math.max(0, Math.min(from + by, stops.length - 1))];
   stop?.focus();
-  if (stop?.hash && stop !== links[selected]) go(stop);
+  if (stop?.hash && stop !== links[selected]) go(stop.hash);
 }
 
 // Unlike a click, this acts before the next key is read, and adds nothing to the history.
-function go(link) {
-  history.replaceState(null, "", link.hash);
+function go(place) {
+  history.replaceState(null, "", place + (search.value ? `?q=${encodeURIComponent(search.value.toWellFormed())}` : ""));
   follow();
 }
 
@@ -166,17 +216,20 @@ const KEYS = {
   k: () => step(-1),
   "]": () => turnStage(1),
   "[": () => turnStage(-1),
-  v: () => go(beside(all("header nav a"), '[aria-current="page"]', 1)),
+  v: () => go(beside(all("header nav a"), '[aria-current="page"]', 1).hash),
   t: switchTheme,
 };
-const LIST_KEYS = { ArrowDown: KEYS.j, ArrowUp: KEYS.k, Home: () => step(-links.length), End: () => step(links.length) };
+const turnPage = (by) => scrollBy(0, by * (innerHeight - 140));
+const PAGE_KEYS = { PageDown: () => turnPage(1), PageUp: () => turnPage(-1) };
+const LIST_KEYS = { ...PAGE_KEYS, ArrowDown: KEYS.j, ArrowUp: KEYS.k, Home: () => step(-links.length), End: () => step(links.length) };
 const SEARCH_KEYS = {
+  ...PAGE_KEYS,
   Enter: () => step(0),
   ArrowDown: () => step(0),
   Escape: () => {
     search.value = "";
     search.blur();
-    filter();
+    onSearch();
   },
 };
 
@@ -189,8 +242,17 @@ document.addEventListener("keydown", (event) => {
   event.preventDefault();
   action();
 });
-search.addEventListener("input", filter);
+search.addEventListener("input", onSearch);
+document.addEventListener("click", (event) => {
+  const link = event.target.closest("a[href^='#']");
+  if (event.target.matches(".command button")) copy(event.target);
+  if (!link || event.metaKey || event.ctrlKey) return;
+  // The browser would drop the search from the address, and scroll the banner away.
+  event.preventDefault();
+  history.pushState(null, "", location.href);
+  go(link.hash);
+});
 document.getElementById("theme").addEventListener("click", switchTheme);
-window.addEventListener("hashchange", follow);
+window.addEventListener("popstate", follow);
 for (const headline of all("#changes .headline")) headline.replaceChildren(...withCounts(headline.textContent));
 follow();

@@ -2,9 +2,8 @@
 
 from collections import Counter
 
-from pytest_rockskip.graphs.lines import SOURCES, parse_line
 from pytest_rockskip.graphs.snapshot import STAGES, Origin, Saved, Section, Snapshot
-from pytest_rockskip.graphs.statements import statements_of
+from pytest_rockskip.graphs.statements import SOURCES, statements_of
 
 LINUX = Origin("linux", "2.13.0", "cpu")
 
@@ -40,13 +39,13 @@ def chain(*ops):
     return "\n".join([*lines, f"    return ({value},)"])
 
 
-def snapshot(*graphs, detail="full", between="break", saved=None, origin=LINUX):
+def snapshot(*graphs, detail="full", between="break", saved=None, origin=LINUX, **more):
     """Each graph is the text of its forward stage, or a mapping from stage to text."""
     graphs = [{"forward": graph} if isinstance(graph, str) else graph for graph in graphs]
     order = tuple(f" {between} ".join(["graph"] * len(graphs)).split())
     counts = (len(graphs), order.count("break"), order.count("recompile"))
-    if detail == "structure":
-        return Snapshot(detail, *counts, origin=origin)
+    if detail in ("structure", "budget"):
+        return Snapshot(detail, *counts, origin=origin, **more)
     sections = [
         Section(n, stage, statements_of(text))
         for n, graph in enumerate(graphs, 1)
@@ -54,7 +53,7 @@ def snapshot(*graphs, detail="full", between="break", saved=None, origin=LINUX):
     ]
     ops = {}
     for section in sections:
-        lines = filter(None, map(parse_line, section.text.split("\n")))
+        lines = [one for one in section.statements if one.kind == "value"]
         ops.setdefault(section.stage, Counter()).update(line.op for line in lines if line.op not in SOURCES)
     return Snapshot(
         detail,
@@ -65,4 +64,5 @@ def snapshot(*graphs, detail="full", between="break", saved=None, origin=LINUX):
         ops={stage: dict(counted) for stage, counted in ops.items()},
         sections=tuple(sections) if detail == "full" else (),
         origin=origin,
+        **more,
     )

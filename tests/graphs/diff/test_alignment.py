@@ -7,11 +7,12 @@ from hypothesis import strategies as st
 
 from pytest_rockskip.graphs.diff.alignment import matches, pair_graphs
 from pytest_rockskip.graphs.diff.comparison import Row, align
+from pytest_rockskip.graphs.statements import Statement, statements_of
 from tests.graphs.diff.samples import chain
 
 texts = st.lists(
     st.sampled_from(["a 1", "a 2", "b", "c", "d 1", ""]) | st.integers(0, 99).map(str), max_size=90
-)
+).map(lambda lines: list(map(Statement, lines)))
 
 
 @given(texts, texts)
@@ -23,8 +24,11 @@ def test_rows_hold_both_sides_whole_and_in_order(old, new):
 
 
 def test_two_versions_of_a_value_stand_opposite_each_other():
-    rows = align(["    a: 1", "    b: 1"], ["    new: 1", "    a: 2", "    b: 2"])
-    assert rows == [Row(None, "    new: 1"), Row("    a: 1", "    a: 2"), Row("    b: 1", "    b: 2")]
+    old, new = (
+        statements_of("    a = f(1)\n    b = f(1)"),
+        statements_of("    c = f(1)\n    a = f(2)\n    b = f(2)"),
+    )
+    assert align(old, new) == [Row(None, new[0]), Row(old[0], new[1]), Row(old[1], new[2])]
 
 
 def test_a_moved_line_does_not_drag_the_rest_along():
@@ -73,7 +77,7 @@ def test_work_is_linear(edit, distinct):
 
 
 def numbered(*graphs):
-    return dict(enumerate(graphs, 1))
+    return dict(enumerate(map(statements_of, graphs), 1))
 
 
 def test_graphs_that_all_changed_a_little_still_find_their_partners():

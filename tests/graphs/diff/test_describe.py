@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from pytest_rockskip.graphs.diff.describe import describe_change
 from pytest_rockskip.graphs.results import Event
-from pytest_rockskip.graphs.snapshot import DETAILS
+from pytest_rockskip.graphs.snapshot import DETAILS, Fact, Modules, Note, Origin
+from pytest_rockskip.graphs.statements import Place
 from tests.graphs.diff.samples import chain, mlp, snapshot
 
 
@@ -17,7 +18,7 @@ def titles(lines):
 def test_a_changed_op_is_summarised_and_then_shown():
     old, new = snapshot(mlp(), saved=(4, 1000)), snapshot(mlp("gelu", first=1), saved=(5, 1500))
     assert describe_change(old, new) == [
-        "+1 aten.gelu.default, -1 aten.silu.default; first in layers.1.act",
+        "+1 aten.gelu.default, -1 aten.silu.default; saved for backward +50%; first in layers.1.act",
         "  ops in forward: +1 aten.gelu.default, -1 aten.silu.default",
         "  lines in forward: 2 changed (arguments in 1)",
         "  saved for backward: 4 tensors, 1,000 bytes -> 5 tensors, 1,500 bytes (+50.0%)",
@@ -69,12 +70,12 @@ def test_a_new_break_gives_its_reason_and_leaves_later_graphs_alone():
     later = [chain("exp"), chain("log")]
     old = snapshot(chain("sin", "cos", "tan"), *later)
     new = snapshot(chain("sin", "cos"), chain("tan"), *later)
-    lines = describe_change(old, new, breaks=[Event("Tensor.item\n  Explanation: no", "model.py", 12)])
+    lines = describe_change(old, new, breaks=[Event("Tensor.item\n  Explanation: no", "model.py", 12)] * 3)
     assert lines[:4] == [
         "graphs 3 -> 4; breaks 2 -> 3",
         "  graphs: 3 -> 4",
         "  breaks: 2 -> 3",
-        "      model.py:12: Tensor.item Explanation: no",
+        "      model.py:12: Tensor.item Explanation: no (3 times)",
     ]
     assert titles(lines) == ["## graph 1: forward", "## graph 2 (added): forward"]
     assert titles(describe_change(new, old)) == ["## graph 1: forward", "## graph 2 (removed): forward"]
@@ -95,8 +96,8 @@ def test_a_recompile_gives_its_guard_at_every_detail(detail):
     old = snapshot(mlp(), detail=detail)
     new = snapshot(mlp(), mlp(batch=5), between="recompile", detail=detail)
     lines = describe_change(old, new, recompiles=[Event("size mismatch at index 0", "train.py", 3)])
-    assert lines[0].startswith("graphs 1 -> 2; recompiles 0 -> 1")
-    assert "      train.py:3: size mismatch at index 0" in lines
+    assert "recompiles 0 -> 1 (train.py:3: size mismatch at index 0)" in lines[0]
+    assert "      new: train.py:3: size mismatch at index 0" in lines
 
 
 def test_summaries_show_the_diff_of_their_heads():
@@ -126,7 +127,8 @@ def test_a_change_of_stages_does_not_keep_a_changed_scalar_from_the_first_line()
 
 def test_symbolic_bytes_are_shown_as_they_are():
     lines = describe_change(snapshot(mlp(), saved=(1, "8*s0")), snapshot(mlp(), saved=(2, "16*s0")))
-    assert lines[0] == "saved for backward: 1 tensor, 8*s0 bytes -> 2 tensors, 16*s0 bytes"
+    assert lines[0] == "saved for backward +100%"
+    assert lines[1].endswith(": 1 tensor, 8*s0 bytes -> 2 tensors, 16*s0 bytes (+100.0% for large sizes)")
 
 
 def test_an_outline_that_is_not_made_of_ops_is_diffed():
@@ -188,3 +190,131 @@ def test_any_difference_is_explained(edit):
     lines = describe_change(old, replace(old, **edit(old)))
     assert lines[0] != "no change"
     assert len(lines) > 1
+
+
+def placed(new, **lines):
+    """As fresh from a capture: values whose names end in a keyword come from that line of model.py."""
+
+    def with_place(one):
+        line = next((line for end, line in lines.items() if one.name.endswith(end)), None)
+        return replace(one, place=line and Place("model.py", line))
+
+    sections = (replace(part, statements=tuple(map(with_place, part.statements))) for part in new.sections)
+    return replace(new, sections=tuple(sections))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "ending"),
+    [
+        (mlp(), mlp("gelu"), "; first in layers.0.act at model.py:7"),
+        (chain("sin", "cos"), chain("sin", "gelu", "cos"), "; first at model.py:7"),
+        (chain("sin", "abs", "cos"), chain("sin", "cos"), "; first before model.py:8"),
+        (chain("cos", "abs"), chain("cos"), "; first after model.py:8"),
+    ],
+    ids=["replaced", "added", "removed", "the last removed"],
+)
+def test_the_first_op_that_differs_has_the_users_line(old, new, ending):
+    lines = describe_change(snapshot(old), placed(snapshot(new), sin_0=6, gelu_0=7, cos_0=8, mul_0=9))
+    assert lines[0].endswith(ending)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "said"),
+    [
+        (1000, 1100, None),
+        (1000, 500, "-50%"),
+        (0, 4096, "0 -> 4,096 bytes"),
+        ("8*s0 + 40", "4*s0**2", "+50851%"),
+        ("8*s0", "8*Max(1, s0)", None),
+    ],
+)
+def test_only_a_large_change_of_saved_memory_is_on_the_summary_line(before, after, said):
+    headline = describe_change(
+        snapshot(chain("sin"), saved=(1, before)), snapshot(chain("cos"), saved=(1, after))
+    )[0]
+    assert headline.partition("; saved for backward ")[2] == (said or "")
+
+
+def test_a_change_in_every_layer_is_shown_once_and_an_odd_layer_stands_out():
+    new = mlp("gelu", layers=80).replace("layers.40.act/gelu_0, 0.5", "layers.40.act/gelu_0, 1.5")
+    lines = describe_change(snapshot(mlp(layers=80)), snapshot(new))
+    assert "@@ the same in 78 more layers: 1 to 39, 41 to 79 @@" in lines
+    assert [line.split("/")[0] for line in lines if "= aten.gelu" in line] == [
+        "+    layers.0.act",
+        "+    layers.40.act",
+    ]
+    whole = describe_change(snapshot(mlp(layers=80)), snapshot(new), whole=True)
+    assert sum("= aten.gelu" in line for line in whole) == 80
+
+
+def test_a_number_that_changes_in_every_layer_takes_one_line():
+    def model(eps, odd):
+        values = {n: odd if n == 3 else eps for n in range(80)}
+        return snapshot(mlp(), facts=tuple(Fact("number", f"self.layers.{n}.eps", values[n]) for n in values))
+
+    assert describe_change(model("1e-06", "1e-06"), model("0.01", "0.5"))[1:] == [
+        "  number: self.layers.0.eps and 78 more like it 1e-06 -> 0.01",
+        "  number: self.layers.3.eps 1e-06 -> 0.5",
+    ]
+
+
+def note(cause, line=None, function="forward", file="model.py", kind="break"):
+    return Note(kind, file, function, cause, line and Place(file, line))
+
+
+def noted(*notes, detail="structure", torch="2.13.0"):
+    kinds = [one.kind for one in notes]
+    counts = {f"{kind}s": kinds.count(kind) for kind in ("break", "recompile", "fallback")}
+    origin = Origin("linux", torch, "cpu")
+    return replace(snapshot(mlp(), detail=detail, origin=origin), notes=notes, **counts)
+
+
+@pytest.mark.parametrize(
+    ("kept", "torch"),
+    [
+        (note("item", 3), "2.13.0"),
+        (note("item", 3, function="renamed"), "2.13.0"),
+        (note("item", 3, file="moved.py"), "2.13.0"),
+        (note("item, in other words", 3), "2.14.1"),
+    ],
+    ids=["as it was", "renamed", "moved", "reworded"],
+)
+def test_only_the_new_break_is_named(kept, torch):
+    assert describe_change(noted(note("item")), noted(note("print", 9, "log"), kept, torch=torch)) == [
+        "breaks 1 -> 2 (model.py:9: print)",
+        "  breaks: 1 -> 2",
+        "      new: model.py:9: print",
+    ]
+
+
+def test_of_two_breaks_with_one_cause_in_one_function_either_may_be_new():
+    lines = describe_change(noted(note("print")), noted(note("print", 3), note("print", 9)))
+    assert lines[2:] == ["      new or old: model.py:3: print", "      new or old: model.py:9: print"]
+
+
+def test_a_break_that_went_is_named_and_a_file_gives_the_function_for_the_line():
+    few, many = noted(note("item")), noted(note("item"), note("print", function="log"))
+    assert describe_change(many, few)[2:] == ["      gone: model.py, in log: print"]
+    assert describe_change(few, many)[2:] == ["      new: model.py, in log: print"]
+
+
+def test_a_budget_says_which_way_it_went():
+    old = replace(noted(detail="budget"), modules=Modules(13, 13, 1))
+    fallback = replace(
+        noted(note("recompile limit", 4, kind="fallback"), detail="budget"), modules=old.modules
+    )
+    partly = replace(old, modules=Modules(4, 13, 1))
+    assert (
+        describe_change(old, fallback)[0]
+        == "over budget: frames left to eager 0 -> 1 (model.py:4: recompile limit)"
+    )
+    assert describe_change(old, partly)[0] == "over budget: modules compiled 13 of 13 -> 4 of 13"
+    assert describe_change(partly, old)[0] == "under budget: modules compiled 4 of 13 -> 13 of 13"
+    assert describe_change(old, replace(old, graphs=0))[0] == "over budget: nothing compiles any more"
+
+
+def test_two_formats_are_compared_on_what_both_hold():
+    new = snapshot(chain("cos"), facts=(Fact("number", "eps", "1"),))
+    lines = describe_change(snapshot(chain("sin"), format=1), new)
+    assert lines[0] == "+1 aten.cos.default, -1 aten.sin.default"
+    assert "  format: 1 -> 2" in lines
