@@ -6,6 +6,7 @@ a crash costs only the running test. Every xdist controller loads this module, s
 
 from __future__ import annotations
 
+import pickle
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 TOPIC = "graph snapshots"
 
+_FROM_FORK = "rockskip_graphs"  # An attribute of a report.
 _INBOX = pytest.StashKey["Inbox"]()
 _OUTBOX = pytest.StashKey["_Outbox"]()
 
@@ -85,6 +87,8 @@ class Inbox:
     # A wrapper, to come before all who count or print the report.
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None, Any, None]:
+        if packed := vars(report).pop(_FROM_FORK, None):
+            self.put(getattr(report, "worker_id", ""), pickle.loads(bytes.fromhex(packed)))
         if self._parcels and (problems := self._open_parcels_of(report)):
             if report.passed:
                 report.outcome, report.longrepr = "failed", "\n".join(problems)
@@ -170,7 +174,10 @@ class _Sender:
 
         if not (parcel.results or parcel.withdrawn):
             return
-        if link := workers.link_of(item.config):
+        if item.config.getoption("forked", False) or item.get_closest_marker("forked"):
+            # Nothing but its reports leaves pytest-forked's child.
+            setattr(report, _FROM_FORK, pickle.dumps(parcel).hex())
+        elif link := workers.link_of(item.config):
             link.tell(TOPIC, parcel)
         else:
             inbox_of(item.config).put("", parcel)

@@ -302,6 +302,13 @@ def test_like_workers_that_disagree_record_nothing(project):
     assert result.ret == 1 and not project.snapshots.exists()
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_test_records_too(project):
+    project.update("--forked")
+    project.update("--forked", "-n1", op="tanh", on="2.14-cpu")
+    assert project.stored() == {"test_a.torch2.13-cpu": "relu", "test_a.torch2.14-cpu": "tanh"}
+
+
 def test_a_crashed_worker_costs_only_its_test(project):
     source = """
         def test_a(graph_snapshot): graph_snapshot.check()
