@@ -4,7 +4,8 @@ import re
 import shlex
 
 from pytest_rockskip.cli.main import main
-from pytest_rockskip.graphs.store.names import stem_of
+from pytest_rockskip.graphs.store.names import Variant, parse_file_name, stem_of
+from pytest_rockskip.graphs.store.variants import nearest
 from tests.docs_examples import ROOT, blocks
 
 PAGE = "docs/snapshot-files.md"
@@ -16,6 +17,26 @@ def test_the_table_of_names():
     assert len(rows) == 4
     for test, name, stem in rows:
         assert stem_of(test.split("::"), name or None) == stem
+
+
+def rows_of(pattern):
+    return re.findall(pattern, (ROOT / PAGE).read_text(encoding="utf-8"), re.MULTILINE)
+
+
+def test_the_table_of_who_reads_what():
+    files = [parse_file_name(name)[1] for name in rows_of(r"^\| torch .* \| `(\S+)` \|$")]
+    runs = [(13, "cpu", ""), (14, "cuda", "sm_90"), (13, "rocm", "gfx950"), (13, "rocm", "gfx942")]
+    assert [nearest(files, Variant((2, minor), *device)) for minor, *device in runs] == files
+
+
+def test_the_pruning_example(project):
+    project.tests("HAS_GPU = False\n" + blocks(PAGE, "python")[0])
+    project.update()
+    rows = rows_of(r"^\| `(\S+)\.torch(\S+)\.fx` \| (kept|deleted) \|")
+    paths = [project.put(f"snapshots/test_m/{stem}.torch{on}.fx", on=on) for stem, on, _ in rows]
+    project.run("--rockskip-prune")
+    assert len(rows) == 8
+    assert ["kept" if path.exists() else "deleted" for path in paths] == [row[2] for row in rows]
 
 
 def test_the_ini_setting(project):
@@ -37,5 +58,5 @@ def test_the_commands(project):
         main(args) if program == "rockskip" else project.run(*args, op="tanh").ret
         for program, *args in commands
     ]
-    assert statuses == [1, 0, 0, 0]
+    assert statuses == [1, 0, 0, 0, 0]
     assert sorted(project.contents()) == ["test_m/test_a.torch2.10-cpu.fx", "test_m/test_a.torch2.13-cpu.fx"]
