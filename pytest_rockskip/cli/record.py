@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import functools
 import os
 from collections.abc import Sequence
@@ -11,12 +12,12 @@ from pathlib import Path
 from pytest_rockskip.cli import common
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.platform.detect import requested_overrides
-from pytest_rockskip.platform.keys import key_named
+from pytest_rockskip.platform.keys import PACKAGES, key_named
 from pytest_rockskip.platform.value import Platform
 from pytest_rockskip.skips.table import DEFAULT_NAME, bundled_table, load_tables
 from pytest_rockskip.upkeep.record.evidence import gather
-from pytest_rockskip.upkeep.record.recording import record
-from pytest_rockskip.upkeep.table_editor import TableEditor
+from pytest_rockskip.upkeep.record.recording import RuleOptions, record
+from pytest_rockskip.upkeep.table_editor import TableEditor, locked
 from pytest_rockskip.wording import printable
 
 
@@ -25,25 +26,39 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "results", nargs="+", type=Path, metavar="RESULTS", help="JUnit files, logs, or folders of them"
     )
     parser.add_argument(
-        "--by", default="os,gpu,tag", metavar="KEY,...", help="the keys of conditions (default: %(default)s)"
-    )
-    parser.add_argument(
         "--action", choices=("skip", "xfail", "flaky"), help="for all failures but crashes and timeouts"
     )
-    parser.add_argument("--write", action="store_true", help="apply the change to the (first) table")
+    add_rule_options(parser)
     common.add_table_options(parser)
     common.add_platform_option(parser, help="the platform of the files that name none")
 
 
+def add_rule_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--by", default="os,gpu,tag", metavar="KEY,...", help="the keys of conditions (default: %(default)s)")
+    add("--compact", action="store_true", help="write a * for xfail tests that all failed alike")
+    add("--reason", metavar="TEXT", help="the reason of the new rules (default: each one's error)")
+    add("--issue", metavar="URL", help="the link of the new rules")
+    add("--write", action="store_true", help="apply the change to the (first) table")
+
+
+def check_rule_options(args: argparse.Namespace) -> RuleOptions:
+    for name in ("reason", "issue"):
+        if getattr(args, name) is not None and not getattr(args, name).strip():
+            raise RockskipError(f"--{name} is empty; give it a text, or leave it out")
+    reason, issue = (text and text.strip() for text in (args.reason, args.issue))
+    return RuleOptions(_keys(args.by), getattr(args, "action", None), args.compact, reason, issue)
+
+
 def run(args: argparse.Namespace) -> int:
-    by = _keys(args.by)
+    return record_results(args.results, args)
+
+
+def record_results(results: Sequence[Path], args: argparse.Namespace) -> int:
+    options = check_rule_options(args)
     target, *others = common.named_table_paths(args) or [Path(DEFAULT_NAME)]
-    editors = [TableEditor(target)]
-    editors += [
-        TableEditor.of(table)
-        for table in load_tables(others)
-        if os.path.realpath(table.file) != os.path.realpath(target)
-    ]
+    # Now, as reading the results takes long and a bad table would waste that.
+    tables = load_tables([*([target] if target.exists() else []), *others])
     is_overridden = bool(requested_overrides(args.platform))
     warn_once = functools.cache(common.warn)
 
@@ -51,16 +66,21 @@ def run(args: argparse.Namespace) -> int:
     def fallback() -> Platform | None:
         if not is_overridden:
             return None
-        platform = common.platform_from(args)
+        platform = common.platform_from(args, (rule for table in tables for rule in table.rules))
         common.warn(f"trusting an overridden platform for the results that name none: {platform}")
         return platform
 
-    evidence = gather(args.results, Path.cwd(), fallback, warn_once)
+    evidence = gather(results, Path.cwd(), fallback, warn_once)
     bundled = bundled_table().rules if args.bundled else ()
-    left_out = record(evidence, editors, bundled, by, args.action, warn_once)
-    for problem in left_out:
-        common.warn(problem)
-    has_changes = show_or_save(editors, args.write)
+    # From reading the table to writing it, so that an edit made meanwhile is built upon.
+    with locked(target) if args.write and evidence.failures else contextlib.nullcontext():
+        further = {os.path.realpath(path): path for path in others}
+        further.pop(os.path.realpath(target), None)
+        editors = [TableEditor(path) for path in (target, *further.values())]
+        left_out = record(evidence, editors, bundled, options, warn_once)
+        for problem in left_out:
+            common.warn(problem)
+        has_changes = show_or_save(editors, args.write)
     if not has_changes and not left_out:
         why = "the rules already cover every failure" if evidence.failures else "no test failed"
         print(f"Nothing to record: {why}.")
@@ -81,6 +101,7 @@ def show_or_save(editors: Sequence[TableEditor], write: bool) -> bool:
 
 def _keys(text: str) -> list[str]:
     try:
-        return [key_named(key).name for key in text.split(",") if key.strip()]
+        keys = filter(None, (key.strip().lower() for key in text.split(",")))
+        return [key if key == PACKAGES else key_named(key).name for key in keys]
     except RockskipError as error:
         raise RockskipError(f"in --by: {error}") from None

@@ -20,6 +20,11 @@ def is_marked_xfail(item: pytest.Item) -> bool:
     return evaluate_xfail_marks(item) is not None
 
 
+def unreported_errors(item: pytest.Item) -> list[pytest.ExceptionInfo[BaseException]]:
+    """Those of a `unittest.TestCase` for which no report has been made yet."""
+    return list(getattr(item, "_excinfo", None) or ())
+
+
 def junit_writers(config: pytest.Config) -> list[LogXML]:
     """pytest's own, and subclasses such as PyTorch's."""
     return [plugin for plugin in config.pluginmanager.get_plugins() if isinstance(plugin, LogXML)]

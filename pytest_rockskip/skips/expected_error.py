@@ -1,16 +1,96 @@
-"""Whether a failure is the one that a rule's `error` was written for."""
+"""What a failing test really raised, and whether a rule's `error` was written for that.
+
+One failure may hold several exceptions: a group's members, those of child processes, or a cleanup's on top
+of the test's own. Each has to be expected. Each may also lie in wrappers, whose words count as its own.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import ast
+import linecache
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from traceback import walk_tb
+from typing import Any, Literal
 
 from pytest_rockskip.skips.rule import Rule
 from pytest_rockskip.skips.wildcard import wildcard_matches
+
+# A cause shows in the first lines. This keeps logs small and memory flat under huge messages.
+MAX_ERROR_LENGTH = 4000
+TRACEBACK = "Traceback (most recent call last):"
+DIRECT_CAUSE = "The above exception was the direct cause of the following exception:"
+
+_MAX_DEPTH = 50
+_SHORTEST_QUOTE = 8  # A shorter message may stand in another by chance.
+
+# Messages that quote what a test expected, as group 1. That part counts only for an `error` that holds one
+# of the words, and so was written for the failed expectation itself.
+_EXPECTATIONS = (
+    (
+        re.compile(r'\AAssertionError: "(.*?)" does not match "', re.S),
+        ('AssertionError: "', '" does not match'),
+    ),
+    (
+        re.compile(r"\AAssertionError: Regex pattern did not match.*\n +(?:Expected r|R)egex: (.*)"),
+        ("egex:",),
+    ),
+    (re.compile(r"\AAssertionError: (?:\n- |Skipping \d+ identical )(?:.*\n)*?\+ ((?s:.*))"), ("*- ",)),
+    (re.compile(r"\AFailed: DID NOT (?:RAISE|WARN)(.*)", re.S), ("DID NOT",)),
+    (
+        re.compile(r"\AAssertionError: ([\w.]+|\(.*\)) not (?:raised|triggered)"),
+        ("not raised", "not triggered"),
+    ),
+)
+_ASSERTION = re.compile(r"(?:AssertionError|Failed)\b")
+
+_PRINTED = re.compile(rf"{re.escape(TRACEBACK)}\n((?: .*\n)+)(?=[^\W\d][\w.<>]*(?::|$))", re.M)
+_FRAME = re.compile(r'^  File "(.*)", line \d+, in (.*)', re.M)
+_NEXT_CHILD = re.compile(r"(?:Process|Thread) \d+ exited with ")
+_MEMBER_START = re.compile(r"^ +\+[-+]+ \d+ -+$", re.M)
+_MEMBER_MARGIN = re.compile(r"^ +(?:\| ?|\+-+$)", re.M)
+_GROUP = re.compile(r"^[\w.]+: .*\(\d+ sub-exceptions?\)$", re.M)
+
+# A relative difference is infinite wherever the expected value is zero.
+_NOT_ABOUT_VALUES = re.compile(r"relative difference.*|To execute this test(?s:.*)", re.I)
+_NOT_FINITE = re.compile(r"(?<![\w/\\])(?:nan|inf)[sj]?(?![\w/\\])|\binfinit(?:y|ies)\b", re.I)
+
+
+@dataclass(frozen=True)
+class Raised:
+    """One real exception of a failure."""
+
+    text: str  # `Type: message`, as `record` takes it.
+    # Each text that an `error` may occur in, with the word that the `error` must hold for that.
+    readings: tuple[tuple[str, str], ...]
+    in_child: bool = False  # In another process than the test's.
+
+    def is_expected_by(self, error: str | None, *, finite: bool = False) -> bool:
+        if finite and reports_non_finite(self.text):
+            return False
+        return error is None or any(
+            word in error and error_matches(error, text) for word, text in self.readings
+        )
+
+
+def accepting_rule(rules: Sequence[Rule], failure: BaseException | Sequence[Raised]) -> Rule | None:
+    """The rule that expects the failure's first exception, if every one of them is expected."""
+    accepting = [
+        next((rule for rule in rules if raised.is_expected_by(rule.error, finite=rule.finite)), None)
+        for raised in (raised_by(failure) if isinstance(failure, BaseException) else failure)
+    ]
+    return accepting[0] if accepting and all(accepting) else None
 
 
 def error_matches(error: str, text: str) -> bool:
     """Whether a rule's `error` occurs in a failure's `Type: message`."""
     return wildcard_matches(f"*{error}*", text)
+
+
+def reports_non_finite(text: str) -> bool:
+    return _NOT_FINITE.search(_NOT_ABOUT_VALUES.sub("", text[:MAX_ERROR_LENGTH])) is not None
 
 
 def describe_exception(exception: BaseException) -> str:
@@ -28,23 +108,170 @@ def describe_exception(exception: BaseException) -> str:
     return f"{prefix}{kind.__qualname__}: " + "\n".join(lines)
 
 
-def exception_chain(exception: BaseException) -> list[BaseException]:
-    """The exception and its causes: those that a traceback shows above it."""
-    chain: dict[int, BaseException] = {}
-    link: BaseException | None = exception
-    while link is not None and id(link) not in chain:
-        chain[id(link)] = link
-        link = link.__cause__ if link.__suppress_context__ else link.__context__
-    return list(chain.values())
+def raised_by(exception: BaseException, above: Sequence[BaseException] = ()) -> list[Raised]:
+    """The real exceptions of a failure: at least one. `above` are the wrappers that led here."""
+    text = describe_exception(exception)
+    own = raised_in_text(text)
+    if own[0].in_child or len(above) == _MAX_DEPTH:
+        return own
+    above = (*above, exception)
+
+    def within(others: Iterable[BaseException | None]) -> list[Raised]:
+        unseen = (one for one in others if one is not None and not any(one is seen for seen in above))
+        return [raised for one in unseen for raised in raised_by(one, above)]
+
+    if members := within(_members_of(exception)):
+        return _wrapped(members, own[0])
+    if real := _stand_in_text(exception):
+        return _wrapped(raised_in_text(real), own[0])
+    if exception.__cause__ is not None:
+        return _wrapped(within([exception.__cause__]), own[0])
+    earlier = exception.__context__
+    relation = "handled" if earlier is None else _relation(exception, text, earlier)
+    if relation == "wrapped":
+        return _wrapped(within([earlier]), own[0])
+    return [*within([earlier]), *own] if relation == "pending" else own
 
 
-def accepting_rule(rules: Sequence[Rule], exception: BaseException) -> Rule | None:
-    """The first rule that expects this failure. A group is expected only if each of its members is."""
-    texts = [describe_exception(link) for link in exception_chain(exception)]
-    for rule in rules:
-        if rule.error is None or any(error_matches(rule.error, text) for text in texts):
-            return rule
-    if any(kind.__name__ == "BaseExceptionGroup" for kind in type(exception).__mro__):
-        accepted = [accepting_rule(rules, member) for member in exception.exceptions]  # type: ignore[attr-defined]
-        return accepted[0] if all(accepted) else None
+def raised_in_text(text: str) -> list[Raised]:
+    """The same for a `Type: message`, whose message may be the tracebacks of child processes."""
+    header, inner = _printed_group(text)
+    if not inner:
+        header, inner = _printed_chains(text)
+    if not inner:
+        return [_plain(text)]
+    # Not the frames, whose source lines may name any error, nor the exceptions of other children.
+    return [
+        Raised(
+            one.text,
+            (*((word, f"{header}\n{reading}") for word, reading in one.readings), (TRACEBACK, text)),
+            in_child=True,
+        )
+        for one in inner
+    ]
+
+
+def _plain(text: str) -> Raised:
+    readings = [("", text)]
+    for expectation, words in _EXPECTATIONS:
+        if found := expectation.match(text):
+            readings = [("", f"{text[: found.start(1)]}…{text[found.end(1) :]}")]
+            readings += [(word, text) for word in words]
+    return Raised(text.removesuffix(": "), tuple(readings))
+
+
+def _wrapped(inner: Sequence[Raised], wrapper: Raised) -> list[Raised]:
+    """An exception without a message says less than its wrapper."""
+    return [
+        replace(
+            one,
+            text=one.text if ": " in one.text or ": " not in wrapper.text or len(inner) > 1 else wrapper.text,
+            readings=(*one.readings, *wrapper.readings),
+        )
+        for one in inner
+    ] or [wrapper]
+
+
+def _is_a(exception: BaseException, *names: str) -> bool:
+    """By name, as Python 3.10 has groups only from a backport, and this module imports no pytest."""
+    return any(kind.__name__ in names for kind in type(exception).__mro__)
+
+
+def _members_of(exception: Any) -> Sequence[BaseException]:
+    if _is_a(exception, "BaseExceptionGroup"):
+        return list(exception.exceptions)
+    if _is_a(exception, "MultipleDoctestFailures"):
+        return list(exception.failures)
+    if _is_a(exception, "UnexpectedException") and hasattr(exception, "exc_info"):
+        return [exception.exc_info[1]]
+    return ()
+
+
+def _stand_in_text(exception: Any) -> str | None:
+    """For the exceptions whose own message names only the test."""
+    if _is_a(exception, "DocTestFailure") and hasattr(exception, "got"):
+        return f"DocTestFailure: {exception.example.source.strip()} gave {exception.got.strip() or 'nothing'}"
+    if _is_a(exception, "FixtureLookupError") and hasattr(exception, "argname"):
+        return f"FixtureLookupError: ({exception.argname!r}"
     return None
+
+
+def _relation(
+    exception: BaseException, text: str, earlier: BaseException
+) -> Literal["wrapped", "handled", "pending"]:
+    """What became of the exception that was under way when this one was raised."""
+    lines = dict(walk_tb(exception.__traceback__))
+    is_expectation = any(expectation.match(text) for expectation, _ in _EXPECTATIONS[:3])
+    if is_expectation and any(frame.f_code.co_name == "__exit__" for frame in lines):
+        return "wrapped"  # What was really raised under `pytest.raises` or `assertRaisesRegex`.
+    is_failure = isinstance(earlier, Exception) or _is_a(earlier, "Failed")
+    if exception.__suppress_context__ or not is_failure or _is_a(earlier, "SkipTest"):
+        return "handled"
+    # A traceback starts at the frame that has caught its exception, or is cleaning up after it.
+    frame = earlier.__traceback__ and earlier.__traceback__.tb_frame
+    blocks = _blocks_of(frame.f_code.co_filename) if frame and frame in lines else None
+    block = blocks.get(lines[frame], "finally") if frame and blocks is not None else None
+    if block == "finally":
+        return "pending"
+    if _quotes(text, describe_exception(earlier)):
+        return "wrapped"
+    is_assertion = isinstance(exception, AssertionError) or _is_a(exception, "Failed")
+    return "handled" if is_assertion or block == "except" else "wrapped"
+
+
+def _quotes(text: str, earlier: str) -> bool:
+    message = earlier.partition(": ")[2].strip().partition("\n")[0]
+    return len(message) >= _SHORTEST_QUOTE and message in text
+
+
+def _blocks_of(file: str) -> dict[int, str] | None:
+    return _blocks_in("".join(linecache.getlines(file)))
+
+
+@lru_cache(maxsize=8)
+def _blocks_in(source: str) -> dict[int, str] | None:
+    """For each line in a handler or a `finally`, the innermost of those, or "raise" for a handler's own."""
+    try:
+        tree = ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError):
+        return None
+    blocks: dict[int, str] = {}
+    for node in ast.walk(tree):  # Outer nodes come first.
+        parts: list[tuple[str, Any]] = [("except", node)] if isinstance(node, ast.ExceptHandler) else []
+        if isinstance(node, ast.Raise) and blocks.get(node.lineno) == "except":
+            parts = [("raise", node)]
+        for block, part in (*parts, *(("finally", one) for one in getattr(node, "finalbody", ()))):
+            blocks |= dict.fromkeys(range(part.lineno, (part.end_lineno or part.lineno) + 1), block)
+    return blocks if source else None
+
+
+def _printed_group(text: str) -> tuple[str, list[Raised]]:
+    """What precedes a group as Python prints it, and its members."""
+    header, *members = _MEMBER_START.split(text) if "sub-exception" in text else [text]
+    members = [_MEMBER_MARGIN.sub("", member).strip() for member in members]
+    raised = [one for member in members if not _GROUP.search(member) for one in raised_in_text(member)]
+    return header.partition("+ Exception Group")[0].strip(), raised
+
+
+def _printed_chains(text: str) -> tuple[str, list[Raised]]:
+    """What precedes the first traceback, and what each child raised in the end."""
+    header, *parts = _PRINTED.split(text) if TRACEBACK in text else [text]
+    children: list[Raised] = []
+    joint, caught_in = "", None
+    for frames, rest in zip(parts[::2], parts[1::2], strict=True):
+        message, _, next_joint = rest.rstrip('\n"').rpartition("\n")
+        if not next_joint.startswith((DIRECT_CAUSE, "During handling ")) and not _NEXT_CHILD.match(
+            next_joint
+        ):
+            message, next_joint = rest.removesuffix('"""'), ""
+        raised, places = _plain(message.strip()), _FRAME.findall(frames)
+        if not children or _NEXT_CHILD.match(joint):
+            children.append(raised)
+        elif not joint:  # The message before was itself about a child.
+            children[-1:] = _wrapped([raised], children[-1])
+        else:
+            in_handler = places[-1:] == caught_in and not _ASSERTION.match(message)
+            wraps = joint == DIRECT_CAUSE or in_handler or _quotes(message, children[-1].text)
+            children[-1:] = _wrapped(children[-1:], raised) if wraps else [raised]
+        joint, caught_in = next_joint, places[:1]
+    return header.strip(), children

@@ -28,14 +28,20 @@ class Scope:
     _nodes: list[WildcardTrie[_Entry]]
 
     def matches(self, name: str) -> list[Match]:
+        entries = self.entries(name)
+        return _in_order(entries) if entries else []
+
+    def entries(self, name: str) -> list[_Entry]:
         reached = []
         for node in self._nodes:
             reached += node.step(name)
             if "[" in name:
                 reached += node.step(name.partition("[")[0])
-        if not reached and not self._inherited:
-            return []
-        return _in_order([*self._inherited, *(entry for node in reached for entry in node.values)])
+        return (
+            [*self._inherited, *(entry for node in reached for entry in node.values)]
+            if reached
+            else self._inherited
+        )
 
 
 class RuleIndex:
@@ -44,6 +50,7 @@ class RuleIndex:
     def __init__(self, rules: Iterable[Rule]) -> None:
         self._paths: WildcardTrie[PathPattern] = WildcardTrie()
         self._names: dict[PathPattern | None, WildcardTrie[_Entry]] = {None: WildcardTrie()}
+        self._anchored: dict[PathPattern | None, WildcardTrie[_Entry]] = {}
         self._entries: dict[PathPattern | None, list[_Entry]] = {None: []}
         self._scopes: dict[tuple[str, tuple[str, ...]], Scope] = {}
         for entry in enumerate(Match(rule, pattern) for rule in rules for pattern in rule.patterns):
@@ -51,18 +58,31 @@ class RuleIndex:
             if pattern.path is not None and pattern.path not in self._names:
                 self._names[pattern.path], self._entries[pattern.path] = WildcardTrie(), []
                 self._paths.add(pattern.path.components, pattern.path)
-            self._names[pattern.path].add(pattern.names, entry)
+            names = pattern.names
+            if pattern.is_anchored:
+                self._anchored.setdefault(pattern.path, WildcardTrie()).add(names, entry)
+                names = (f"/{names[0]}", *names[1:])  # A plugin's test may have such a name.
+            self._names[pattern.path].add(names, entry)
             self._entries[pattern.path].append(entry)
 
     def matches(self, node_id: str) -> list[Match]:
         path, names = split_node_id(node_id)
         return self.scope(path, names[:-1]).matches(names[-1]) if names else self.whole_file_matches(path)
 
+    def matches_test(self, path: str, classes: tuple[str, ...], name: str) -> list[Match]:
+        """Also by the test's id, which may split otherwise: a pattern is read as an id is."""
+        scopes = [(self.scope(path, classes), name)]
+        if "::" in name or any("[" in one or "::" in one for one in classes):
+            names = split_node_id("::".join((path, *classes, name)))[1]
+            scopes.append((self.scope(path, names[:-1]), names[-1]))
+        return _in_order(entry for scope, last in scopes for entry in scope.entries(last))
+
     def scope(self, path: str, classes: tuple[str, ...]) -> Scope:
         """For the tests of one file and class. Paths are below the root directory, with forward slashes."""
         if (path, classes) not in self._scopes:
-            roots = [self._names[key] for key in (None, *self._path_patterns(path))]
-            self._scopes[path, classes] = Scope(*walk(roots, classes))
+            keys = (None, *self._path_patterns(path))
+            anchored = (self._anchored[key] for key in keys if key in self._anchored)
+            self._scopes[path, classes] = Scope(*walk([self._names[key] for key in keys], classes, anchored))
         return self._scopes[path, classes]
 
     def whole_file_matches(self, path: str) -> list[Match]:

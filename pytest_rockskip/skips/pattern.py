@@ -10,6 +10,10 @@ from functools import lru_cache
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.skips.wildcard import wildcard_matches
 
+# Generated class names spell out their parameters, as in `TestGrid_{axes=[0, 1], rate=0.5}`. A wildcard
+# may stand for either end.
+_SPELLED_OUT = re.compile(r"\{[^{}]*(?:\}|\*\Z)|\([^()]*(?:\)|\*\Z)|\*[^{}*/]*\}")
+_BRACKET = re.compile(r"[][]")
 _ESCAPES = {"\t": "t", "\n": "n", "\r": "r", "\f": "f", "\b": "b"}
 
 
@@ -35,6 +39,7 @@ class Pattern:
     path: PathPattern | None
     names: tuple[str, ...]  # Classes, then a test or a class. Empty for a path alone.
     line: int = 0
+    is_anchored: bool = False  # `file::/name`: no further class stands between the file and the names.
 
     def __str__(self) -> str:
         return self.text
@@ -47,11 +52,15 @@ def split_node_id(node_id: str) -> tuple[str, tuple[str, ...]]:
 
 
 def _split_names(text: str) -> tuple[str, ...]:
-    # Within a parametrization's brackets, `::` is data.
-    outside, bracket, parameters = text.partition("[")
-    names = outside.split("::")
-    names[-1] += bracket + parameters
-    return tuple(names)
+    """Within a parametrization's brackets, `::` is data. A class may have brackets too, but closes them."""
+    pieces = text.split("::")
+    for index, piece in enumerate(pieces[:-1]):
+        if "[" not in piece:
+            continue
+        next_bracket = _BRACKET.search(pieces[index + 1])
+        if piece.count("[") != piece.count("]") or (next_bracket and next_bracket[0] == "]"):
+            return (*pieces[:index], "::".join(pieces[index:]))
+    return tuple(pieces)
 
 
 def parse_pattern(text: str, line: int = 0) -> Pattern:
@@ -60,15 +69,20 @@ def parse_pattern(text: str, line: int = 0) -> Pattern:
         raise RockskipError("a pattern is empty")
     head, separator, rest = text.partition("::")
     try:
-        if _is_path(head):
-            return Pattern(text, _parse_path(head), _parse_names(rest) if separator else (), line)
-        if re.search(r"[\s,]", text.partition("[")[0]):
+        if _is_path(_without_parameters(head)):
+            names = _parse_names(rest.removeprefix("/")) if separator else ()
+            return Pattern(text, _parse_path(head), names, line, is_anchored=rest.startswith("/"))
+        if re.search(r"[\s,]", _without_parameters(text).partition("[")[0]):
             raise RockskipError(
                 _control_hint(head) or "it holds a space or comma; give each test its own string"
             )
         return Pattern(text, None, _parse_names(text), line)
     except RockskipError as error:
         raise RockskipError(f"bad pattern {text!r}: {error}") from None
+
+
+def _without_parameters(text: str) -> str:
+    return _SPELLED_OUT.sub("", text) if "{" in text or "(" in text or "}" in text else text
 
 
 def _is_path(head: str) -> bool:
@@ -124,6 +138,6 @@ def _parse_names(text: str) -> tuple[str, ...]:
             raise RockskipError("a name is missing beside '::' or before '['")
         if name != name.strip():
             raise RockskipError("it has a space beside '::'")
-    if "[" in text and "]" not in text and not text.endswith("*"):
+    if "[" in _without_parameters(text) and "]" not in text and not text.endswith("*"):
         raise RockskipError("its '[' is never closed; brackets are literal, and '*' is the only wildcard")
     return names

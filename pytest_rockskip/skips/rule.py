@@ -27,7 +27,7 @@ from pytest_rockskip.wording import unknown
 
 # Where rules overlap, the earlier action wins.
 ACTIONS = ("run", "skip", "flaky", "xfail")
-FIELDS = ("tests", "when", "unless", "action", "error", "reason", "issue", "expires", "audit")
+FIELDS = ("tests", "when", "unless", "action", "error", "finite", "reason", "issue", "expires", "audit")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +40,7 @@ class Rule:
     unless: Condition = NEVER
     action: str = "skip"
     error: str | None = None
+    finite: bool = False
     issue: str | None = None
     expires: date | None = None
     audit: bool = True
@@ -131,9 +132,9 @@ def _parse_scalar(key: str, value: object) -> object:
         raise RockskipError(unknown("key", key, FIELDS))
     if key == "expires":
         return _parse_date(value)
-    if key == "audit":
+    if key in ("audit", "finite"):
         if not isinstance(value, bool):
-            raise RockskipError(f"audit must be true or false, not {value!r}")
+            raise RockskipError(f"{key} must be true or false, not {value!r}")
         return value
     if not isinstance(value, str) or not value.strip():
         raise RockskipError(f"{key} must be a string that is not empty, not {value!r}")

@@ -78,10 +78,15 @@ class WildcardTrie(Generic[T]):
         return found
 
 
-def walk(roots: list[WildcardTrie[T]], texts: Iterable[str]) -> tuple[list[T], list[WildcardTrie[T]]]:
-    """The values filed under any unbroken run of the texts, and the nodes that a further text steps from."""
+def walk(
+    roots: list[WildcardTrie[T]], texts: Iterable[str], anchored: Iterable[WildcardTrie[T]] = ()
+) -> tuple[list[T], list[WildcardTrie[T]]]:
+    """The values filed under any unbroken run of the texts, and the nodes that a further text steps from.
+
+    In the `anchored` tries, a run has to start at the first text.
+    """
     values = [value for root in roots for value in root.values]
-    nodes = roots
+    nodes = [*roots, *anchored]
     for text in texts:
         reached = [child for node in nodes for child in node.step(text)]
         values.extend(value for node in reached for value in node.values)

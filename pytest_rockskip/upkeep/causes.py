@@ -8,19 +8,31 @@ failure does not depend on which other failures were seen.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+
+from pytest_rockskip.skips.expected_error import TRACEBACK, reports_non_finite
 
 # Bounds on what is read of a failure keep the work constant, however long its text is.
 _MAX_LINES = 4
 _MAX_LINE_LENGTH = 1000
 _MAX_PATTERN_LENGTH = 300
 
-_TRACEBACK = "Traceback (most recent call last):"
 _MODULE_OF_TYPE = re.compile(r"^(?:[\w<>]+\.)+(?=_*[A-Z]\w*(?::|$))")
 _TYPE = re.compile(r"^[^\W\d]\w*(?::|$)")
 _PYTEST_ASSERT = re.compile(r"(?:AssertionError: )?assert ")
 # From here on a message holds the test's own name, or details that follow pytest's verbosity.
 _EPILOGUE = ("To execute this test", "assert ")
+# `pytest.raises` says what it expected before what it got.
+_EXPECTED_REGEX = ("Expected regex: ", "Regex: ")
+# All that tells one `assert f(x)` from another is the function, which pytest names on the next line.
+_BARE_ASSERT = re.compile(r"(?:AssertionError: )?assert (?:False|None|not True)")
+_CALLED = re.compile(r"\+ +(where \w+ = (?:<(?:built-in |bound )?(?:method|function) )?[\w.]+)(?=[ (])")
+_MISMATCH = re.compile(
+    r"are not (?:close|equal|almost equal)|not equal to tolerance|allclose"
+    r"|Jacobian mismatch|Mismatched elements"
+    r"|\A(?:AssertionError: |assert |Failed: ).*(?:\d\.\d|\de-\d|toleran|accuracy)",
+    re.IGNORECASE,
+)
 
 # JUnit files spell a control character as `#x1B`.
 _COLOUR = re.compile(r"(?:\x1b|#x1B)\[[0-9;?]*[A-Za-z]")
@@ -30,6 +42,13 @@ _PATH = re.compile(
     rf"""(?<=['"]){_ROOT}[^'"]*(?=['"])"""
     rf"""|(?<![\w*)\]/\\:.<]){_ROOT}[\w.\\/][^\s'":,;()\[\]<>]*"""
     r"""|(?<![\w./\\-])(?:[\w.-]+[\\/]+)+[\w.-]+\.[A-Za-z]\w{0,4}\b"""
+)
+
+# Paths that only the machine which ran the test has. Unlike `_PATH`, also within options and lists.
+_MACHINE_PATH = re.compile(
+    r"""(?<=['"])(?:~?/|[A-Za-z]:[\\/]|\\\\)[^'"]+(?=['"])"""
+    r"""|(?:file://|(?<= -[A-Za-z])|(?<![\w*)\]/\\.<]))(?:~?/|[A-Za-z]:[\\/]+|\\\\)[\w.]"""
+    r"""(?:[^\s'":,;()\[\]<>]| (?=[\w.-]+[\\/][\w.]))*"""
 )
 
 # What differs from one run of a test to the next.
@@ -77,21 +96,27 @@ def error_pattern(failure: str) -> str | None:
     # The operands of a bare `assert` are all that tells it from any other.
     if _says_something(general) and not _PYTEST_ASSERT.match(lines[0]):
         return general
-    exact = _join(_mask(_PATH.sub(_file_name, _COLOUR.sub("*", line)), _VOLATILE) for line in lines)
+    exact = _join(_mask(_without_paths(line, _file_name), _VOLATILE) for line in lines)
     return exact or None
+
+
+def is_small_mismatch(failure: str) -> bool:
+    """Whether numbers differed, none of which was NaN or infinite."""
+    return _MISMATCH.search(" ".join(_headline(failure))) is not None and not reports_non_finite(failure)
 
 
 def summary_of(failure: str) -> str:
     """A failure's headline as one plain line, to serve as a rule's reason."""
-    line = " ".join(_UNPRINTABLE.sub(" ", _COLOUR.sub("", " ".join(_headline(failure)))).split())
+    lines = (_MACHINE_PATH.sub(_short_path, _COLOUR.sub("", line)) for line in _headline(failure))
+    line = " ".join(_UNPRINTABLE.sub(" ", " ".join(lines)).split())
     return line if len(line) <= _MAX_PATTERN_LENGTH else line[:_MAX_PATTERN_LENGTH] + "..."
 
 
 def _headline(failure: str) -> list[str]:
     """The first line, and the next ones as long as it only announces the cause."""
     lines = failure.strip().splitlines()
-    if lines and lines[0] == _TRACEBACK:
-        last = max(index for index, line in enumerate(lines) if line == _TRACEBACK)
+    if lines and lines[0] == TRACEBACK:
+        last = max(index for index, line in enumerate(lines) if line == TRACEBACK)
         message = (index for index in range(last + 1, len(lines)) if not lines[index].startswith(" "))
         lines = lines[next(message, 0) :]
 
@@ -99,15 +124,23 @@ def _headline(failure: str) -> list[str]:
     for line in filter(None, (line.strip()[:_MAX_LINE_LENGTH] for line in lines)):
         if headline and line.startswith(_EPILOGUE):
             break
+        if headline and _BARE_ASSERT.fullmatch(headline[0]):
+            return [*headline, *_CALLED.findall(line)[:1]]
+        if headline and line.startswith(_EXPECTED_REGEX):
+            continue
         headline.append(line if headline else _MODULE_OF_TYPE.sub("", line))
-        announces = line.endswith(":") or not _says_something(_general_pattern(headline))
+        if _BARE_ASSERT.fullmatch(line):
+            continue
+        announces = line.endswith((":", "Regex pattern did not match.")) or not _says_something(
+            _general_pattern(headline)
+        )
         if not announces or len(headline) == _MAX_LINES or _PYTEST_ASSERT.match(line):
             break
     return headline
 
 
 def _general_pattern(lines: list[str]) -> str:
-    return _join(_mask(_PATH.sub("*", _COLOUR.sub("*", line)), _VOLATILE + _INCIDENTAL) for line in lines)
+    return _join(_mask(_without_paths(line, "*"), _VOLATILE + _INCIDENTAL) for line in lines)
 
 
 def _mask(line: str, masks: Iterable[tuple[re.Pattern[str], str]]) -> str:
@@ -120,8 +153,18 @@ def _mask(line: str, masks: Iterable[tuple[re.Pattern[str], str]]) -> str:
     return line[:start] + message
 
 
+def _without_paths(line: str, stand_in: str | Callable[[re.Match[str]], str]) -> str:
+    return _PATH.sub(stand_in, _MACHINE_PATH.sub(stand_in, _COLOUR.sub("*", line)))
+
+
 def _file_name(path: re.Match[str]) -> str:
     return "*" + re.split(r"[\\/]", path.group())[-1]
+
+
+def _short_path(path: re.Match[str]) -> str:
+    """A file keeps its name. That of a folder may be a user's or a job's."""
+    name = _file_name(path)[1:]
+    return f".../{name}" if "." in name.strip(".") else "..."
 
 
 def _join(lines: Iterable[str]) -> str:

@@ -26,6 +26,7 @@ _LIST_ITEM = re.compile(
     r"(?P<comma>\s*,)?[ \t]*(?P<remark>#[^\n]*)?",
     re.DOTALL,
 )
+_PLATFORMS = re.compile(r"""\s*\[\s*["']?platforms["']?\s*\]\s*(?:#.*)?""")
 _TOKEN = re.compile(rf"#[^\n]*|{_STRING}|\w+|.", re.DOTALL)
 
 
@@ -33,7 +34,7 @@ _TOKEN = re.compile(rf"#[^\n]*|{_STRING}|\w+|.", re.DOTALL)
 class RuleText:
     rule: Rule  # What `text` has to load as.
     text: str
-    after: str = ""  # The blank lines and comments up to the next rule.
+    after: str = ""  # The blank lines, comments and any `[platforms]` up to the next rule.
 
 
 def join_lines(lines: Iterable[str]) -> str:
@@ -78,7 +79,7 @@ def _section_lines(tokens: Iterable[tuple[str, int]]) -> list[str]:
 
 
 def cut(rule: Rule, lines: list[str]) -> RuleText:
-    end = len(lines)
+    end = next((index for index, line in enumerate(lines) if _PLATFORMS.fullmatch(line)), len(lines))
     # A line that closes a multi-line string may look like a comment.
     while end > 1 and re.fullmatch(r"""\s*(?:#(?!.*(?:"{3}|'{3})).*)?""", lines[end - 1]):
         end -= 1
@@ -180,13 +181,14 @@ def _appended(text: str, items: Iterable[str]) -> str:
     return body + "".join(f"{indent}{item}," for item in items) + closing
 
 
-def with_tags(head: str, tags: Collection[str]) -> str:
-    if not tags:
+def with_names(head: str, key: str, names: Collection[str]) -> str:
+    """With these added to the list of `tags` or `backends`."""
+    if not names:
         return head
     # Apart from the comments that follow, which belong to the first rule.
     lines = head.split("\n")
     end = max(index for index, line in enumerate(lines) if line.strip()[:1] not in ("", "#")) + 1
     document: Any = tomlkit.parse(join_lines(lines[:end]))
-    document.setdefault("tags", [])
-    document["tags"].extend(sorted(tags))
+    document.setdefault(key, [])
+    document[key].extend(sorted(names))
     return str(document.as_string()) + "\n".join(lines[end:])

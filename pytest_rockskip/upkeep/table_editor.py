@@ -6,15 +6,19 @@ file it would count the comment above a rule as part of the rule before, and del
 
 from __future__ import annotations
 
+import contextlib
 import difflib
 import itertools
+import os
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.files import TextFile, read_text_file, write_atomically
+from pytest_rockskip.platform.keys import BACKENDS
 from pytest_rockskip.skips.condition import ALWAYS
 from pytest_rockskip.skips.rule import Rule
 from pytest_rockskip.skips.table import MAX_MEGABYTES, Table, parse_table
@@ -28,7 +32,7 @@ from pytest_rockskip.upkeep.rule_text import (
     join_lines,
     only,
     with_conditions,
-    with_tags,
+    with_names,
     with_tests,
 )
 from pytest_rockskip.upkeep.table_writer import (
@@ -38,6 +42,32 @@ from pytest_rockskip.upkeep.table_writer import (
     render_table,
     without_mark,
 )
+
+_LOCK_SECONDS = 120
+_LOCKS: dict[Path, Any] = {}
+
+
+@contextlib.contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Keep every other command from writing this table. May be nested."""
+    import filelock  # It takes as long to import as all the rest.
+
+    target = Path(os.path.realpath(path))
+    # A file that exists only meanwhile: that works on shared drives too, and leaves nothing to commit.
+    lock_path = target.with_name(f".{target.name}.lock")
+    lock = _LOCKS.setdefault(lock_path, filelock.SoftFileLock(lock_path))
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        lock.acquire(timeout=_LOCK_SECONDS)
+    except filelock.Timeout:
+        cause = f"another command is still editing it after {_LOCK_SECONDS} s; if none is, delete {lock_path}"
+        raise RockskipError(cause, path) from None
+    except OSError as error:
+        raise RockskipError(f"cannot write it: {error.strerror}", path) from None
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 class TableEditor:
@@ -49,6 +79,7 @@ class TableEditor:
         self._original = self._saved.text if self._saved else render_table([])
         self.table = parse_table(self._original, self.name, path=path)
         self._tags: set[str] = set()
+        self._backends: set[str] = set()
         text = as_sections(self._original)
         rules = self.table.rules if text == self._original else self._load(text).rules
         lines = text.removesuffix("\n").split("\n")
@@ -74,11 +105,18 @@ class TableEditor:
             raise editor._changed()
         return editor
 
-    def add(self, draft: RuleDraft) -> None:
-        """Make use of rules that say the same of other tests or platforms; append what is left."""
+    def add(self, draft: RuleDraft, *, keep_wording: bool = False) -> None:
+        """Make use of rules that say the same of other tests or platforms; append what is left.
+
+        With `keep_wording`, only rules with the draft's own reason and issue say the same.
+        """
         self._begin([*draft.when, *draft.unless])
         new, tests = self._rule_of(draft), dict.fromkeys(draft.tests)
-        alike = self._alike.get(_purpose(new), ())
+        alike = [
+            rule
+            for rule in self._alike.get(_purpose(new), ())
+            if not keep_wording or (rule.reason, rule.issue) == (new.reason, new.issue)
+        ]
 
         def wider(rule: Rule) -> list[Rule]:
             if rule.unless != new.unless or ALWAYS in (rule.when, new.when):
@@ -116,7 +154,8 @@ class TableEditor:
         """The table as it would be saved, loaded afresh and checked against what the edits meant."""
         meant = [piece.rule for piece in (*self._joined(), *self._added) if piece.rule.patterns]
         table = self._load(self._text())
-        if list(map(_meaning, table.rules)) != list(map(_meaning, meant)):
+        says = list(map(_meaning, table.rules)), table.platforms
+        if says != (list(map(_meaning, meant)), self.table.platforms):
             raise self._cannot_edit("the result would say something else")
         return table
 
@@ -132,9 +171,10 @@ class TableEditor:
         self.edited()
         if not self._is_edited:
             return
-        if self._read() != self._saved:
-            raise self._changed()
-        write_atomically(self.path, (self._saved or TextFile("")).encode(self._text()))
+        with locked(self.path):
+            if self._read() != self._saved:
+                raise self._changed()
+            write_atomically(self.path, (self._saved or TextFile("")).encode(self._text()))
 
     def _load(self, text: str) -> Table:
         try:
@@ -150,7 +190,9 @@ class TableEditor:
 
     def _begin(self, conditions: Iterable[ConditionDraft]) -> None:
         self._is_edited = True
-        self.declare(tag for table in conditions for tag in table.get("tag", ()))
+        for table in conditions:
+            self.declare(table.get("tag", ()))
+            self._backends |= set(table.get("backend", ())).difference(BACKENDS, self.table.backends)
 
     def _changed(self) -> RockskipError:
         return RockskipError("it changed while this command ran, so nothing was written", self.name)
@@ -179,7 +221,9 @@ class TableEditor:
     def _text(self) -> str:
         if not self._is_edited:
             return self._original
-        parts = [with_tags(without_mark(self._head), self._tags)]
+        parts = [
+            with_names(with_names(without_mark(self._head), "tags", self._tags), "backends", self._backends)
+        ]
         for piece in self._joined():
             closes_gap = not piece.text and parts[-1].endswith("\n\n")
             parts += filter(None, [piece.text, piece.after.lstrip("\n") if closes_gap else piece.after])
@@ -195,7 +239,7 @@ def _meaning(rule: Rule) -> tuple[object, list[str]]:
 
 def _purpose(rule: Rule) -> tuple[object, ...]:
     """Equal for rules that differ only in their tests and conditions, or in how they word one error."""
-    return rule.action, rule.error, None if rule.error else rule.reason, rule.expires, rule.audit
+    return rule.action, rule.error, rule.finite, None if rule.error else rule.reason, rule.expires, rule.audit
 
 
 def _revised(

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from pytest_rockskip.platform.keys import PACKAGE, PACKAGES
+from pytest_rockskip.platform.keys import BACKENDS, PACKAGE, PACKAGES
 
 # One table of `when` or `unless`: a key to the values of which any may hold.
 ConditionDraft = Mapping[str, Sequence[str]]
@@ -30,12 +30,16 @@ class RuleDraft:
     issue: str | None = None
     expires: datetime.date | None = None
     audit: bool = True
+    finite: bool = False
 
 
 def render_table(rules: Iterable[RuleDraft], tags: Iterable[str] = ()) -> str:
-    head = "version = 1\n"
-    if names := sorted(set(tags)):
-        head += f"tags = [{', '.join(map(quote, names))}]\n"
+    head, rules = "version = 1\n", list(rules)
+    conditions = (table for rule in rules for table in (*rule.when, *rule.unless))
+    backends = {name for table in conditions for name in table.get("backend", ())}.difference(BACKENDS)
+    for key, names in ("tags", set(tags)), ("backends", backends):
+        if names:
+            head += f"{key} = [{', '.join(map(quote, sorted(names)))}]\n"
     return "\n".join([head, *map(render_rule, rules)])
 
 
@@ -47,6 +51,7 @@ def render_rule(rule: RuleDraft) -> str:
         "unless": render_condition(rule.unless),
         "action": rule.action != "skip" and quote(rule.action),
         "error": rule.error and quote(rule.error),
+        "finite": rule.finite and "true",
         "reason": quote(rule.reason),
         "issue": rule.issue and quote(rule.issue),
         "expires": rule.expires and rule.expires.isoformat(),

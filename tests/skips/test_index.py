@@ -1,13 +1,12 @@
+import contextlib
 import re
-import sys
-from importlib import import_module
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_rockskip.errors import RockskipError
-from pytest_rockskip.skips.expected_error import accepting_rule, error_matches
+from pytest_rockskip.skips.expected_error import error_matches
 from pytest_rockskip.skips.index import RuleIndex
 from pytest_rockskip.skips.pattern import parse_pattern
 from pytest_rockskip.skips.rule import Rule
@@ -141,42 +140,33 @@ def test_stars_that_make_a_regular_expression_run_for_ever():
     assert not error_matches(stars, text)
 
 
-def chained(statement):
-    try:
-        try:
-            raise ValueError("first\nline two")
-        except ValueError as first:
-            exec(statement, {"first": first})
-    except Exception as error:
-        return error
-
-
 @pytest.mark.parametrize(
-    ("error", "statement", "accepted"),
+    ("pattern", "match", "other"),
     [
-        ("ValueError: first", "raise Exception('wrapped') from first", True),
-        ("first*two", "raise Exception('wrapped')", True),
-        ("first", "raise Exception('wrapped') from None", False),
-        ("wrapped*first", "raise Exception('wrapped') from first", False),
-        ("FIRST", "raise first", False),
-        ("f.rst", "raise first", False),
-        ("json.decoder.JSONDecodeError: Expecting", "import json; json.loads('')", True),
-        ("absent", "first.__cause__ = first; raise first", False),
-        ("Odd", "raise type('Odd', (Exception,), {'__str__': lambda self: 1 / 0})()", True),
+        ("a.py::/test_add", "a.py::test_add[1]", "a.py::TestOther::test_add[1]"),
+        ("a.py::/TestA::test_add", "a.py::TestA::test_add", "a.py::TestOuter::TestA::test_add"),
+        ("a.yaml::/api/users", "a.yaml::group::/api/users", "a.yaml::/api"),
+        (
+            "a.py::TestG_{axes=[0, 1]}",
+            "a.py::TestG_{axes=[0, 1]}::test_a[x]",
+            "a.py::TestG_{axes=[0]}::test_a",
+        ),
+        ("TestG_{rate=0.5}::test_a", "a.py::TestG_{rate=0.5}::test_a", "a.py::TestG_{rate=0.5}::test_b"),
+        ("TestG_{rows=2, cols=3}", "a.py::TestG_{rows=2, cols=3}::test_a", "a.py::TestG::test_a"),
+        ("TestG_*rate=0.5}", "a.py::TestG_1_{rate=0.5}::test_a", "a.py::TestG_1_{rate=0.7}::test_a"),
+        ("test_a", "a.py::TestG_{axes=[0, 1]}::test_a[x::y]", "a.py::TestG_{axes=[0, 1]}::test_b"),
+        ("test_a[*]", "a.py::test_a[x]::y]", "a.py::test_b[x]::y]"),
     ],
 )
-def test_which_exceptions_an_error_accepts(error, statement, accepted):
-    assert bool(accepting_rule([rule_of(error=error)], chained(statement))) == accepted
+def test_anchors_and_classes_that_spell_out_their_parameters(pattern, match, other):
+    assert (matching([pattern], match), matching([pattern], other)) == ([pattern], [])
 
 
-def test_a_group_is_accepted_only_if_each_member_is():
-    group = import_module("builtins" if sys.version_info >= (3, 11) else "exceptiongroup").ExceptionGroup
-    both = group("two", [ValueError("known"), KeyError("other")])
-    assert not accepting_rule([rule_of(error="known")], both)
-    assert accepting_rule([rule_of(error="known"), rule_of(error="other")], both)
+NAMES = st.text("aT[]{}:., =", min_size=1, max_size=8).map("T{}x".format)
 
 
-def test_an_error_may_reach_into_the_notes():
-    error = RuntimeError("failed")
-    error.__notes__ = ["while compiling a kernel"]
-    assert accepting_rule([rule_of(error="RuntimeError: failed*compiling a kernel")], error)
+@given(st.lists(NAMES, max_size=2).map(tuple), NAMES)
+def test_any_id_that_is_a_pattern_matches_its_own_test(classes, name):
+    with contextlib.suppress(RockskipError):
+        index = RuleIndex([rule_of("::".join(["a.py", *classes, name]))])
+        assert index.matches_test("a.py", classes, name)

@@ -120,3 +120,28 @@ def test_a_torch_function_within_a_message_is_ignored_but_a_dtype_is_not():
         f"RuntimeError: no kernel image for torch.{name} here" for name in ("add", "mul", "float16")
     )
     assert error_pattern(add) == error_pattern(mul) != error_pattern(half)
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("OSError: cannot open /home/ann/build/lib.so: gone", "OSError: cannot open .../lib.so: gone"),
+        ("OSError: no such folder: '/home/ann b'", "OSError: no such folder: '...'"),
+        (r"OSError: cannot load C:\Users\Ann B\x.dll today", "OSError: cannot load .../x.dll today"),
+        ("OSError: hipcc -I/opt/rocm/include --out=/tmp/a.o", "OSError: hipcc -I... --out=.../a.o"),
+        ("OSError: searched /opt/a:/opt/b and file:///srv/c", "OSError: searched ...:... and ..."),
+        ("OSError: see https://example.org/a/b and src/a.cpp, 1/2", None),
+    ],
+)
+def test_a_reason_holds_no_path_of_the_machine(text, reason):
+    assert summary_of(text) == (reason or text)
+    assert error_matches(error_pattern(text), text)
+
+
+def test_a_bare_assert_is_told_by_its_function():
+    allclose, isfile = (
+        f"AssertionError: assert False\n +  where False = <{kind} at 0x7f>(1)\n +    where more"
+        for kind in ("built-in method allclose of type object", "function isfile")
+    )
+    assert error_matches(error_pattern(allclose), allclose)
+    assert not error_matches(error_pattern(allclose), isfile)

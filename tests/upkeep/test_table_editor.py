@@ -226,3 +226,21 @@ def test_any_layout_of_a_list_can_be_split(tmp_path_factory, entries):
     assert lifted(path, 0, *chosen).count("# ") >= listed.count("# ")
     after = {p.text: bool(r.unless.alternatives) for r in TableEditor(path).table.rules for p in r.patterns}
     assert after == {pattern: pattern in chosen for pattern in patterns}
+
+
+@pytest.mark.parametrize("is_last", [False, True])
+def test_the_platforms_stay_wherever_they_stand(tmp_path, is_last):
+    platforms, rule = '[platforms]\nmi300 = "gpu=gfx942"\n', '[[rule]]\ntests = ["a"]\nreason = "r"\n'
+    path = tmp_path / "t.toml"
+    path.write_text("version = 1\n" + (rule + platforms if is_last else platforms + rule))
+    editor = TableEditor(path)
+    editor.revise(editor.table.rules[0], ["a"], lambda _: [])
+    editor.add(RuleDraft(["b"], "r", [{"backend": ["mlu"], "tag": ["asan"]}]))
+    editor.save()
+    table = TableEditor(path).table
+    assert ([entry.name for entry in table.platforms], table.tags, table.backends) == (
+        ["mi300"],
+        {"asan"},
+        {"mlu"},
+    )
+    assert [pattern.text for rule in table.rules for pattern in rule.patterns] == ["b"]

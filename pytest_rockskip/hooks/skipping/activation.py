@@ -5,7 +5,7 @@ from __future__ import annotations
 import pytest
 
 from pytest_rockskip.errors import RockskipError
-from pytest_rockskip.hooks import workers
+from pytest_rockskip.hooks import failures, workers
 from pytest_rockskip.hooks.platform import platform_of, share_probe
 from pytest_rockskip.hooks.skipping import actions, coverage
 from pytest_rockskip.hooks.skipping.junit_properties import JUnitProperties
@@ -25,7 +25,9 @@ def install(config: pytest.Config) -> None:
     share_probe(config)
     # Workers on other machines do not inherit ROCKSKIP_TABLES.
     workers.give(config, "tables", lambda _: [path.as_posix() for path in tables_in_environment()])
+    failures.install(config)
     actions.install(config)
+    manager.register(actions.Tally(config), actions.Tally.NAME)
     manager.register(Terminal(config), "rockskip-terminal")
     manager.register(JUnitProperties(config), "rockskip-junit")
     manager.register(SkippedFiles(config), "rockskip-files")

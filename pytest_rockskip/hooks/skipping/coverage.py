@@ -25,9 +25,10 @@ from pytest_rockskip.skips.rule import Rule
 class RuleCoverage:
     rule: Rule
     applies: bool
-    tests: tuple[str, ...]  # The ids of selected tests, and the paths of files that were skipped whole.
+    tests: tuple[str, ...]  # The ids of selected tests.
     dead: tuple[Pattern, ...]  # They apply here, and match nothing in the files that they could match.
     expired: bool
+    files: tuple[str, ...] = ()  # Those that were skipped whole.
 
 
 @dataclass(frozen=True)
@@ -102,10 +103,11 @@ class _Survey:
                 exempting = [match for match in matches if match.rule.action == "run"]
                 for rule, _ in exempting or matches:
                     tests[rule][node_id_of(item)] = None
+        files: dict[Rule, dict[str, None]] = defaultdict(dict)
         for file in sorted(skipped_files(self._config)):
             for match in skips.index.whole_file_matches(file):
                 alive.add(match)
-                tests[match.rule][file] = None
+                files[match.rule][file] = None
         for item, rule in _marked(skips, selected):
             covered = tests.setdefault(rule, {})
             if skips.applies(rule):
@@ -117,7 +119,14 @@ class _Survey:
             ):
                 dead[rule].append(pattern)
         rules = (
-            RuleCoverage(rule, skips.applies(rule), tuple(ids), tuple(dead[rule]), rule.is_expired())
+            RuleCoverage(
+                rule,
+                skips.applies(rule),
+                tuple(ids),
+                tuple(dead[rule]),
+                rule.is_expired(),
+                tuple(files[rule]),
+            )
             for rule, ids in tests.items()
         )
         return Coverage(skips.platform, tuple(rules))

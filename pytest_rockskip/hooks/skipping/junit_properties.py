@@ -1,18 +1,18 @@
-"""The platform and the failing tests' ids as JUnit properties, for `rockskip record`."""
+"""The platform, and the failing tests' ids and errors, as JUnit properties, for `rockskip record`."""
 
 from __future__ import annotations
 
 from collections.abc import Generator
+from json import dumps
 
 import pytest
 
+from pytest_rockskip.hooks.failures import RuinWatch, errors_of, printed_errors_of
 from pytest_rockskip.hooks.node_ids import node_id_of
 from pytest_rockskip.hooks.platform import platform_of
 from pytest_rockskip.hooks.private import junit_writers
 from pytest_rockskip.hooks.workers import link_of, told_by_workers
-
-PLATFORM_PROPERTY = "rockskip.platform"
-NODE_ID_PROPERTY = "rockskip.nodeid"
+from pytest_rockskip.upkeep.record.result import ERRORS, NODE_ID, PLATFORM, RUINED_BY
 
 
 class JUnitProperties:
@@ -20,18 +20,21 @@ class JUnitProperties:
         self._config = config
         self._item: pytest.Item | None = None
         self._has_failed = False
+        self._errors: dict[str, None] = {}  # Of all attempts.
+        self._is_misprinted = False  # Whether the file's own elements would give other errors.
+        self._ruin = RuinWatch()
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, None]:
-        self._item, self._has_failed = item, False
+        self._item, self._has_failed, self._errors, self._is_misprinted = item, False, {}, False
         yield
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if self._item is not None:
             self._label(report, self._item)
-        elif report.failed and report.when not in ("setup", "call", "teardown"):
-            # xdist reports a crashed worker's test itself. No teardown follows to carry properties.
+        if report.failed and report.when not in ("setup", "call", "teardown"):
+            # xdist and pytest-forked report a crash themselves. No teardown follows to carry properties.
             worker = getattr(getattr(getattr(report, "node", None), "gateway", None), "id", "")
             self._write(report, told_by_workers(self._config, "platform").get(worker))
         if report.failed and report.when == "teardown" and pytest.version_tuple < (7, 4, 2):
@@ -49,17 +52,27 @@ class JUnitProperties:
         of_workers = set(told_by_workers(self._config, "platform").values())
         for writer in junit_writers(self._config):
             platform = min(of_workers) if len(of_workers) == 1 else str(platform_of(self._config))
-            writer.add_global_property(PLATFORM_PROPERTY, platform)
+            writer.add_global_property(PLATFORM, platform)
 
     def _label(self, report: pytest.TestReport, item: pytest.Item) -> None:
         # Writers take the properties from the last report of a test, so every later one gets them.
-        self._has_failed = self._has_failed or report.outcome in ("failed", "rerun")
+        if report.outcome in ("failed", "rerun"):
+            self._has_failed, errors = True, errors_of(report) or []
+            self._errors |= dict.fromkeys(errors)
+            # Most writers leave out the failure of an attempt that is repeated.
+            self._is_misprinted |= report.outcome == "rerun" or errors != (printed_errors_of(report) or [])
+        if not report.passed:
+            self._ruin.add(node_id_of(item), report)
         link = link_of(self._config)
         if self._has_failed or link:
             platform = str(platform_of(self._config))
             # A pass on another platform than the suite's must not count for the suite's.
             if self._has_failed or (link and platform != link.gifts.get("platform")):
-                labels = [(PLATFORM_PROPERTY, platform), (NODE_ID_PROPERTY, node_id_of(item))]
+                labels = [(PLATFORM, platform), (NODE_ID, node_id_of(item))]
+                if self._is_misprinted and self._errors:
+                    labels.append((ERRORS, dumps(list(self._errors))))
+                if self._has_failed and (culprit := self._ruin.ruined_by(list(self._errors))) is not None:
+                    labels.append((RUINED_BY, culprit))
                 report.user_properties += [label for label in labels if label not in report.user_properties]
 
     def _label_failed_call(self, teardown: pytest.TestReport) -> None:
@@ -67,11 +80,11 @@ class JUnitProperties:
         for writer in junit_writers(self._config):
             if any(report.nodeid == teardown.nodeid for report in writer.open_reports):
                 for name, value in teardown.user_properties:
-                    if name in (PLATFORM_PROPERTY, NODE_ID_PROPERTY):
+                    if name in (PLATFORM, NODE_ID, ERRORS, RUINED_BY):
                         writer.node_reporter(teardown).add_property(name, value)
 
     def _write(self, report: pytest.TestReport | pytest.CollectReport, platform: str | None) -> None:
         for writer in junit_writers(self._config):
             case = writer.node_reporter(report)
-            case.add_property(PLATFORM_PROPERTY, platform or platform_of(self._config))
-            case.add_property(NODE_ID_PROPERTY, report.nodeid)
+            case.add_property(PLATFORM, platform or platform_of(self._config))
+            case.add_property(NODE_ID, report.nodeid)

@@ -16,7 +16,7 @@ from pytest_rockskip.hooks.workers import given
 from pytest_rockskip.platform.keys import KEYS
 from pytest_rockskip.platform.value import Platform
 from pytest_rockskip.skips.condition import Vocabulary
-from pytest_rockskip.skips.index import Match, RuleIndex, Scope, skipping_rule_for_file
+from pytest_rockskip.skips.index import Match, RuleIndex, skipping_rule_for_file
 from pytest_rockskip.skips.rule import FIELDS, Rule, keys_named_by, parse_rule
 from pytest_rockskip.skips.table import DEFAULT_NAME, Table, bundled_table, load_tables, tables_in_environment
 from pytest_rockskip.skips.toml_lines import Place
@@ -45,15 +45,22 @@ class Skips:
 
     def matches(self, item: pytest.Item) -> list[Match]:
         """The tables' patterns that match the test and whose rules apply here, in the tables' order."""
-        return self._scope(item).matches(item.name)
+        return self.index.matches_test(path_in_root(self._config, item.path), classes_of(item), item.name)
 
     def matched(self, items: Iterable[pytest.Item]) -> Iterator[tuple[pytest.Item, list[Match]]]:
         """`matches` for a whole collection, leaving out the tests that have none."""
         parent = path = scope = None
+        is_plain = True
         for item in items:
             if scope is None or item.parent is not parent or item.path is not path:
-                parent, path, scope = item.parent, item.path, self._scope(item)
-            if matches := scope.matches(item.name):
+                parent, path, classes = item.parent, item.path, classes_of(item)
+                scope = self.index.scope(path_in_root(self._config, path), classes)
+                is_plain = all(map(str.isidentifier, classes))
+            if (
+                matches := scope.matches(item.name)
+                if is_plain and "::" not in item.name
+                else self.matches(item)
+            ):
                 yield item, matches
 
     def marker_rules(self, item: pytest.Item) -> list[Rule]:
@@ -80,9 +87,6 @@ class Skips:
             return rule
         whole_file = (match.rule for match in self.index.whole_file_matches(shown))
         return next((rule for rule in whole_file if rule.action == "skip" and not rule.audit), None)
-
-    def _scope(self, item: pytest.Item) -> Scope:
-        return self.index.scope(path_in_root(self._config, item.path), classes_of(item))
 
 
 def skips_of(config: pytest.Config) -> Skips:

@@ -13,7 +13,7 @@ import pytest
 from pytest_rockskip.hooks.account import allow_no_tests
 from pytest_rockskip.hooks.collection import files_below, is_test_file
 from pytest_rockskip.hooks.node_ids import path_in_root
-from pytest_rockskip.hooks.skipping.actions import SKIPPED_BY
+from pytest_rockskip.hooks.skipping.actions import ruling_in, set_ruling
 from pytest_rockskip.hooks.skipping.loaded_rules import mode_of, skips_of
 from pytest_rockskip.hooks.workers import Link, link_of
 from pytest_rockskip.skips.index import whole_file_skip
@@ -80,7 +80,7 @@ class SkippedFiles:
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         # A run of one skipped file succeeds like a run of one skipped test. A mistyped `-k` does not.
-        if hasattr(report, SKIPPED_BY) and not (self._config.option.keyword or self._config.option.markexpr):
+        if ruling_in(report) and not (self._config.option.keyword or self._config.option.markexpr):
             allow_no_tests(self._config)
 
     @pytest.hookimpl(tryfirst=True)
@@ -100,7 +100,7 @@ class SkippedFiles:
             return pytest.CollectReport(collector.nodeid, "passed", None, [])
         skip = (str(collector.path), 1, f"Skipped: {rule.reported_reason}")
         report = pytest.CollectReport(collector.nodeid, "skipped", skip, [])
-        setattr(report, SKIPPED_BY, rule.file)
+        set_ruling(report, rule, "skipped")
         return report
 
     def _agree_on_collection(self, session: pytest.Session, link: Link) -> None:

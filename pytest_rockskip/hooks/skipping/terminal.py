@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from pytest_rockskip.hooks.account import Notice, Turn, at_end
-from pytest_rockskip.hooks.skipping.actions import SKIPPED_BY
+from pytest_rockskip.hooks.skipping.actions import rulings_of
 from pytest_rockskip.hooks.skipping.loaded_rules import mode_of, skips_of
 from pytest_rockskip.hooks.workers import told_by_workers
 from pytest_rockskip.wording import counted
@@ -17,7 +17,6 @@ class Terminal:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._announced: str | None = None
-        self._skipped: Counter[tuple[str, str]] = Counter()
         at_end(config, Turn.JUDGE, self._summary)
 
     def pytest_report_header(self) -> list[str]:
@@ -31,14 +30,6 @@ class Terminal:
         if mode_of(self._config) == "off":
             lines.append("rockskip: all rules are ignored (--rockskip-mode=off)")
         return lines
-
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if file := getattr(report, SKIPPED_BY, None):
-            self._skipped[file, "test"] += 1
-
-    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        if file := getattr(report, SKIPPED_BY, None):
-            self._skipped[file, "file"] += 1
 
     def _summary(self, session: pytest.Session) -> list[Notice]:
         if session.exitstatus == pytest.ExitCode.USAGE_ERROR:
@@ -60,10 +51,19 @@ class Terminal:
     def _counts(self) -> list[str]:
         applied = mode_of(self._config) == "apply" and not self._config.option.collectonly
         tables = [table.file for table in skips_of(self._config).tables] if applied else []
+        counts = Counter(
+            (ruling.file, "whole" if ruling.is_whole_file else ruling.effect)
+            for ruling in rulings_of(self._config)
+        )
         lines = []
-        for file in dict.fromkeys([*tables, *sorted(file for file, _ in self._skipped)]):
-            tests, files = self._skipped[file, "test"], self._skipped[file, "file"]
+        for file in dict.fromkeys([*tables, *sorted(file for file, _ in counts)]):
+            tests, files = counts[file, "skipped"], counts[file, "whole"]
             amounts = [counted(tests, "test")] if tests or not files else []
             amounts += [counted(files, "whole file")] if files else []
-            lines.append(f"{file} skipped {' and '.join(amounts)}")
+            others = [
+                f"{counts[file, effect]:,} {effect}"
+                for effect in ("xfailed", "flaky")
+                if counts[file, effect]
+            ]
+            lines.append("; ".join([f"{file} skipped {' and '.join(amounts)}", *others]))
         return lines

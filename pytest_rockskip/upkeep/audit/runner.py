@@ -19,7 +19,7 @@ from pytest_rockskip.upkeep.audit.events import Ended, Event, Started
 from pytest_rockskip.upkeep.audit.handover import Request
 from pytest_rockskip.upkeep.audit.verdicts import Run, Survey
 from pytest_rockskip.upkeep.causes import summary_of
-from pytest_rockskip.upkeep.record.failures import last_exception
+from pytest_rockskip.upkeep.record.printed_errors import last_exception
 from pytest_rockskip.upkeep.record.result import Outcome
 
 _RULES = pytest.StashKey[list[Rule]]()

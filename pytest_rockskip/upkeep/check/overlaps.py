@@ -47,13 +47,14 @@ def _compare(own: Match, rival: Match, rival_is_earlier: bool) -> Finding | None
     """What it means for `own` that the rival's pattern covers all of its tests."""
     rule, other = own.rule, rival.rule
     # A project may well repeat or overrule the bundled table, whose entries come and go.
-    if rule.bundled != other.bundled:
+    if rule.bundled != other.bundled or rival.pattern.is_anchored > own.pattern.is_anchored:
         return None
     ways = ways_to_apply(rule, other)
     if ways is None or (True, True) not in ways:
         return None
     is_enclosed, is_wider = (True, False) not in ways, (False, True) in ways
     is_same = (own.pattern.path, own.pattern.names) == (rival.pattern.path, rival.pattern.names)
+    is_same = is_same and own.pattern.is_anchored == rival.pattern.is_anchored
     place = f"{other.file}:{rival.pattern.line}"
 
     def finding(kind: str, text: str, is_fault: bool = True) -> Finding:
@@ -78,4 +79,6 @@ def _compare(own: Match, rival: Match, rival_is_earlier: bool) -> Finding | None
 
 
 def _accepts_errors_of(wide: Rule, narrow: Rule) -> bool:
+    if wide.finite and not narrow.finite:
+        return False
     return wide.error is None or (narrow.error is not None and error_matches(wide.error, narrow.error))

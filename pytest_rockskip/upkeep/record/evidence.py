@@ -6,18 +6,23 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 from pathlib import Path
 
 from pytest_rockskip.errors import RockskipError
-from pytest_rockskip.platform.value import Platform
+from pytest_rockskip.files import open_text
+from pytest_rockskip.platform.keys import PACKAGE
+from pytest_rockskip.platform.value import Platform, keys_of
+from pytest_rockskip.upkeep.device_errors import is_fatal
 from pytest_rockskip.upkeep.record import log
-from pytest_rockskip.upkeep.record.junit import read_junit
-from pytest_rockskip.upkeep.record.names import NodeIds
-from pytest_rockskip.upkeep.record.result import JUnitName, Outcome, Result
-from pytest_rockskip.upkeep.record.streams import OtherFormatError, open_text
+from pytest_rockskip.upkeep.record.junit import NodeIds, read_junit
+from pytest_rockskip.upkeep.record.result import JUnitName, OtherFormatError, Outcome, Result
 
+MAX_FILE_MEGABYTES = 2048
+
+# Those that the results of the first release lack.
+_LATER_KEYS = ("gpu_count", "gpu_memory", "machine")
 # Under `--dist=loadgroup`, xdist appends the group to a test's id.
 _GROUP = re.compile(r"@[^\]:/]*\Z")
 
@@ -37,6 +42,8 @@ class Evidence:
     passes: dict[str, int]
     failures: dict[str, dict[Platform, Failure]]
     guessed_paths: set[str]  # Those that may not start at the root directory.
+    # By each test that ruined a process, those that failed after it and have no failure of their own.
+    victims: dict[tuple[str, Platform], set[str]]
 
     def passed_on(self, test: str) -> set[Platform]:
         return self._platforms_in(self.passes.get(test, 0))
@@ -63,6 +70,8 @@ def gather(
 ) -> Evidence:
     """`fallback` gives the platform of results that name none."""
     gatherer = _Gatherer(fallback, warn)
+    empty = []
+    sources = list(sources)
     for source in sources:
         if not source.is_dir():
             gatherer.read(source)
@@ -75,7 +84,14 @@ def gather(
             except OtherFormatError as error:
                 warn(f"{error}; passed over")
         if not read:
-            raise RockskipError(f"the folder holds no JUnit files (*.xml) or logs (*{log.SUFFIX})", source)
+            empty.append(
+                RockskipError(f"the folder holds no JUnit files (*.xml) or logs (*{log.SUFFIX})", source)
+            )
+    # PyTorch's runner leaves such a folder after a crash. With nothing else, "no test failed" would mislead.
+    if empty and len(empty) == len(sources):
+        raise empty[0]
+    for problem in empty:
+        warn(f"{problem}; passed over")
     return gatherer.evidence(root)
 
 
@@ -93,9 +109,11 @@ class _Gatherer:
         self._platforms: dict[Platform, int] = {}
         self._passes: dict[str | JUnitName, int] = {}
         self._failures: list[tuple[Result, int]] = []
+        self._victims: list[tuple[str | JUnitName, str | JUnitName, int]] = []  # With the culprit first.
 
     def read(self, path: Path) -> None:
         bits: dict[str | None, int] = {}
+        suspects: dict[int, str | JUnitName] = {}
 
         def add(result: Result) -> None:
             passes = self._passes.setdefault(result.test, 0)
@@ -107,17 +125,33 @@ class _Gatherer:
             if result.outcome is Outcome.PASSED:
                 self._passes[result.test] = passes | 1 << bits[result.platform]
             else:
-                self._failures.append((result, bits[result.platform]))
+                self._add_failure(result, bits[result.platform], suspects)
 
-        with open_text(path) as text:
+        with open_text(path, max_megabytes=MAX_FILE_MEGABYTES) as text:
             first = text.read(4096).lstrip()[:1]
             text.seek(0)
             if first == "<":
                 read_junit(text, path, add)
             elif first == "{":
-                log.read_log(text, path, add, self._warn)
+                log.read_log(text, path, add, suspects.clear, self._warn)
             else:
                 raise OtherFormatError("neither JUnit XML nor a log" if first else "the file is empty", path)
+
+    def _add_failure(self, result: Result, bit: int, suspects: dict[int, str | JUnitName]) -> None:
+        """`suspects` holds, by platform, the first test with a fatal error, if the file names none."""
+        is_test = result.outcome is not Outcome.NOT_COLLECTED
+        if result.ruined_by is None and is_test and any(map(is_fatal, result.errors)):
+            suspects.setdefault(bit, result.test)
+        culprit = suspects.get(bit) if result.ruined_by is None and is_test else result.ruined_by
+        if not culprit:
+            self._failures.append((result, bit))
+        elif culprit == result.test:
+            self._failures.append((replace(result, outcome=Outcome.RUINED), bit))
+        else:
+            # A rule may have accepted the culprit's own failure, which is then not among the results.
+            self._failures.append((Result(culprit, result.platform, Outcome.RUINED), bit))
+            self._passes.setdefault(culprit, 0)
+            self._victims.append((culprit, result.test, bit))
 
     def _platform(self, text: str | None, path: Path) -> Platform:
         try:
@@ -141,14 +175,44 @@ class _Gatherer:
             text = test if isinstance(test, str) else node_ids.of(test)
             return _GROUP.sub("", text) if "@" in text and "::" in text else text
 
-        platforms = list(self._platforms)
+        named = _joined(list(self._platforms))
+        platforms = list(dict.fromkeys(named))
+
+        @cache
+        def joined_bits(bits: int) -> int:
+            return sum({1 << platforms.index(one) for bit, one in enumerate(named) if bits >> bit & 1})
+
         passes: dict[str, int] = defaultdict(int)
         while self._passes:
             test, bits = self._passes.popitem()
-            passes[node_id(test)] |= bits
+            passes[node_id(test)] |= joined_bits(bits)
         failures: dict[str, dict[Platform, Failure]] = defaultdict(dict)
         for result, bit in self._failures:
-            failure = failures[node_id(result.test)].setdefault(platforms[bit], Failure())
+            failure = failures[node_id(result.test)].setdefault(named[bit], Failure())
             failure.outcomes.add(result.outcome)
             failure.errors.update(result.errors)
-        return Evidence(platforms, dict(passes), dict(failures), node_ids.guessed_paths)
+        victims = defaultdict(set)
+        for culprit, test, bit in self._victims:
+            if (platform := named[bit]) not in failures.get(node_id(test), ()):
+                victims[node_id(culprit), platform].add(node_id(test))
+        return Evidence(platforms, dict(passes), dict(failures), node_ids.guessed_paths, dict(victims))
+
+
+def _joined(platforms: list[Platform]) -> list[Platform]:
+    """For each platform, itself, or the only one that says the same and more, as a later release does."""
+    joined = []
+    for platform in platforms:
+        fuller = [other for other in platforms if _says_more(other, platform)]
+        fullest = [one for one in fuller if not any(_says_more(other, one) for other in fuller)]
+        joined.append(fullest[0] if len(fullest) == 1 else platform)
+    return joined
+
+
+def _says_more(one: Platform, other: Platform) -> bool:
+    def may_be_unsaid(key: str) -> bool:
+        # The first release named a GPU only on ROCm and CUDA. A package is named once a rule names it.
+        is_later = key in _LATER_KEYS or key.startswith(PACKAGE)
+        return is_later or (key == "gpu" and other.backend not in ("rocm", "cuda"))
+
+    differing = [key for key in {*keys_of(one), *keys_of(other)} if one.values(key) != other.values(key)]
+    return bool(differing) and all(may_be_unsaid(key) and not other.values(key) for key in differing)

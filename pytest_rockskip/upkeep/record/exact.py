@@ -1,12 +1,10 @@
 """Patterns for single tests, and the other tests that such a pattern cannot help covering.
 
-A `*` in a parametrization's id is a wildcard, and a test outside a class shares its pattern with the
-methods of that name in its file.
+A `*` in a parametrization's id is a wildcard, and a name without brackets covers all its parametrizations.
 """
 
 from __future__ import annotations
 
-import contextlib
 from collections import defaultdict
 from collections.abc import Container, Iterable
 
@@ -17,25 +15,26 @@ from pytest_rockskip.skips.rule import Rule
 
 
 class ExactPatterns:
-    """`patterns` lacks the tests that no pattern can name."""
+    """`patterns` lacks the tests that no pattern can name.
 
-    def __init__(self, tests: Iterable[str], unpinned_paths: Container[str] = ()) -> None:
+    A pattern is anchored to its file only where one of the `known` tests is a namesake in a further class.
+    """
+
+    def __init__(
+        self, tests: Iterable[str], unpinned_paths: Container[str] = (), known: Iterable[str] = ()
+    ) -> None:
         self.unpinned_paths = unpinned_paths
-        parsed: dict[str, Pattern] = {}
-        for test in tests:
-            path = split_node_id(test)[0]
-            # Without the slash, the pattern would also cover a file of that name in any subfolder.
-            with contextlib.suppress(RockskipError):
-                if path.strip("./"):
-                    parsed[test] = parse_pattern(test if path in unpinned_paths else f"/{test}")
-        self._tests = {pattern.text: test for test, pattern in parsed.items()}
-        self._index = RuleIndex([Rule(patterns=tuple(parsed.values()), reason="", file="", line=0)])
-        self.patterns = {
-            test: pattern.text
-            for test, pattern in parsed.items()
-            if any(match.pattern is pattern for match in self._index.matches(test))
-            and not any("\ud800" <= character <= "\udfff" for character in test)
+        tests = list(tests)
+        self._spell(tests, anchored=())
+        functions = {_function_of(test) for test in tests}
+        namesakes = self.bystanders(test for test in known if _function_of(test) in functions)
+        anchored = {
+            test
+            for test, others in namesakes.items()
+            if any(len(split_node_id(other)[1]) > len(split_node_id(test)[1]) > 0 for other in others)
         }
+        if anchored:
+            self._spell(tests, anchored)
 
     def bystanders(self, known: Iterable[str]) -> dict[str, list[str]]:
         """For each test whose pattern covers others of the known tests, those."""
@@ -45,3 +44,37 @@ class ExactPatterns:
                 if (test := self._tests[match.pattern.text]) != other:
                     found[test].append(other)
         return dict(found)
+
+    def _spell(self, tests: Iterable[str], anchored: Container[str]) -> None:
+        parsed: dict[str, Pattern] = {}
+        for test in tests:
+            path = split_node_id(test)[0]
+            # Without the slash, the pattern would also cover a file of that name in any subfolder.
+            text = test if path in self.unpinned_paths else f"/{test}"
+            pattern = parsed_or_none(text.replace("::", "::/", 1) if test in anchored else text)
+            if pattern and path.strip("./"):
+                parsed[test] = pattern
+        self._tests = {pattern.text: test for test, pattern in parsed.items()}
+        self._index = RuleIndex([rule_of(parsed.values())])
+        self.patterns = {
+            test: pattern.text
+            for test, pattern in parsed.items()
+            if any(match.pattern is pattern for match in self._index.matches(test))
+            and not any("\ud800" <= character <= "\udfff" for character in test)
+        }
+
+
+def parsed_or_none(text: str) -> Pattern | None:
+    try:
+        return parse_pattern(text)
+    except RockskipError:
+        return None
+
+
+def rule_of(patterns: Iterable[Pattern]) -> Rule:
+    """A rule that only serves to put patterns into an index."""
+    return Rule(patterns=tuple(patterns), reason="", file="", line=0)
+
+
+def _function_of(test: str) -> str:
+    return "".join(split_node_id(test)[1][-1:]).partition("[")[0]

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import json
+import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TextIO
@@ -12,13 +14,24 @@ from xml.parsers import expat
 
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.files import MEGABYTE
-from pytest_rockskip.upkeep.record.failures import error_text, last_exception, outcome_of
-from pytest_rockskip.upkeep.record.result import JUnitName, Outcome, Result, dotted_form
-from pytest_rockskip.upkeep.record.streams import MAX_PIECE_MEGABYTES, OtherFormatError
+from pytest_rockskip.upkeep.record.printed_errors import errors_in, last_exception, outcome_of
+from pytest_rockskip.upkeep.record.result import (
+    ERRORS,
+    MAX_PIECE_MEGABYTES,
+    NODE_ID,
+    PLATFORM,
+    RUINED_BY,
+    JUnitName,
+    OtherFormatError,
+    Outcome,
+    Result,
+    dotted_form,
+)
 
 MAX_DEPTH = 100
 
-_PLATFORM, _NODE_ID = "rockskip.platform", "rockskip.nodeid"
+# Not one in the parameters of a class, such as `TestGrid_{rate=0.5}`.
+_JOINING_DOT = re.compile(r"\.(?![^{}()]*[})])")
 # How pytest spells the characters that XML forbids.
 _ESCAPED = re.compile(r"#x(0[0-8BCEF]|1[0-9A-F]|7F)")
 
@@ -57,6 +70,7 @@ class _Case:
     errors: list[str] = field(default_factory=list)
     rerun_errors: list[str] = field(default_factory=list)
     outcome: Outcome = Outcome.PASSED
+    real_errors: list[str] | None = None
 
 
 @dataclass
@@ -74,7 +88,7 @@ class _Suite:
 
     def results(self, inherited: set[str]) -> Iterator[Result]:
         cases = [case for of_name in self.cases.values() for case in of_name]
-        labels = {case.properties[_PLATFORM] for case in cases if _PLATFORM in case.properties}
+        labels = {case.properties[PLATFORM] for case in cases if PLATFORM in case.properties}
         named = self.platforms or inherited or labels
         platform = min(named) if len(named) == 1 else None
         passes = self.empty.total() + sum(case.outcome is Outcome.PASSED for case in cases)
@@ -84,34 +98,46 @@ class _Suite:
             if len(named) > 1:
                 yield Result(name, None, Outcome.SKIPPED)  # A pass that cannot be placed.
                 continue
-            later = [c for c in self.cases.get(name, ()) if c.properties.get(_PLATFORM, platform) == platform]
+            later = [c for c in self.cases.get(name, ()) if c.properties.get(PLATFORM, platform) == platform]
             if not attempts or not later:
                 yield Result(name, platform, Outcome.PASSED)
             if attempts > 0 and (later[-1].outcome is Outcome.PASSED if later else count > 1):
                 yield Result(name, platform, Outcome.FAILED)
         for of_name in self.cases.values():
             # pytest splits a test that also fails in its teardown, and may label only one of the cases.
-            shared = {_PLATFORM: platform} | {k: v for case in of_name for k, v in case.properties.items()}
+            shared = {PLATFORM: platform} | {k: v for case in of_name for k, v in case.properties.items()}
             by_platform = defaultdict(list)
             for case in of_name:
-                default = platform if self.platforms else shared[_PLATFORM]
-                by_platform[case.properties.get(_PLATFORM, default)].append(case)
+                default = platform if self.platforms else shared[PLATFORM]
+                by_platform[case.properties.get(PLATFORM, default)].append(case)
             for where, in_order in by_platform.items():
-                yield from _results_of(in_order, shared.get(_NODE_ID), where, has_attempts=attempts > 0)
+                yield from _results_of(in_order, shared.get(NODE_ID), where, has_attempts=attempts > 0)
 
 
 def _results_of(
     cases: list[_Case], node_id: str | None, platform: str | None, *, has_attempts: bool
 ) -> Iterator[Result]:
     """The cases of one name on one platform."""
+    real = [error for case in cases for error in case.real_errors or ()]
+    ruined_by = next((case.properties[RUINED_BY] for case in cases if RUINED_BY in case.properties), None)
+
+    def failure(case: _Case, outcome: Outcome, errors: list[str], name: JUnitName | None = None) -> Result:
+        test, errors = case.properties.get(NODE_ID, node_id) or case.name, real or errors
+        # With pytest-rerunfailures, only the list of errors shows that an earlier attempt timed out.
+        outcome = Outcome.TIMED_OUT if outcome_of(errors) is Outcome.TIMED_OUT else outcome
+        return Result(test, platform, outcome, tuple(errors), name, ruined_by)
+
     for case in cases:
-        test = case.properties.get(_NODE_ID, node_id) or case.name
         if case.rerun_errors:
-            yield Result(test, platform, outcome_of(case.rerun_errors), tuple(case.rerun_errors))
-        if case.outcome is not Outcome.PASSED or case is cases[-1]:
-            yield Result(test, platform, case.outcome, tuple(case.errors), case.name)
-        elif has_attempts and cases[-1].outcome is Outcome.PASSED:
-            yield Result(test, platform, Outcome.FAILED)
+            yield failure(case, outcome_of(case.rerun_errors), case.rerun_errors)
+        if case.outcome not in (Outcome.PASSED, Outcome.SKIPPED):
+            yield failure(case, case.outcome, case.errors, case.name)
+        elif case.outcome is Outcome.SKIPPED or case is cases[-1]:
+            yield Result(case.properties.get(NODE_ID, node_id) or case.name, platform, case.outcome)
+    last = cases[-1]
+    passed_at_last = has_attempts and len(cases) > 1 and last.outcome is Outcome.PASSED
+    if passed_at_last or (real and last.outcome in (Outcome.PASSED, Outcome.SKIPPED)):
+        yield failure(last, Outcome.FAILED, [], last.name)
 
 
 class _Reader:
@@ -177,10 +203,18 @@ class _Reader:
 
     def _property(self, name: str | None, value: str) -> None:
         if self.case is None:
-            if name == _PLATFORM:
+            if name == PLATFORM:
                 self.suites[-1].platforms.add(value)
-        elif name in (_PLATFORM, _NODE_ID):
+        elif name in (PLATFORM, NODE_ID, RUINED_BY):
             self.case.properties[name] = value
+        elif name == ERRORS:
+            try:
+                errors = json.loads(value)
+            except (ValueError, RecursionError):
+                errors = None
+            if not isinstance(errors, list) or not all(isinstance(error, str) for error in errors):
+                raise self.error(f"the property {ERRORS} must be a JSON list of strings")
+            self.case.real_errors = errors
 
 
 def _note_failure(case: _Case, tag: str, message: str, traceback: str) -> None:
@@ -189,12 +223,12 @@ def _note_failure(case: _Case, tag: str, message: str, traceback: str) -> None:
     elif message == "collection failure":
         case.name = case.name._replace(dotted=".".join(filter(None, case.name[:2])), name="")
         case.outcome, case.errors = Outcome.NOT_COLLECTED, [last_exception(traceback)]
-    elif (error := error_text(message, traceback)) is None:
+    elif (errors := errors_in(message, traceback)) is None:
         return
     elif tag == "rerun":
-        case.rerun_errors.append(error)
+        case.rerun_errors += errors
     else:
-        case.errors.append(error)
+        case.errors += errors
         in_teardown = message.startswith("failed on teardown") and case.outcome is not Outcome.FAILED
         case.outcome = outcome_of(case.errors, only_in_teardown=in_teardown)
 
@@ -221,3 +255,57 @@ def _passes_in_totals(attributes: dict[str, str]) -> int | None:
 
 def _unescape(text: str) -> str:
     return _ESCAPED.sub(lambda found: chr(int(found[1], 16)), text) if "#x" in text else text
+
+
+class NodeIds:
+    """From JUnit's dotted names back to node ids.
+
+    `a.b.C` may be `a/b.py::C`, `a.py::b::C` or `a/b/C.py`. Only failures carry their real id, so the
+    others are told by the ids that are known, then by the files on disk, and last by their spelling.
+    """
+
+    def __init__(self, root: Path, known: Iterable[str]) -> None:
+        self._root = root
+        paths = {node_id.partition("::")[0] for node_id in known}
+        self._known = {dotted_form(path.rstrip("/")): path for path in sorted(paths)}
+        self._prefixes: set[str] = set()
+        self._scopes: dict[tuple[str, bool, bool], str] = {}
+        self.guessed_paths: set[str] = set()
+
+    def learn(self, name: JUnitName, node_id: str) -> None:
+        """Find the `--junit-prefix`, if there was one."""
+        start = f".{name.dotted}.".find(f".{dotted_form(node_id.partition('::')[0])}.")
+        if start > 0:
+            self._prefixes.add(name.dotted[:start])
+
+    def of(self, name: JUnitName) -> str:
+        key = name.dotted, name.from_pytorch, not name.name
+        if key not in self._scopes:
+            self._scopes[key] = self._scope(*key)
+        return f"{self._scopes[key]}::{name.name}" if name.name else self._scopes[key]
+
+    def _scope(self, dotted: str, from_pytorch: bool, may_be_folder: bool) -> str:
+        readings = [f"test.{dotted}", dotted] if from_pytorch else [dotted]
+        readings += [dotted.removeprefix(prefix) for prefix in sorted(self._prefixes)]
+        for parts in (_JOINING_DOT.split(reading) for reading in dict.fromkeys(readings)):
+            for size in range(len(parts), 0, -1):
+                if path := self._existing(parts[:size], may_be_folder and size == len(parts)):
+                    return "::".join([path, *parts[size:]])
+
+        parts = _JOINING_DOT.split(min(readings, key=len))
+        modules = [n for n, part in enumerate(parts, 1) if part.startswith("test_") or part.endswith("_test")]
+        modules = modules or [n for n, part in enumerate(parts, 1) if part and not part[0].isupper()]
+        if not modules:
+            return "::".join(["", *filter(None, parts)])
+        path = "/".join(parts[: modules[-1]]) + ".py"
+        self.guessed_paths.add(path)
+        return "::".join([path, *parts[modules[-1] :]])
+
+    def _existing(self, parts: list[str], may_be_folder: bool) -> str | None:
+        known = self._known.get(".".join(parts))
+        if known is not None and (may_be_folder or not known.endswith("/")):
+            return known
+        path = "/".join(parts)
+        if os.path.isfile(self._root / f"{path}.py"):
+            return f"{path}.py"
+        return f"{path}/" if may_be_folder and os.path.isdir(self._root / path) else None

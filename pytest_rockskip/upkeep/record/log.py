@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TextIO
 
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.files import MEGABYTE
-from pytest_rockskip.upkeep.record.result import Outcome, Result
-from pytest_rockskip.upkeep.record.streams import MAX_PIECE_MEGABYTES, OtherFormatError
+from pytest_rockskip.upkeep.record.printed_errors import outcome_of, real_errors
+from pytest_rockskip.upkeep.record.result import MAX_PIECE_MEGABYTES, OtherFormatError, Outcome, Result
 
 FORMAT_KEY, FORMAT_VERSION = "rockskip_log", 1
 SUFFIX = ".jsonl"
@@ -18,10 +19,17 @@ SUFFIX = ".jsonl"
 _Event = dict[str, Any]
 
 
-def read_log(text: TextIO, path: Path, add: Callable[[Result], None], warn: Callable[[str], None]) -> None:
-    """Several logs may follow one another in a file, as `cat` leaves them."""
+def read_log(
+    text: TextIO,
+    path: Path,
+    add: Callable[[Result], None],
+    begin: Callable[[], None],
+    warn: Callable[[str], None],
+) -> None:
+    """Several logs may follow one another in a file, as `cat` leaves them. `begin` is called for each."""
     platform: str | None = None
     running: str | None = None
+    is_triaged = False
     for number, event in _events(text, path):
         if event is None:
             # The process was writing, so the test that was open had come to its end.
@@ -31,6 +39,8 @@ def read_log(text: TextIO, path: Path, add: Callable[[Result], None], warn: Call
             if running is not None:
                 add(Result(running, platform, Outcome.CRASHED))
             platform, running = _platform_in(event, path, number), None
+            is_triaged = bool(event.get("triaged"))
+            begin()
             if event.get("overridden"):
                 warn(f"trusting a platform that was overridden, not detected: {platform}")
         elif platform is None:
@@ -39,8 +49,12 @@ def read_log(text: TextIO, path: Path, add: Callable[[Result], None], warn: Call
             running = event["start"]
         elif isinstance(event.get("end"), str):
             running = None
+            for name in _strings(event, "tests", path, number):
+                add(Result(f"{event['end']}::{name}", platform, Outcome.SKIPPED))
             if "outcome" in event or "errors" in event:
-                add(_result_in(event, platform, path, number))
+                result = _result_in(event, platform, path, number)
+                # Triage has tried its failures again, so their order says nothing more.
+                add(replace(result, ruined_by="") if is_triaged else result)
         elif "finished" in event:
             if running is not None:
                 warn(f"{path}: the run was interrupted in {running}, which is no evidence against it")
@@ -95,11 +109,23 @@ def _platform_in(header: _Event, path: Path, line: int) -> str:
     return platform
 
 
+def _strings(event: _Event, key: str, path: Path, line: int) -> list[str]:
+    values = event.get(key, [])
+    if not isinstance(values, list) or not all(isinstance(value, str) for value in values):
+        raise RockskipError(f"{key} must be a list of strings", path, line)
+    return values
+
+
 def _result_in(event: _Event, platform: str, path: Path, line: int) -> Result:
-    errors = event.get("errors", [])
-    if not isinstance(errors, list) or not all(isinstance(error, str) for error in errors):
-        raise RockskipError("errors must be a list of strings", path, line)
+    # The first release logged wrappers, a forked test's crash as a failure, and "None" for a rerun.
+    logged = _strings(event, "errors", path, line)
+    errors = tuple(real for error in logged if error != "None" for real in real_errors(error))
     try:
-        return Result(event["end"], platform, Outcome(event.get("outcome")), tuple(errors))
+        outcome = Outcome(event.get("outcome"))
     except ValueError:
         raise RockskipError(f"unknown outcome {event.get('outcome')!r}", path, line) from None
+    ruined_by = event.get("ruined_by")
+    outcome = outcome_of(errors) if outcome is Outcome.FAILED else outcome
+    return Result(
+        event["end"], platform, outcome, errors, None, ruined_by if isinstance(ruined_by, str) else None
+    )

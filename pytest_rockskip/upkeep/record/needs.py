@@ -7,18 +7,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from pytest_rockskip.skips.expected_error import error_matches
+from pytest_rockskip.skips.expected_error import TRACEBACK, accepting_rule, raised_in_text
 from pytest_rockskip.skips.index import winning_rule
 from pytest_rockskip.skips.rule import Rule
-from pytest_rockskip.upkeep.causes import error_pattern, summary_of
+from pytest_rockskip.upkeep.causes import error_pattern, is_small_mismatch, summary_of
+from pytest_rockskip.upkeep.device_errors import is_fatal
 from pytest_rockskip.upkeep.record.evidence import Failure
 from pytest_rockskip.upkeep.record.result import Outcome
 
 # How a test fails that passed under one of our own `xfail` rules.
 _UNEXPECTED_PASS = re.compile(r"(\[XPASS\(strict\)\]) .* - (.+):\d+")
+# The first that a test has met is its reason: one that timed out may be killed on its rerun.
 _FATAL = {
-    Outcome.CRASHED: "Crashes the test process",
+    Outcome.RUINED: "Ruins the test process",
     Outcome.TIMED_OUT: "Times out",
+    Outcome.CRASHED: "Crashes the test process",
     Outcome.NOT_COLLECTED: "Cannot be imported",
 }
 _NO_ERROR = "Fails, and the results do not say why"
@@ -35,12 +38,16 @@ class Cause:
     kind: str
     error: str | None
     reason: str
+    finite: bool = False
 
 
 @dataclass(frozen=True)
 class Need:
     action: str
     missing: tuple[Cause, ...]  # Empty where the rules provide for it already.
+    is_unexplained: bool = (
+        False  # No `error` can be written for it, and a rule without one would hide any bug.
+    )
 
 
 def need_of(failure: Failure, passed: bool, rules: Sequence[Rule], forced: str | None) -> Need | None:
@@ -52,12 +59,13 @@ def need_of(failure: Failure, passed: bool, rules: Sequence[Rule], forced: str |
     for outcome, reason in _FATAL.items():
         if outcome in failure.outcomes:
             # Anything but `skip` would run it again.
-            error = min(failure.errors, default="") if outcome is Outcome.NOT_COLLECTED else ""
+            error = _fatal_error(failure, outcome)
             reason = f"{reason}: {summary_of(error)}" if error else reason
             return Need("skip", (Cause("skip", f"{outcome} {_pattern_of(error)}", None, reason),))
 
     passes = [found for error in sorted(failure.errors) if (found := _UNEXPECTED_PASS.fullmatch(error))]
-    errors = sorted(failure.errors.difference(found[0] for found in passes))
+    # One file may lack the error of an attempt that another has.
+    errors = sorted(failure.errors.difference(["", *(found[0] for found in passes)]))
     if not errors and not passes:
         errors = [""]
     # After a failure in its teardown alone, an `xfail` rule would count the test as passed.
@@ -70,22 +78,39 @@ def need_of(failure: Failure, passed: bool, rules: Sequence[Rule], forced: str |
     missing = [_cause(action, error) for error in errors if not (is_enough and _is_accepted(error, rules))]
     if passes and not errors and in_force != "flaky":
         # It accepts the pass, and no failure that was not accepted before.
-        accepted = [rule.error for rule in rules if rule.action == "xfail"]
-        accepted = accepted or [found[1] for found in passes if found[2].endswith(".py")]  # A marker's.
+        accepted = [(rule.error, rule.finite) for rule in rules if rule.action == "xfail"]
+        accepted = accepted or [
+            (found[1], False) for found in passes if found[2].endswith(".py")
+        ]  # A marker's.
         if not accepted:
             return None
         action = "flaky"
-        missing = [Cause(action, f"pass {accepted[0]}", accepted[0], _PASSED_UNDER_XFAIL)]
-    return Need(action, tuple(missing))
+        expected, finite = accepted[0]
+        return Need(action, (Cause(action, f"pass {accepted[0]}", expected, _PASSED_UNDER_XFAIL, finite),))
+    return Need(action, tuple(missing), any(cause.error is None for cause in missing))
+
+
+def _fatal_error(failure: Failure, outcome: Outcome) -> str:
+    if outcome is Outcome.RUINED:
+        return min(filter(is_fatal, failure.errors), default="") or min(failure.errors, default="")
+    return min(failure.errors, default="") if outcome is Outcome.NOT_COLLECTED else ""
 
 
 def _is_accepted(error: str, rules: Sequence[Rule]) -> bool:
     # With no error to go by, any rule may be the right one.
-    expecting = (rule for rule in rules if rule.action != "run")
-    return any(not error or rule.error is None or error_matches(rule.error, error) for rule in expecting)
+    expecting = [rule for rule in rules if rule.action != "run"]
+    return accepting_rule(expecting, raised_in_text(error)) is not None if error else bool(expecting)
 
 
+@lru_cache(maxsize=4096)
 def _cause(action: str, error: str) -> Cause:
-    pattern = _pattern_of(error)
-    reason = summary_of(error) or _NO_ERROR
-    return Cause(action, pattern or "", None if action == "skip" else pattern, reason)
+    pattern, reason = _pattern_of(error), summary_of(error) or _NO_ERROR
+    if action == "skip":
+        return Cause(action, pattern or "", None, reason)
+    finite = is_small_mismatch(error)
+    # A child's traceback that was cut off before its exception says only that something was raised.
+    is_specific = pattern is not None and TRACEBACK not in pattern
+    is_sound = is_specific and all(
+        one.is_expected_by(pattern, finite=finite) for one in raised_in_text(error)
+    )
+    return Cause(action, f"{finite} {pattern}", pattern if is_sound else None, reason, finite)

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import partial
-from pathlib import PurePosixPath
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from itertools import chain
+from pathlib import Path, PurePosixPath
 
+from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.files import read_text
 from pytest_rockskip.platform.value import Platform
 from pytest_rockskip.skips.index import Match, RuleIndex, winning_rule
 from pytest_rockskip.skips.pattern import split_node_id
 from pytest_rockskip.skips.rule import ACTIONS, Rule
 from pytest_rockskip.upkeep.conditions import lifted
+from pytest_rockskip.upkeep.record.compact import compacted
 from pytest_rockskip.upkeep.record.evidence import Evidence
 from pytest_rockskip.upkeep.record.exact import ExactPatterns
 from pytest_rockskip.upkeep.record.needs import Cause, Need, need_of
@@ -19,16 +25,29 @@ from pytest_rockskip.upkeep.record.regions import Region, conditions_for, region
 from pytest_rockskip.upkeep.record.result import Outcome
 from pytest_rockskip.upkeep.table_editor import TableEditor
 from pytest_rockskip.upkeep.table_writer import RuleDraft
+from pytest_rockskip.wording import counted
 
+_METHOD = re.compile(r"^[ \t]+(?:async )?def (\w+)", re.MULTILINE)
+_MAX_SOURCE_MEGABYTES = 16
 _EXEMPTION = Cause("run", "", None, "Does not fail, but the pattern of a test that does matches it too")
+
+
+@dataclass(frozen=True)
+class RuleOptions:
+    """What the user asks of the new rules."""
+
+    by: Collection[str]
+    action: str | None = None
+    compact: bool = False
+    reason: str | None = None
+    issue: str | None = None
 
 
 def record(
     evidence: Evidence,
     editors: Sequence[TableEditor],
     bundled: Sequence[Rule],
-    by: Collection[str],
-    action: str | None,
+    options: RuleOptions,
     warn: Callable[[str], None],
 ) -> list[str]:
     """New rules go to the first editor. Returns why any failure is left without a rule."""
@@ -38,11 +57,10 @@ def record(
     tags = set().union(*(table.tags for table in tables), *(platform.tags for platform in evidence.platforms))
     # Also those that no condition names: an audit without a tag must know that the rule holds under it too.
     editors[0].declare(tag for platform in evidence.platforms for tag in platform.tags)
-    plan = _Plan(evidence, RuleIndex([*(rule for table in tables for rule in table.rules), *bundled]), action)
-    for draft in plan.drafts(by, tags):
-        editors[0].add(draft)
-        for pattern in (pattern for pattern in draft.tests if "*" in pattern):
-            warn(f"the * in {pattern} is a wildcard, so it may cover tests that the results do not name")
+    index = RuleIndex([*(rule for table in tables for rule in table.rules), *bundled])
+    plan = _Plan(evidence, index, options)
+    for draft in plan.drafts(tags, warn):
+        editors[0].add(draft, keep_wording=bool(options.reason or options.issue) and draft.action != "run")
     return sorted(plan.left_out)
 
 
@@ -68,14 +86,14 @@ def _end_exemptions(evidence: Evidence, editor: TableEditor) -> None:
 
 
 class _Plan:
-    def __init__(self, evidence: Evidence, index: RuleIndex, action: str | None) -> None:
-        self._evidence, self._index = evidence, index
+    def __init__(self, evidence: Evidence, index: RuleIndex, options: RuleOptions) -> None:
+        self._evidence, self._index, self._options = evidence, index, options
         self.left_out: set[str] = set()
         self._needs: dict[str, dict[Platform, Need]] = defaultdict(dict)
         for test, failures in evidence.failures.items():
             passed_on = evidence.passed_on(test)
             for platform, failure in failures.items():
-                need = need_of(failure, platform in passed_on, self._rules(test, platform), action)
+                need = need_of(failure, platform in passed_on, self._rules(test, platform), options.action)
                 if exemptions := _exemptions(index, test, platform):
                     self._leave_out(
                         test, platform, f"the `run` rule at {exemptions[0].rule.place} exempts it"
@@ -84,23 +102,59 @@ class _Plan:
                     self._leave_out(test, platform, "the results do not say which file it is in")
                 elif not _can_have_rule(test, failure.outcomes):
                     self._leave_out(test, platform, "rules can keep only a whole file from being collected")
+                elif need is not None and need.is_unexplained:
+                    why = (
+                        "the results do not say how it failed, and a rule without an error would hide any bug"
+                    )
+                    self._leave_out(test, platform, f"{why}; record a run with --rockskip-log=DIR")
                 elif need is not None:
                     self._needs[test][platform] = need
+        for (culprit, platform), victims in evidence.victims.items():
+            self.left_out.add(
+                f"{counted(len(victims), 'test')} failed on {platform} after {culprit} had ruined "
+                "the process, and got no rule; `rockskip triage` tries them in a fresh one"
+            )
 
-    def drafts(self, by: Collection[str], tags: Collection[str]) -> Iterator[RuleDraft]:
-        unpinned = self._evidence.guessed_paths
-        self._spare_bystanders(ExactPatterns(self._wanting_rules(), unpinned))
-        patterns = ExactPatterns(self._wanting_rules(), unpinned).patterns
-        groups: dict[tuple[str, str, frozenset[Region]], tuple[Cause, list[str]]] = {}
+    def drafts(self, tags: Collection[str], warn: Callable[[str], None]) -> Iterator[RuleDraft]:
+        options = self._options
+        self._spare_bystanders(self._exact_patterns())
+        patterns = self._exact_patterns().patterns
+        groups: dict[tuple[str, str, frozenset[Region]], tuple[Cause, dict[str, str]]] = {}
         for test in self._wanting_rules():
-            regions = self._regions(test, by, tags) if test in patterns else {}
-            for (action, kind), (cause, where) in regions.items():
-                groups.setdefault((action, kind, frozenset(where)), (cause, []))[1].append(patterns[test])
             if test not in patterns:
                 self.left_out.add(f"{test} is not recorded: no pattern can name it")
-        for (_, _, where_all), (cause, tests) in groups.items():
-            for when, unless in conditions_for(where_all):
-                yield RuleDraft(tests, cause.reason, when, unless, cause.action, cause.error)
+                continue
+            if "*" in patterns[test]:
+                warn(
+                    f"the * in {patterns[test]} is a wildcard, "
+                    "so it may cover tests that the results do not name"
+                )
+            for (action, kind), (cause, where) in self._regions(test, options.by, tags).items():
+                # Skips differ only in their reasons.
+                key = action, "" if action == "skip" and options.reason else kind, frozenset(where)
+                groups.setdefault(key, (cause, {}))[1][test] = patterns[test]
+
+        spelled = {key: list(exact.values()) for key, (_, exact) in groups.items()}
+        if wide := [key for key in groups if options.compact and key[0] == "xfail"]:
+            spelled |= zip(
+                wide, compacted([groups[key][1] for key in wide], self._evidence.passes), strict=True
+            )
+        for key, (cause, _) in groups.items():
+            draft = RuleDraft(
+                spelled[key], cause.reason, action=cause.action, error=cause.error, finite=cause.finite
+            )
+            if cause is not _EXEMPTION:
+                draft = replace(draft, reason=options.reason or cause.reason, issue=options.issue)
+            for when, unless in conditions_for(key[2]):
+                yield replace(draft, when=when, unless=unless)
+
+    def _exact_patterns(self) -> ExactPatterns:
+        tests = self._wanting_rules()
+        skipped = (
+            test for test in tests if any(need.action == "skip" for need in self._needs[test].values())
+        )
+        known = chain(self._evidence.passes, _namesakes_on_disk(skipped))
+        return ExactPatterns(tests, self._evidence.guessed_paths, known if tests else ())
 
     def _wanting_rules(self) -> list[str]:
         return sorted(test for test, needs in self._needs.items() if any(n.missing for n in needs.values()))
@@ -165,6 +219,21 @@ class _Plan:
                     why = "it did otherwise on a platform that no condition can tell from this one"
                     self._leave_out(test, platform, why)
         return regions
+
+
+def _namesakes_on_disk(tests: Iterable[str]) -> Iterator[str]:
+    """Made-up ids for the methods that share a function's name. Its crash may have kept them from running."""
+
+    @cache
+    def methods_in(path: str) -> set[str]:
+        try:
+            return set(_METHOD.findall(read_text(Path(path), max_megabytes=_MAX_SOURCE_MEGABYTES)))
+        except RockskipError:
+            return set()
+
+    for path, names in map(split_node_id, tests):
+        if len(names) == 1 and names[0].partition("[")[0] in methods_in(path):
+            yield f"{path}::Class::{names[0]}"
 
 
 def _can_have_rule(name: str, outcomes: Collection[Outcome]) -> bool:

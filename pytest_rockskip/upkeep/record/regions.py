@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
-from pytest_rockskip.platform.keys import key_named, key_order, tells_its_vendor
+from pytest_rockskip.platform.keys import PACKAGE, PACKAGES, key_named, key_order, tells_its_vendor
 from pytest_rockskip.platform.value import Platform, keys_of
 from pytest_rockskip.skips.condition import Clause
 from pytest_rockskip.skips.rule import Rule, keys_named_by
@@ -32,7 +32,7 @@ def clauses_for(platform: Platform, keys: Collection[str]) -> tuple[Clause, ...]
     values = {
         key: value
         for key in keys_of(platform)
-        if key in keys and key != "tag"
+        if (key in keys and key != "tag") or (PACKAGES in keys and key.startswith(PACKAGE))
         for value in platform.values(key)
     }
     if tells_its_vendor(values.get("gpu", "")):

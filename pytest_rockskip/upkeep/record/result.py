@@ -6,6 +6,21 @@ import enum
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from pytest_rockskip.errors import RockskipError
+
+# The names of JUnit properties.
+PLATFORM, NODE_ID = "rockskip.platform", "rockskip.nodeid"
+# A JSON list of all the test's errors, where the failures' own messages would give others.
+ERRORS = "rockskip.errors"
+RUINED_BY = "rockskip.ruined_by"
+
+# Of one XML tag or one line of a log.
+MAX_PIECE_MEGABYTES = 32
+
+
+class OtherFormatError(RockskipError):
+    """A file of another kind, such as a coverage report. In a folder it is passed over."""
+
 
 class Outcome(enum.Enum):
     PASSED = "passed"
@@ -14,6 +29,7 @@ class Outcome(enum.Enum):
     FAILED_IN_TEARDOWN = "failed in teardown"
     CRASHED = "crashed"
     TIMED_OUT = "timed out"
+    RUINED = "ruined the process"
     NOT_COLLECTED = "not collected"
 
 
@@ -34,6 +50,9 @@ class Result:
     outcome: Outcome
     errors: tuple[str, ...] = ()
     junit_name: JUnitName | None = None  # Where `test` is the real id.
+    # The test that had ruined the process when this one failed, which may be this one. Empty if none had.
+    # None where the file does not say, so that only the order of its failures can tell.
+    ruined_by: str | None = None
 
 
 def dotted_form(path: str) -> str:

@@ -54,7 +54,7 @@ def test_every_reason_ends_with_the_rules_place(project):
             "[[]XPASS(strict)] known - rockskip.toml:5",
             "*rockskip: this is not the expected error*",
             f"expected {KNOWN!r}: known - rockskip.toml:5",
-            "rockskip: rockskip.toml skipped 1 test",
+            "rockskip: rockskip.toml skipped 1 test; 1 xfailed",
             "SKIPPED [[]1] test_a.py:*: hangs - rockskip.toml:2",
             "XFAIL test_a.py::test_known - known - rockskip.toml:5",
         ]

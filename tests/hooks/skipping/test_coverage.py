@@ -99,7 +99,7 @@ def test_what_each_rule_covered(suite):
     )
     run = suite.pytester.inline_run("--rockskip-platform=os=linux,backend=cpu")
     (coverage,) = coverage_of(run.getcall("pytest_sessionfinish").session.config)
-    assert [(covered.applies, covered.tests) for covered in coverage.rules] == [
+    assert [(covered.applies, covered.tests + covered.files) for covered in coverage.rules] == [
         (True, ("a/test_one.py::test_a", "b/test_one.py")),
         (True, ("a/test_one.py::TestB::test_b",)),
         (False, ()),

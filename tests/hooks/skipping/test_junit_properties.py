@@ -1,6 +1,6 @@
 from tests.skips.project import rule
 
-PLATFORM = "os=windows,backend=rocm,gpu=gfx1151,torch=2.13,rocm=7.1,python=3.12"
+PLATFORM = "os=windows,backend=rocm,gpu=gfx1151,torch=2.13,rocm=7.1,python=3.12,machine=x86_64"
 
 # Registered as PyTorch registers its writer: beside pytest's, under no name, with a file of its own.
 SECOND_WRITER = """

@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pytest_rockskip.upkeep.record import evidence
 from pytest_rockskip.upkeep.record import junit as junit_reader
 from pytest_rockskip.upkeep.record import log as log_reader
-from pytest_rockskip.upkeep.record import streams
 from tests.command import rockskip, write
 from tests.upkeep.record.results import GFX942, GFX950, action, case, junit, properties, rules
 
@@ -195,7 +195,7 @@ def test_the_size_limits(monkeypatch):
     monkeypatch.setattr(log_reader, "MAX_PIECE_MEGABYTES", 1)
     assert "a tag is longer" in refused("a.xml", f'<testsuite name="{"x" * 3_000_000}"/>')
     assert "a line is longer" in refused("a.jsonl", LOG + "x" * 2_000_000)
-    monkeypatch.setattr(streams, "MAX_FILE_MEGABYTES", 1)
+    monkeypatch.setattr(evidence, "MAX_FILE_MEGABYTES", 1)
     assert "larger than the limit" in refused("a.xml", " " * 2_000_000)
 
 
@@ -212,3 +212,15 @@ def test_a_folder_may_hold_other_files_but_not_only_those():
     junit("out/a.xml", GFX942, (A, ERROR))
     assert "coverage.xml" in recorded("out").err
     assert "cannot read it" in rockskip("record", "missing.xml").err
+
+
+def test_an_empty_folder_beside_results_is_passed_over():
+    Path("empty").mkdir()
+    assert "empty: the folder holds no" in recorded("empty", junit("a.xml", GFX942, (A, ERROR))).err
+    assert action(A, GFX942) == "xfail"
+
+
+def test_a_test_that_timed_out_and_was_killed_on_its_rerun_times_out():
+    timeout = {"end": B, "outcome": "timed out", "errors": ["Failed: Timeout >3.0s"]}
+    recorded(write("a.jsonl", f"{LOG}{json.dumps(timeout)}\n{json.dumps({'start': B})}\n"))
+    assert [rule.reason for rule in rules() if rule.action == "skip"] == ["Times out"]

@@ -15,6 +15,21 @@ HERE = f"--rockskip-platform={GFX942}"
 both_formats = pytest.mark.parametrize("output", ["--junitxml=out/a.xml", "--rockskip-log=out"])
 
 
+@pytest.fixture
+def forked(monkeypatch):
+    """pytest-forked 1.7 cannot send the reports of pytest 9.2, whose id is no string. This mends that."""
+    if sys.platform == "win32":
+        pytest.skip("needs fork")
+    plugin = pytest.importorskip("pytest_forked")
+    serialize = plugin.serialize_report
+
+    def with_plain_id(report):
+        fields = {name: value for name, value in serialize(report).items() if name != "_id"}
+        return fields | {"nodeid": report.nodeid}
+
+    monkeypatch.setattr(plugin, "serialize_report", with_plain_id)
+
+
 def record():
     result = rockskip("record", "out", "--write")
     assert result.status == 0, result.err
@@ -80,7 +95,7 @@ def test_every_kind_of_failure(pytester, output, style):
     errorless = [
         p.text for rule in rules() if rule.action != "skip" and not rule.error for p in rule.patterns
     ]
-    assert errorless == ["/test_x.py::test_x.test_doctest"]
+    assert errorless == []
     assert "RuntimeError: kernel launch aborted" in [rule.error for rule in rules()]
 
 
@@ -210,3 +225,131 @@ def test_workers_on_different_gpus(pytester):
     assert rockskip("record", "logs", "a.xml", "--write").status == 0
     actions = [action(f"test_x.py::{name}", gpu) for name in ("test_a", "test_b") for gpu in (GFX942, GFX950)]
     assert actions == [None, "xfail", "skip", None]
+
+
+@both_formats
+@pytest.mark.usefixtures("forked")
+def test_a_recorded_error_accepts_no_other_bug(pytester, output, monkeypatch):
+    pytester.makepyfile(
+        test_x="""
+        import concurrent.futures, multiprocessing, os, unittest, pytest
+
+        def launch(): raise OSError("a new bug" if os.environ.get("NEW") else "no kernel")
+        def close(a, b): raise AssertionError(f"Scalars are not close!\\n\\nExpected {a} but got {b}.")
+
+        @pytest.mark.forked
+        def test_forked(): launch()
+        def test_pool():
+            with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+                pool.submit(launch).result()
+        def test_wrapped():
+            try: launch()
+            except OSError as error: raise RuntimeError("the worker failed") from error
+        def test_expected():
+            with pytest.raises(OSError, match="bad shape"): launch()
+        def test_rounding(): close(1.0, "nan" if os.environ.get("NEW") else 1.0001)
+        def test_doctest():
+            '''
+            >>> launch()
+            '''
+
+        class TestUnit(unittest.TestCase):
+            def test_third_failure(self):
+                self.addCleanup(launch)
+                self.addCleanup(self.fail, "a stream leaked")
+                raise KeyError("weight")
+        """
+    )
+    arguments = [HERE, "--doctest-modules"]
+    pytester.runpytest(*arguments, output)
+    record()
+    assert pytester.runpytest(*arguments).ret == 0
+    assert [rule.error for rule in rules() if rule.finite] == ["AssertionError: Scalars are not close!"]
+    monkeypatch.setenv("NEW", "1")
+    pytester.runpytest(*arguments).assert_outcomes(failed=6, errors=1, xfailed=1, passed=1)
+
+
+@both_formats
+@pytest.mark.usefixtures("forked")
+def test_a_forked_test_that_dies_has_crashed_and_one_that_ruins_its_device_harms_no_other(pytester, output):
+    pytester.makepyfile(
+        test_x="""
+        import os
+        def test_a(): raise OSError("HIP error: an illegal memory access was encountered")
+        def test_b(): os.kill(os.getpid(), 9)
+        def test_c(): os._exit(3)
+        def test_d(): raise OSError("no kernel")
+        """
+    )
+    pytester.runpytest(HERE, "--forked", output)
+    record()
+    assert [action(f"test_x.py::test_{name}", GFX942) for name in "abcd"] == [
+        "xfail",
+        "skip",
+        "skip",
+        "xfail",
+    ]
+
+
+@both_formats
+@pytest.mark.parametrize("known", [[], ['tests = ["test_n[1]"]; action = "xfail"']])
+def test_after_a_fatal_device_error_only_the_first_test_gets_a_rule(pytester, output, known):
+    pytester.makepyfile(
+        test_x="""
+        import pytest
+        ERRORS = ["no kernel", "CUDA error: device-side assert triggered", "cuDNN has no handle", "again"]
+        @pytest.mark.parametrize("n", range(4))
+        def test_n(n): raise OSError(ERRORS[n])
+        """
+    )
+    table(*known)
+    pytester.runpytest(HERE, output)
+    result = rockskip("record", "out", "--write")
+    assert [action(f"test_x.py::test_n[{n}]", GFX942) for n in range(4)] == ["xfail", "skip", None, None]
+    assert result.status == 1
+    assert "2 tests failed on" in result.err and "`rockskip triage`" in result.err
+
+
+@both_formats
+@pytest.mark.skipif(pytest.version_tuple < (9,), reason="needs the subtests fixture")
+def test_a_subtest_that_passes_on_the_rerun(pytester, output, monkeypatch):
+    pytest.importorskip("pytest_rerunfailures")
+    monkeypatch.setenv("PYTEST_ADDOPTS", "-p no:randomly")
+    pytester.makepyfile("""
+        attempts = []
+        def test_a(subtests):
+            attempts.append(1)
+            with subtests.test():
+                if len(attempts) == 1: raise OSError("cold start")
+    """)
+    pytester.runpytest(HERE, output, "--reruns=1")
+    record()
+    assert [(rule.action, rule.error) for rule in rules()] == [("flaky", "OSError: cold start")]
+
+
+@both_formats
+def test_classes_that_spell_out_their_parameters(pytester, output):
+    pytester.makepyfile("""
+        def test_fill(self): raise OSError("no kernel")
+        def test_sum(self): pass
+        for text in ["axes=[0, 1], rate=0.5", "op=aten::add", "range=(0, 1]", "file=a/b.py", "open=["]:
+            name = f"TestGrid_{{{text}}}"
+            globals()[name] = type(name, (), {"test_fill": test_fill, "test_sum": test_sum})
+        del test_fill, test_sum
+    """)
+    pytester.runpytest(HERE, output)
+    record()
+    pytester.runpytest(HERE, "--rockskip-strict").assert_outcomes(xfailed=5, passed=5)
+
+
+def test_a_crash_spares_the_inherited_namesake_that_it_kept_from_running(pytester):
+    pytester.makepyfile(
+        base="class Base:\n    def test_add(self): raise OSError('no kernel')",
+        test_x="import os, base\ndef test_add(): os._exit(3)\nclass TestOther(base.Base): ...",
+    )
+    pytester.syspathinsert()
+    pytester.runpytest_subprocess(HERE, "--rockskip-log=out")
+    record()
+    pytester.runpytest(HERE, "--rockskip-log=out").assert_outcomes(skipped=1, failed=1)
+    record()
+    pytester.runpytest(HERE).assert_outcomes(skipped=1, xfailed=1)

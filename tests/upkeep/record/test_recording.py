@@ -2,12 +2,18 @@
 
 import os
 import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pytest_rockskip.cli.main import main
+from pytest_rockskip.files import write_atomically
+from pytest_rockskip.skips.index import RuleIndex
+from pytest_rockskip.upkeep import table_editor
 from tests.command import rockskip, table, write
 from tests.upkeep.record.results import CRASH, GFX942, GFX950, action, junit, rules
 
@@ -241,3 +247,117 @@ def test_any_matrix_gets_exactly_the_actions_that_it_needs(matrix):
     }
     machines = {platform.partition(",torch")[0] for platform, outcome in matrix.items() if outcome != "pass"}
     assert not any(action(A, p) for p in PLATFORMS if p.partition(",torch")[0] not in machines)
+
+
+def test_a_crash_spares_a_namesake_that_only_the_source_shows():
+    write("test_x.py", "def test_a(): ...\nclass TestC:\n    def test_a(self): ...")
+    record(junit("a.xml", GFX942, (A, CRASH)))
+    assert (action(A, GFX942), action("test_x.py::TestC::test_a", GFX942)) == ("skip", None)
+
+
+def test_a_mismatch_with_nan_gets_a_rule_of_its_own():
+    mismatch = "AssertionError: Tensor-likes are not close!\n\nGreatest absolute difference: {} at index (0,)"
+    record(junit("a.xml", GFX942, (A, mismatch.format(0.01))))
+    record(junit("a.xml", GFX942, (A, mismatch.format(0.02)), (B, mismatch.format("nan"))))
+    assert [(rule.finite, *map(str, rule.patterns)) for rule in rules()] == [
+        (True, f"/{A}"),
+        (False, f"/{B}"),
+    ]
+
+
+CUT_OFF = (
+    'RuntimeError: Process 0 exited with:\nTraceback (most recent call last):\n  File "a.py", line 1, in f'
+)
+
+
+@pytest.mark.parametrize("error", ["None", "...", CUT_OFF])
+def test_a_failure_that_says_nothing_gets_no_rule(error):
+    assert "do not say how it failed" in record(junit("a.xml", GFX942, (A, error)), status=1).err
+
+
+def test_in_a_file_that_names_no_culprit_the_order_decides():
+    fatal = "RuntimeError: HIP error: an illegal memory access was encountered"
+    tests = [f"{A}[{n}]" for n in range(4)]
+    first = junit("a.xml", GFX942, *zip(tests, [ERROR, fatal, fatal, ERROR], strict=True))
+    assert "1 test failed on" in record(first, junit("b.xml", GFX942, (tests[3], ERROR)), status=1).err
+    assert [action(test, GFX942) for test in tests] == ["xfail", "skip", None, "xfail"]
+
+
+def test_reason_and_issue_are_those_of_the_new_rules_alone():
+    record(junit("a.xml", GFX942, (A, ERROR)))
+    crashes = [(f"{A}1", CRASH), (f"{A}2", "Failed: Timeout >3.0s")]
+    record(
+        junit("b.xml", GFX942, (B, ERROR), *crashes), '--reason=The "MI300"', "--issue=https://example.org/1"
+    )
+    assert [(rule.reason, rule.issue, len(rule.patterns)) for rule in rules()] == [
+        (ERROR, None, 1),
+        ('The "MI300"', "https://example.org/1", 2),
+        ('The "MI300"', "https://example.org/1", 1),
+    ]
+    assert "--reason is empty" in rockskip("record", "b.xml", "--reason= ").err
+
+
+OPS = [
+    f"test_x.py::test_op[{op}-{dtype}-{layout}]"
+    for op in "abc"
+    for dtype in ("c64", "f32")
+    for layout in "xy"
+]
+NAMED = [
+    f"test_x.py::TestC::test_{op}_cuda_{dtype}" for op in ("add", "max_pool") for dtype in ("c64", "f32")
+]
+
+
+@pytest.mark.parametrize(
+    ("tests", "word", "error", "patterns"),
+    [
+        (OPS, "c64", ERROR, ["test_op[*-c64-*]"]),
+        (OPS, "test", ERROR, ["test_op[*]"]),
+        (OPS, "[b", ERROR, ["test_op[b-*]"]),
+        (NAMED, "c64", ERROR, ["TestC::test_*_cuda_c64"]),
+        (NAMED, "c64", CRASH, ["TestC::test_add_cuda_c64", "TestC::test_max_pool_cuda_c64"]),
+    ],
+)
+def test_compact(tests, word, error, patterns):
+    record(junit("a.xml", GFX942, *((test, error) if word in test else test for test in tests)), "--compact")
+    assert [pattern.text for pattern in rules()[0].patterns] == [f"/test_x.py::{one}" for one in patterns]
+
+
+@settings(max_examples=25)
+@given(st.lists(st.sampled_from([None, ERROR, ERROR, "OSError: disk full"]), min_size=16, max_size=16))
+def test_compact_rules_cover_what_exact_ones_do(errors):
+    os.chdir(tempfile.mkdtemp(dir=Path.cwd().parent))
+    write("rockskip.toml", "version = 1\n")
+    cases = dict(zip(OPS + NAMED, errors, strict=True))
+    record(
+        junit("a.xml", GFX942, *((test, one) if one else test for test, one in cases.items())), "--compact"
+    )
+    index = RuleIndex(rules())
+    assert {test: {match.rule.error for match in index.matches(test)} for test in cases} == {
+        test: {error} - {None} for test, error in cases.items()
+    }
+
+
+def test_results_without_the_later_keys_merge_with_those_that_have_them():
+    later = ",gpu_count=8,gpu_memory=192,machine=x86_64,package.triton=3.5.0"
+    record(junit("a.xml", GFX942 + later, (A, ERROR)), junit("b.xml", GFX942, A))
+    assert [(rule.action, str(rule.when)) for rule in rules()] == [("flaky", "os is linux and gpu is gfx942")]
+
+
+def test_by_takes_the_later_keys_and_a_new_backend_is_declared():
+    here = "os=linux,backend=mlu,gpu=mlu590,gpu_count=2,package.triton=3.5.0"
+    record(junit("a.xml", here, (A, ERROR)), "--by=gpu,gpu_count,packages")
+    others = [here.replace("=2", "=4"), here.replace("3.5", "3.6"), here.replace("590", "370")]
+    assert [action(A, platform) for platform in (here, *others)] == ["xfail", None, None, None]
+
+
+def test_commands_that_write_at_once_lose_no_rule(monkeypatch):
+    # Each is slow between reading the table and writing it, where the others would come in.
+    monkeypatch.setattr(
+        table_editor, "write_atomically", lambda *both: (time.sleep(0.05), write_atomically(*both))
+    )
+    files = [junit(f"{n}.xml", GFX942, (f"{A}[{n}]", ERROR)) for n in range(4)]
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(lambda file: main(["record", file, "--write"]), files)) == [0] * 4
+    assert [action(f"{A}[{n}]", GFX942) for n in range(4)] == ["xfail"] * 4
+    assert sorted(os.listdir()) == [*files, "rockskip.toml"]

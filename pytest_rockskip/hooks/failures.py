@@ -1,0 +1,116 @@
+"""The real exceptions behind each failing report, and what one attempt at a test comes to."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Generator
+from dataclasses import dataclass, field
+from typing import Any
+
+import pytest
+
+from pytest_rockskip.hooks.private import unreported_errors
+from pytest_rockskip.skips.expected_error import MAX_ERROR_LENGTH, Raised, raised_by
+from pytest_rockskip.upkeep.device_errors import is_fatal
+from pytest_rockskip.upkeep.record.printed_errors import errors_in, outcome_of
+from pytest_rockskip.upkeep.record.result import Outcome
+
+_NAME = "rockskip-failures"
+# Attributes of a report. They are of built-in types, so they also leave an xdist worker or a forked test.
+_ERRORS = "rockskip_errors"
+_RUINED_PROCESS = "rockskip_ruined_process"
+_LATEST = pytest.StashKey[list[Raised]]()
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def install(config: pytest.Config) -> None:
+    if not config.pluginmanager.has_plugin(_NAME):
+        config.pluginmanager.register(_Describer(), _NAME)
+
+
+def raised_in(item: pytest.Item, report: pytest.TestReport) -> list[Raised]:
+    """For a wrapper of `pytest_runtest_makereport`, about a report that failed."""
+    # A strict xfail marker fails a test without any exception.
+    return item.stash.get(_LATEST, []) or raised_by(pytest.fail.Exception(str(report.longrepr)))
+
+
+def errors_of(report: pytest.TestReport) -> list[str] | None:
+    """Of a report that failed or is rerun. None if it only repeats its subtests' reports."""
+    return getattr(report, _ERRORS, None) or printed_errors_of(report)
+
+
+def printed_errors_of(report: pytest.TestReport) -> list[str] | None:
+    """As far as the report's text tells them, which is all that a JUnit file holds."""
+    if report.longrepr is None:
+        return None
+    traceback, crash = str(report.longrepr), getattr(report.longrepr, "reprcrash", None)
+    return errors_in(crash.message if crash else traceback, traceback)
+
+
+@dataclass
+class Attempt:
+    """One run of a test, from its reports."""
+
+    outcome: Outcome = Outcome.SKIPPED
+    errors: list[str] = field(default_factory=list)
+
+    def add(self, report: pytest.TestReport) -> None:
+        if report.outcome not in ("passed", "skipped"):  # Also pytest-rerunfailures' "rerun".
+            if (errors := errors_of(report)) is not None:
+                in_teardown = report.when == "teardown" and not self.errors
+                self.errors = list(dict.fromkeys([*self.errors, *errors]))
+                self.outcome = outcome_of(self.errors, only_in_teardown=in_teardown)
+        elif report.when == "call" and not self.errors:
+            self.outcome = Outcome.PASSED if report.passed else Outcome.SKIPPED
+
+
+class RuinWatch:
+    """Knows from the reports of this process which test, if any, first met a fatal device error in it."""
+
+    def __init__(self) -> None:
+        self._culprit: str | None = None
+
+    def add(self, test: str, report: pytest.TestReport) -> None:
+        # Also where a rule accepts the error: the tests that follow suffer all the same.
+        if self._culprit is None and getattr(report, _RUINED_PROCESS, None) == os.getpid():
+            self._culprit = test
+
+    def ruined_by(self, errors: list[str]) -> str | None:
+        """For a test that failed. Empty for a fatal error that stayed in a child process."""
+        return self._culprit or ("" if any(map(is_fatal, errors)) else None)
+
+
+class _Describer:
+    # Innermost, so that the wrappers which judge a report find it described.
+    @pytest.hookimpl(hookwrapper=True, trylast=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, Any, None]:
+        of_phase = call.excinfo
+        outcome = yield
+        if _LATEST in item.stash:
+            del item.stash[_LATEST]
+        # Read only now: pytest's unittest plugin has put the test case's next error into `call`.
+        if outcome.excinfo or call.excinfo is None or not (report := outcome.get_result()).failed:
+            return
+        # It reports one error a phase, in place of a fixture's, and drops those of further cleanups.
+        dropped = [of_phase] if of_phase not in (None, call.excinfo) else []
+        dropped += unreported_errors(item) if call.when == "teardown" else []
+        dropped = [one for one in dropped if one and not one.errisinstance(pytest.skip.Exception)]
+        for one in dropped:
+            report.sections.append(("a further failure of this test", str(one.getrepr(style="short"))))
+        raised = [raised for one in (call.excinfo, *dropped) if one for raised in raised_by(one.value)]
+        item.stash[_LATEST] = raised
+        setattr(report, _ERRORS, [_storable(one.text) for one in raised])
+        if any(is_fatal(text) for one in raised if not one.in_child for text in _texts_of(one)):
+            setattr(report, _RUINED_PROCESS, os.getpid())
+
+
+def _texts_of(raised: Raised) -> list[str]:
+    return [text[:MAX_ERROR_LENGTH] for word, text in raised.readings if not word]
+
+
+def _storable(text: str) -> str:
+    """xdist ends the whole run over a lone surrogate. A pattern has a `*` for the replacement character."""
+    return _SURROGATE.sub("\ufffd", text[:MAX_ERROR_LENGTH])
