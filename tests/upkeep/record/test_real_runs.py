@@ -1,5 +1,6 @@
 """A real run is recorded, and is then green."""
 
+import concurrent.futures.process  # noqa: F401 (an inner run would import a second copy, which pickle refuses)
 import sys
 from importlib import metadata
 from pathlib import Path
