@@ -45,7 +45,7 @@ def load_capture() -> None:
         from pytest_rockskip.graphs.capture.patching import InternalsMovedError
 
         try:
-            import pytest_rockskip.graphs.capture.session  # noqa: F401
+            import pytest_rockskip.graphs.capture.torch_state  # noqa: F401
         except ImportError as error:
             raise InternalsMovedError(str(error)) from error
 

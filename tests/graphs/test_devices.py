@@ -5,8 +5,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from pytest_rockskip.errors import RockskipError
-from pytest_rockskip.graphs.capture.session import origin_of
+from pytest_rockskip.graphs.capture.recorder import origin_of
 from pytest_rockskip.graphs.formats.v1.assemble import Compiled, assemble, main_device
 from pytest_rockskip.graphs.fx_code import parse_dump
 
@@ -54,6 +53,5 @@ def test_a_gpus_origin_names_its_target(monkeypatch, hip, name, expected):
     assert (origin.kind, origin.gpu) == expected
 
 
-def test_an_unknown_device_is_refused():
-    with pytest.raises(RockskipError, match="graphs on xla:0 have no snapshot files"):
-        origin_of("xla:0")
+def test_any_other_device_is_its_own_kind():
+    assert origin_of("xla:0").kind == "xla"

@@ -210,6 +210,7 @@ def test_old_dependencies_are_named(request, monkeypatch):
     versions = {"pytest": "7.3.2", "syrupy": "6.0.0", "depyf": "0.20.0", "torch": "2.8.0a0+rocm6"}
     monkeypatch.setattr(metadata, "version", versions.get)
     requirements.load_capture.cache_clear()
+    requirements.check_versions.cache_clear()
 
     with pytest.raises(Failed, match=r"needs pytest 8 or later \(this is 7.3.2\), torch 2.9 or later"):
         request.getfixturevalue("graph_snapshot")

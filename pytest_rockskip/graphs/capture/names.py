@@ -16,8 +16,10 @@ from typing import Any
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
-_MAX_DEPTH = 8
-_MAX_OBJECTS = 20_000  # an argument may refer to half of the process, as a TestCase does
+from pytest_rockskip.graphs.objects import walk
+
+MAX_DEPTH = 8
+MAX_OBJECTS = 20_000  # an argument may refer to half of the process, as a TestCase does
 _MAX_KEY = 2**32  # a larger one is an `id()`
 # These have no identity of their own, or lead to the whole program.
 _NOT_DATA = (
@@ -171,21 +173,16 @@ class Names:
 
 def _contents(arguments: Mapping[str, object]) -> Iterator[tuple[str, object]]:
     """Every tensor, module and container within the arguments, the shallowest first."""
-    level = list(arguments.items())
-    seen: set[int] = set()
-    for _ in range(_MAX_DEPTH):
-        below: list[tuple[str, object]] = []
-        for label, value in level:
-            if isinstance(value, torch.Tensor | torch.nn.Module):
-                yield label, value
-            elif id(value) not in seen and len(seen) < _MAX_OBJECTS and not isinstance(value, _NOT_DATA):
-                seen.add(id(value))
-                yield label, value
-                below += [(f"{label}.{part}", child) for part, child in _children(value)]
-        level = below
+
+    def inside(label: str, value: object) -> list[tuple[str, object]]:
+        parts = () if isinstance(value, (torch.Tensor, torch.nn.Module, *_NOT_DATA)) else children(value)
+        return [(f"{label}.{part}", child) for part, child in parts]
+
+    found = walk(arguments.items(), inside, max_depth=MAX_DEPTH, max_entered=MAX_OBJECTS)
+    return ((label, value) for label, value in found if not isinstance(value, _NOT_DATA))
 
 
-def _children(value: Any) -> list[tuple[str, object]]:
+def children(value: Any) -> list[tuple[str, object]]:
     if isinstance(value, dict):
         # Sorted, so that a tensor under two keys has one name, however the dictionary was built.
         items = [(key_step(key, place), child) for place, (key, child) in enumerate(dict.items(value))]

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import importlib
+import logging
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 from unittest import mock
 
@@ -14,6 +15,8 @@ import torch
 from pytest_rockskip.errors import RockskipError
 
 MET_VERSIONS = "2.9, 2.13, 2.14 and 2.16"
+
+_functions: dict[str, types.FunctionType] = {}
 
 
 class InternalsMovedError(RockskipError):
@@ -43,9 +46,7 @@ def intercepted(path: str, hook: Callable[..., Any]) -> Iterator[None]:
 
     Torch's modules import functions by name, so this swaps the function's code, which they share.
     """
-    function = find(path)
-    if not isinstance(function, types.FunctionType):
-        raise InternalsMovedError(f"{path.replace(':', '.')} is not a plain function")
+    function = _torchs_function(path)
     code, defaults, keyword_defaults = function.__code__, function.__defaults__, function.__kwdefaults__
     original = types.FunctionType(code, function.__globals__, None, defaults, function.__closure__)
     original.__kwdefaults__ = keyword_defaults
@@ -58,21 +59,33 @@ def intercepted(path: str, hook: Callable[..., Any]) -> Iterator[None]:
         function.__kwdefaults__, function.__defaults__ = {"_rockskip": (hook, original)}, None
         # A function's code must name as many free variables as its closure has cells.
         function.__code__ = trampoline.__code__.replace(co_freevars=code.co_freevars)
-        _hide_from_dynamo(function.__code__)
+        hide_from_dynamo(function.__code__)
         yield
     finally:
         function.__code__, function.__defaults__, function.__kwdefaults__ = code, defaults, keyword_defaults
 
 
-def _hide_from_dynamo(code: types.CodeType) -> None:
-    """Compiled autograd logs its graph while Dynamo is watching, which would compile our hook."""
+def _torchs_function(path: str) -> types.FunctionType:
+    """A test's mock or spy may stand in its place just now, and call it."""
+    found = find(path)
+    found = found.__func__ if isinstance(found, types.MethodType) else found
+    is_plain = isinstance(found, types.FunctionType)
+    if is_plain and found.__globals__.get("__name__", "").startswith(("torch.", "contextlib")):
+        _functions[path] = found
+    if not is_plain and path not in _functions:
+        raise InternalsMovedError(f"{path.replace(':', '.')} is not a plain function")
+    return _functions.get(path, found)
+
+
+def hide_from_dynamo(code: types.CodeType) -> None:
+    """For a hook that runs while Dynamo is watching, as when compiled autograd logs its graph."""
     skip = find("torch._dynamo.types:FrameAction.SKIP")
     strategy = find("torch._dynamo.types:FrameExecStrategy")(skip, skip)
     find("torch._C._dynamo.eval_frame:set_code_exec_strategy")(code, strategy)
 
 
 @contextlib.contextmanager
-def forced(module: str, settings: dict[str, object]) -> Iterator[None]:
+def forced(module: str, settings: Mapping[str, object]) -> Iterator[None]:
     """Set those of a torch config's settings that this version has."""
     config = find(module)
     entries = find(f"{module}:_config")
@@ -82,4 +95,19 @@ def forced(module: str, settings: dict[str, object]) -> Iterator[None]:
         # `patch` yields to variables such as TORCHINDUCTOR_FX_GRAPH_CACHE, and holds in this thread only.
         for name, value in present.items():
             stack.enter_context(mock.patch.object(entries[name], "env_value_force", value))
+        yield
+
+
+@contextlib.contextmanager
+def without_trace_log() -> Iterator[None]:
+    """pytest 9.2 listens to every logger, and a listener switches on torch's structured tracing.
+
+    That slows the compile, and buries a failure under hundreds of empty log lines.
+    """
+    log = logging.getLogger("torch.__trace")
+    listeners = [handler for handler in log.handlers if type(handler).__module__ == "_pytest.logging"]
+    with contextlib.ExitStack() as stack:
+        for handler in listeners:
+            log.removeHandler(handler)
+            stack.callback(log.addHandler, handler)
         yield

@@ -3,97 +3,184 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
 import sys
+import threading
 import traceback
+import types
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
 
+import torch
+from packaging.version import Version
 from torch._dynamo import exc, utils
 
 from pytest_rockskip.errors import RockskipError
-from pytest_rockskip.graphs.capture.events import Break, break_at, recompile_of
-from pytest_rockskip.graphs.capture.history import History
+from pytest_rockskip.graphs.capture.events import Break, History, break_at, break_from, recompile_of
 from pytest_rockskip.graphs.capture.live import GraphReader
+from pytest_rockskip.graphs.capture.module_counts import ModuleCounter, Outermost, outermost_modules
 from pytest_rockskip.graphs.capture.names import Names, call_labels
-from pytest_rockskip.graphs.capture.patching import InternalsMovedError, intercepted
-from pytest_rockskip.graphs.capture.sources import InputLabels, Scope, labels_after_break, signature_of
-from pytest_rockskip.graphs.collector import collector_paused
-from pytest_rockskip.graphs.program import Compiled, Function, GeneratedCode
-from pytest_rockskip.graphs.results import Event
+from pytest_rockskip.graphs.capture.patching import InternalsMovedError, hide_from_dynamo, intercepted
+from pytest_rockskip.graphs.capture.sources import (
+    InputLabels,
+    Scope,
+    labels_after_break,
+    signature_of,
+    source_text,
+)
+from pytest_rockskip.graphs.program import (
+    Compiled,
+    CompileEvent,
+    Function,
+    GeneratedCode,
+    Program,
+    main_device,
+    map_stages,
+    relabel,
+)
+from pytest_rockskip.graphs.snapshot import Fact, Origin
+from pytest_rockskip.platform.device import describe_device
 
 Original = Callable[..., Any]
+Watcher: TypeAlias = "Callable[[Recorder], contextlib.AbstractContextManager[None]]"
 
 _AOT_STAGES = {"Joint graph": "joint", "Forward graph": "forward", "Backward graph": "backward"}
+_DYNAMO_GRAPH = "__compiled_fn"
 # Where Dynamo gives up on an instruction, it passes on only this word, and the cause is the last error.
 _VAGUE_REASONS = ("step_unsupported", "comprehension_graph_break")
+# Read once, before a test can fake them.
+_SYSTEM = {"win32": "windows", "darwin": "macos"}.get(sys.platform, "linux")
+_TORCH = ".".join(map(str, Version(torch.__version__).release))
 
 
 @dataclass
-class _Attempt:
+class Attempt:
     """Dynamo may start a frame over, even after its backend has run. Only the last attempt counts."""
 
+    code: types.CodeType | None = None
+    rewritten: types.CodeType | None = None
     output_graph: Any = None
     stack_at_break: list[Any] | None = None
+    has_graph: bool = False
     reader: GraphReader | None = None
     stages: list[tuple[str, Function]] = field(default_factory=list)
+    modules: list[tuple[str, torch.fx.GraphModule]] = field(default_factory=list)  # by stage
     generated: list[GeneratedCode] = field(default_factory=list)
+    facts: list[Fact] = field(default_factory=list)
+    outermost: list[Outermost] = field(default_factory=list)
     ending: Break | None = None
+    leaves_rest_eager: bool = False
 
 
 @dataclass
 class _Frame:
-    scope: Scope
-    attempt: _Attempt = field(default_factory=_Attempt)
-    recompile: Event | None = None
+    scope: Scope | None = None  # `aot_compile` finds its frame only on the way
+    is_precompile: bool = False
+    attempt: Attempt = field(default_factory=Attempt)
+    recompile: CompileEvent | None = None
+    at_limit: bool = False
     last_unsupported: Any = None
+    traced_modules: list[tuple[Any, str, str, torch.nn.Module]] = field(default_factory=list)
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.frames: list[_Frame] = []  # any after the first is torch's own compile within the user's
+        self.failed: tuple[int, _Frame] | None = None  # the error's id, until Dynamo raises or suppresses it
 
 
 class Recorder:
-    def __init__(self) -> None:
-        self.history = History()
+    def __init__(self, *, light: bool, unasked: bool) -> None:
+        self.on_kept: list[Callable[[Attempt], None]] = []
+        self._light, self._unasked = light, unasked
+        self._history = History()
+        self._compiles: list[Compiled] = []
+        self._more_facts: list[Fact] = []
         self._problems: list[RockskipError] = []
-        self._frames: list[_Frame] = []
-        self._seen_code: set[Any] = set()
+        self._thread = _Thread()
+        self._compiled_in: dict[types.CodeType, int] = {}
+        self._seen_code: set[types.CodeType] = set()
         self._names = Names()
+        self._modules = ModuleCounter()
+        self._devices: Counter[str] = Counter()
         self._call_is_named = False
         self._call: Scope | None = None  # the last outermost frame
+        self._is_installed = False
 
     @contextlib.contextmanager
     def installed(self) -> Iterator[None]:
+        # Nothing further out than `_compile`: Dynamo looks at its own callers there.
         hooks: dict[str, Original] = {
+            "torch._dynamo.aot_compile:aot_compile_fullgraph": self._on_precompile,
             "torch._dynamo.convert_frame:_compile": self._on_frame,
             "torch._dynamo.convert_frame:compile_frame": self._on_trace,
             "torch._dynamo.convert_frame:get_and_maybe_log_recompilation_reasons": self._on_recompile,
             "torch._dynamo.convert_frame:exceeds_recompile_limit": self._on_limit_check,
+            "torch._dynamo.exc:format_error_msg": self._on_suppressed,
             "torch._dynamo.exc:Unsupported.add_to_stats": self._on_unsupported,
             "torch._dynamo.output_graph:OutputGraph.compile_subgraph": self._on_attempt,
             "torch._dynamo.output_graph:OutputGraph.call_user_compiler": self._on_backend,
+            "torch._dynamo.output_graph:OutputGraph.install_global_unsafe": self._on_install,
+            "torch._dynamo.variables.nn_module:record_nn_module_stack": self._on_module,
             "torch.fx._utils:lazy_format_graph_code": self._on_graph,
         }
         with contextlib.ExitStack() as stack:
             for path, hook in hooks.items():
                 stack.enter_context(intercepted(path, hook))
+            self._is_installed = True
+            stack.callback(setattr, self, "_is_installed", False)
             yield
 
-    def name_call(self, fn: Original, args: Sequence[object], kwargs: Mapping[str, object]) -> None:
-        """Name inputs after this call's signature, whichever frames Dynamo meets first."""
-        values: dict[int | str, object] = dict([*enumerate(args), *kwargs.items()])
-        self._names.start_call(
-            fn, {label: values[key] for key, label in call_labels(fn, args, kwargs).items()}
-        )
-        self._call_is_named = True
+    @property
+    def is_compiling(self) -> bool:
+        return bool(self._thread.frames)
+
+    @property
+    def attempt(self) -> Attempt | None:
+        """The user's compile that this thread is in."""
+        return frame.attempt if (frame := self._users_frame) else None
+
+    @property
+    def _users_frame(self) -> _Frame | None:
+        frames = self._thread.frames
+        return frames[0] if len(frames) == 1 and frames[0].scope else None
 
     def add_generated(self, code: GeneratedCode) -> None:
-        if self._frames:
-            self._frames[-1].attempt.generated.append(code)
+        if self.attempt:
+            self.attempt.generated.append(code)
 
-    def finish(self) -> None:
+    def call(
+        self, fn: Original, compiled: Original, args: Sequence[object], kwargs: Mapping[str, object]
+    ) -> Any:
+        """Inputs are named after this call's signature, whichever frames Dynamo meets first."""
+        __tracebackhide__ = True
+        if self._light:
+            return compiled(*args, **kwargs)
+        values: dict[int | str, object] = dict([*enumerate(args), *kwargs.items()])
+        arguments = {label: values[key] for key, label in call_labels(fn, args, kwargs).items()}
+        self._names.start_call(fn, arguments)
+        self._call_is_named = True
+        return compiled(*args, **kwargs)
+
+    def program(self) -> Program:
+        __tracebackhide__ = True
         if self._problems:
             raise self._problems[0]
-        self.history.relabel(self._names.final_names())
+        accelerators = [name for name, _ in self._devices.most_common() if name not in ("cpu", "meta")]
+        origin = origin_of(accelerators[0] if accelerators else main_device(self._compiles))
+        program = Program(
+            tuple(self._compiles),
+            tuple(self._history.events),
+            tuple(self._more_facts),
+            self._modules.counts(),
+            origin,
+        )
+        roots = self._names.final_names()
+        return map_stages(program, functools.partial(relabel, roots=roots)) if roots else program
 
     @contextlib.contextmanager
     def guarded(self) -> Iterator[None]:
@@ -102,8 +189,6 @@ class Recorder:
             yield
         except RockskipError as error:
             self._problems.append(error)
-        except OSError as error:
-            self._problems.append(RockskipError(f"cannot dump a graph into the temporary folder: {error}"))
         except Exception as error:
             problem = InternalsMovedError(f"reading a graph raised {type(error).__name__}: {error}")
             problem.__cause__ = error
@@ -111,36 +196,64 @@ class Recorder:
 
     def _on_frame(self, original: Original, *args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
-        scope = None
+        frame = _Frame()
         with self.guarded():
-            given = inspect.signature(original).bind(*args, **kwargs).arguments
-            scope = self._enter(given["code"], given["globals"], given["locals"])
-        if scope is None:
+            frame.scope = self._enter(inspect.signature(original).bind(*args, **kwargs).arguments)
+        with self._compiling(frame):
             return original(*args, **kwargs)
-        frame = _Frame(scope)
-        self._frames.append(frame)
+
+    def _on_precompile(self, original: Original, *args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        with self._compiling(_Frame(is_precompile=True)):
+            return original(*args, **kwargs)
+
+    @contextlib.contextmanager
+    def _compiling(self, frame: _Frame) -> Iterator[None]:
+        __tracebackhide__ = True
+        thread, counts = self._thread, True
+        thread.frames.append(frame)
         try:
-            with warnings.catch_warnings():
-                # Dynamo provokes these itself, and under `-W error` they would end the compile.
-                warnings.filterwarnings("ignore", "The .grad attribute of a Tensor that is not a leaf")
-                warnings.filterwarnings("ignore", "Guards may run slower on Python 3.13.0")
-                warnings.filterwarnings("ignore", category=DeprecationWarning, module=r"torch(\.|$)")
-                return original(*args, **kwargs)
+            with contextlib.nullcontext() if self._unasked else _without_dynamos_own_warnings():
+                yield
         except Exception as error:
-            # Unless the error reaches the user, the frame now runs eagerly.
             with self.guarded():
-                frame.attempt = _Attempt(ending=_break_from(error, scope))
+                if frame.scope and len(thread.frames) == 1:
+                    frame.attempt = Attempt(ending=break_from(error, frame.scope.code))
+                    frame.last_unsupported, frame.traced_modules = None, []
+                    thread.failed = id(error), replace(frame, scope=Scope(frame.scope.code, {}, {}))
+            # A test may expect the error. A budget then has nothing to count.
+            counts = not (self._light or self._unasked)
             raise
         finally:
-            self._frames.pop()
-            if not self._frames:  # else it is torch's own compile within the user's
-                self._keep(frame)
+            thread.frames.pop()
+            if counts and not thread.frames:
+                with self.guarded():
+                    self._keep(frame)
 
-    def _enter(self, code: Any, globals_: dict[str, Any], locals_: dict[str, Any]) -> Scope:
+    def _on_suppressed(self, original: Original, error: Any, *args: Any, **kwargs: Any) -> Any:
+        failed, self._thread.failed = self._thread.failed, None
+        if failed and failed[0] == id(error):
+            frame = failed[1]
+            with self.guarded():
+                assert frame.scope and frame.attempt.ending
+                ending = frame.attempt.ending
+                if frame.at_limit:
+                    last = frame.recompile or recompile_of([], frame.scope.code)
+                    cause = f"it reached Dynamo's recompile limit. The last reason: {last.cause}"
+                    ending = Break(replace(last, cause=cause), ())
+                elif self._light or self._unasked:
+                    self._keep(frame)
+                self._history.add_fallback(ending, frame.scope.code)
+        return original(error, *args, **kwargs)
+
+    def _enter(self, given: Mapping[str, Any]) -> Scope:
+        code, globals_, locals_ = given["code"], given["globals"], given["locals"]
+        if self._light:
+            return Scope(code, globals_, locals_)
         running = (frame.f_code for frame, _ in traceback.walk_stack(sys._getframe()))
         is_inner = any(outer in utils.orig_code_map or outer in self._seen_code for outer in running)
         self._seen_code.add(code)
-        if is_inner or self._frames:
+        if is_inner or any(frame.scope for frame in self._thread.frames):
             labels = labels_after_break(self._call, code, locals_) if self._call else {}
             return Scope(code, globals_, locals_, labels, labels_tensors=False)
         owner, labels = signature_of(code, locals_)
@@ -154,115 +267,203 @@ class Recorder:
         return self._call
 
     def _keep(self, frame: _Frame) -> None:
+        if not frame.scope or self._is_race(frame, frame.scope.code):
+            return
+        attempt, history = frame.attempt, self._history
         if frame.recompile:
-            self.history.add_recompile(frame.recompile)
-        if frame.attempt.stages:
-            self.history.add_graph(Compiled(tuple(frame.attempt.stages), tuple(frame.attempt.generated)))
-        if frame.attempt.ending:
-            self.history.add_break(frame.attempt.ending)
+            history.events.append(frame.recompile)
+        if attempt.has_graph:
+            self._compiles.append(Compiled(tuple(attempt.stages), tuple(attempt.generated)))
+            history.events.append(CompileEvent("graph"))
+            self._more_facts += attempt.facts
+            self._modules.add_run(attempt.outermost, frame.scope.locals, frame.scope.globals)
+        if attempt.ending:
+            history.add_break(attempt.ending, threading.get_ident())
+            if attempt.leaves_rest_eager:
+                history.add_fallback(attempt.ending, frame.scope.code)
+        attempt.code = frame.scope.code
+        for listener in self.on_kept:
+            listener(attempt)
+
+    def _is_race(self, frame: _Frame, code: types.CodeType) -> bool:
+        """Threads that call a function at once may each compile it, though no guard has failed."""
+        first = self._compiled_in.setdefault(code, threading.get_ident())
+        needless = frame.recompile and frame.recompile.cause.endswith(
+            ("torch gives no reason", "https://github.com/pytorch/pytorch")
+        )
+        return bool(needless) and first != threading.get_ident()
 
     def _on_trace(self, original: Original, *args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
-        try:
+        frames = self._thread.frames
+        if len(frames) == 1 and frames[0].is_precompile and not frames[0].scope:
+            with self.guarded():
+                frames[0].scope = self._enter(inspect.signature(original).bind(*args, **kwargs).arguments)
+        frame = self._users_frame
+        if not frame or not frame.scope:
             return original(*args, **kwargs)
+        try:
+            traced = original(*args, **kwargs)
         except exc.SkipFrame as skip:
-            if self._frames:
-                frame = self._frames[-1]
-                # Torch 2.9 skips a frame for a break in a loop; all versions skip one without ops.
-                is_break = "graph break" in str(skip).lower()
-                frame.attempt = _Attempt(ending=_break_from(skip, frame.scope) if is_break else None)
+            frame.attempt = Attempt()
+            # Torch 2.9 skips a frame for a break in a loop; all versions skip one without ops.
+            if "graph break" in str(skip).lower():
+                with self.guarded():
+                    frame.attempt = Attempt(ending=break_from(skip, frame.scope.code), leaves_rest_eager=True)
             raise
+        with self.guarded():
+            frame.attempt.rewritten = traced.bytecode
+        return traced
 
     def _on_recompile(self, original: Original, *args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
         reasons = original(*args, **kwargs)
-        if self._frames and not self._frames[-1].recompile:
+        if (frame := self._users_frame) and frame.scope and not frame.recompile:
             with self.guarded():
-                self._frames[-1].recompile = recompile_of(reasons, self._frames[-1].scope.code)
+                frame.recompile = recompile_of(reasons, frame.scope.code)
         return reasons
 
     def _on_limit_check(self, original: Original, *args: Any, **kwargs: Any) -> Any:
         verdict = original(*args, **kwargs)
         with self.guarded():
             exceeded, limit = verdict
-            if exceeded:
-                frame = self._frames[-1]
-                last = frame.recompile or recompile_of([], frame.scope.code)
-                raise RockskipError(
-                    f"{frame.scope.code.co_name} reached Dynamo's recompile limit "
-                    f"(torch._dynamo.config.{limit}), past which it runs eagerly and unseen. "
-                    f"The last reason: {last.reason}",
-                    last.file,
-                    last.line,
-                )
+            if exceeded and (frames := self._thread.frames) and (scope := frames[-1].scope):
+                frames[-1].at_limit = True
+                if not (self._light or self._unasked):
+                    last = frames[-1].recompile or recompile_of([], scope.code)
+                    raise RockskipError(
+                        f"{scope.code.co_name} reached Dynamo's recompile limit "
+                        f"(torch._dynamo.config.{limit}), past which it runs eagerly and unseen. "
+                        f"The last reason: {last.cause}",
+                        last.file,
+                        last.line,
+                    )
         return verdict
 
     def _on_unsupported(self, original: Original, error: Any, *args: Any, **kwargs: Any) -> Any:
-        if self._frames:
-            self._frames[-1].last_unsupported = error
+        if frame := self._users_frame:
+            frame.last_unsupported = error
         return original(error, *args, **kwargs)
+
+    def _on_module(self, original: Original, *args: Any, **kwargs: Any) -> Any:
+        if frame := self._users_frame:
+            with self.guarded():
+                key, source, translator, module = args
+                frame.traced_modules.append((translator.output, key, source_text(source), module))
+        return original(*args, **kwargs)
 
     def _on_attempt(self, original: Original, output_graph: Any, *args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
-        with self.guarded():
-            given = inspect.signature(original).bind(output_graph, *args, **kwargs).arguments
-            reason = given["reason"]
-            if self._frames:
-                frame = self._frames[-1]
-                frame.attempt = _Attempt(
-                    output_graph, list(given["tx"].stack) if reason.graph_break else None
-                )
+        if (frame := self._users_frame) and frame.scope:
+            with self.guarded():
+                given = inspect.signature(original).bind(output_graph, *args, **kwargs).arguments
+                reason, code = given["reason"], frame.scope.code
+                attempt = frame.attempt = Attempt(code, output_graph=output_graph)
+                if reason.graph_break:
+                    attempt.stack_at_break = list(given["tx"].stack)
                 if reason.reason in _VAGUE_REASONS and frame.last_unsupported:
-                    frame.attempt.ending = _break_from(frame.last_unsupported, frame.scope)
+                    attempt.ending = break_from(frame.last_unsupported, code)
                 elif reason.graph_break:
-                    frame.attempt.ending = break_at(reason.reason, reason.user_stack, frame.scope.code)
+                    attempt.ending = break_at(reason.reason, reason.user_stack, code)
+                attempt.leaves_rest_eager = reason.reason == "step_unsupported"
         return original(output_graph, *args, **kwargs)
 
     def _on_graph(self, original: Original, name: str, module: Any, *args: Any, **kwargs: Any) -> Any:
-        if len(self._frames) == 1:
-            frame, attempt = self._frames[0], self._frames[0].attempt
-            with self.guarded(), collector_paused():
-                if name.startswith("__compiled_fn"):
-                    labels = InputLabels(frame.scope, self._names)
-                    attempt.reader = GraphReader(self._names, labels, frame.scope.locals.get("self"))
-                    graph = attempt.reader.dynamo(module, attempt.output_graph, attempt.stack_at_break)
-                    attempt.stages.append(("dynamo", graph))
+        if (frame := self._users_frame) and frame.scope:
+            attempt = frame.attempt
+            with self.guarded():
+                if name.startswith(_DYNAMO_GRAPH):
+                    self._read_dynamo_graph(frame, frame.scope, module)
                 elif (stage := _AOT_STAGES.get(name)) and attempt.reader:
+                    attempt.modules.append((stage, module))
                     attempt.stages.append((stage, attempt.reader.aot(module, stage)))
         return original(name, module, *args, **kwargs)
 
-    def _on_backend(self, original: Original, *args: Any, **kwargs: Any) -> Any:
-        __tracebackhide__ = True
-        if len(self._frames) != 1:
-            return original(*args, **kwargs)
-        attempt = self._frames[0].attempt
-        traced_before = utils.counters["aot_autograd"]["ok"]
-        compiled = original(*args, **kwargs)
-        seen = {stage for stage, _ in attempt.stages}
-        expected = {"dynamo"} | (
-            {"forward"} if utils.counters["aot_autograd"]["ok"] > traced_before else set()
-        )
-        if seen & {"joint", "backward"}:
-            expected |= {"joint", "forward", "backward"}
-        if missing := expected - seen:
-            self._problems.append(
-                InternalsMovedError(f"it compiled a {min(missing)} graph without logging it")
-            )
-        graph, reader = len(self.history.compiles) + 1, attempt.reader
-        if reader is None:
-            return compiled
+    def _read_dynamo_graph(self, frame: _Frame, scope: Scope, module: torch.fx.GraphModule) -> None:
+        attempt, owner = frame.attempt, scope.locals.get("self")
+        attempt.has_graph = True
+        attempt.modules.append(("dynamo", module))
+        traced = (call[1:] for call in frame.traced_modules if call[0] is attempt.output_graph)
+        attempt.outermost = outermost_modules(module, traced, owner)
+        if self._light:
+            values = (node.meta.get("example_value") for node in module.graph.nodes)
+            self._devices.update(str(value.device) for value in values if isinstance(value, torch.Tensor))
+            return
+        attempt.reader = GraphReader(self._names, InputLabels(scope, self._names), owner)
+        graph = attempt.reader.dynamo(module, attempt.output_graph, attempt.stack_at_break)
+        attempt.stages.append(("dynamo", graph))
 
-        def run_and_name_outputs(*inputs: Any) -> Any:
+    def _on_backend(self, original: Original, *args: Any, **kwargs: Any) -> Any:
+        """Makes sure that no graph has passed unseen."""
+        __tracebackhide__ = True
+        attempt, traced_before = self.attempt, _aot_autograd_runs()
+        compiled = original(*args, **kwargs)
+        if attempt:
+            seen, expected = {stage for stage, _ in attempt.modules}, {"dynamo"}
+            if not self._light and _aot_autograd_runs() > traced_before:
+                expected.add("forward")
+            if seen & {"joint", "backward"}:
+                expected |= {"joint", "forward", "backward"}
+            if missing := expected - seen:
+                self._problems.append(
+                    InternalsMovedError(f"it compiled a {min(missing)} graph without logging it")
+                )
+        return compiled
+
+    def _on_install(self, original: Original, output_graph: Any, name: str, value: Any) -> Any:
+        """Only Dynamo's rewritten code sees this global, so what the backend returned stays as it is."""
+        frame = self._users_frame
+        if frame and name.startswith(_DYNAMO_GRAPH) and not frame.is_precompile:
+            with self.guarded():
+                if frame.attempt.reader or frame.attempt.outermost:
+                    value = self._watching_runs(value, frame.attempt)
+        return original(output_graph, name, value)
+
+    def _watching_runs(self, compiled: Original, attempt: Attempt) -> Original:
+        graph, outermost = len(self._compiles) + 1, attempt.outermost
+        signature = attempt.reader.signature if attempt.reader else None
+
+        @functools.wraps(compiled)
+        def run(*inputs: Any) -> Any:
             __tracebackhide__ = True
+            if outermost and self._is_installed:
+                caller = sys._getframe(1)
+                variables = caller.f_locals
+                with self.guarded():
+                    self._modules.add_run(outermost, variables, caller.f_globals)
+                if isinstance(variables, dict):
+                    variables.clear()  # Before Python 3.13 it is a copy, which would keep tensors alive.
             outputs = compiled(*inputs)
-            results = enumerate(outputs if isinstance(outputs, tuple | list) else ())
-            self._names.add_results(graph, {reader.signature.result_label(n): value for n, value in results})
+            if signature and self._is_installed and isinstance(outputs, tuple | list):
+                results = {signature.result_label(n): value for n, value in enumerate(outputs)}
+                self._names.add_results(graph, results)
             return outputs
 
-        return run_and_name_outputs
+        hide_from_dynamo(run.__code__)
+        return run
 
 
-def _break_from(error: BaseException, scope: Scope) -> Break:
-    # "Graph break in loop" and its like only say why Dynamo could not resume after the real cause.
-    while isinstance(cause := error.__cause__ or error.__context__, exc.Unsupported | exc.UserError):
-        error = cause
-    return break_at(getattr(error, "msg", None) or str(error), getattr(error, "real_stack", None), scope.code)
+def origin_of(device: str) -> Origin:
+    """The real platform. A graph on a GPU has started its context already, so no probe is needed."""
+    kind, _, index = device.partition(":")
+    try:
+        found = describe_device(torch, kind, int(index or 0))
+    except (AssertionError, RuntimeError):  # fake tensors, of a device that is not there
+        found = {"backend": kind}
+    return Origin(_SYSTEM, _TORCH, found["backend"], found.get("gpu"))
+
+
+def _aot_autograd_runs() -> int:
+    # Indexing would add a key to counters that a test may compare.
+    return int(utils.counters.get("aot_autograd", Counter())["ok"])
+
+
+@contextlib.contextmanager
+def _without_dynamos_own_warnings() -> Iterator[None]:
+    """Dynamo provokes these itself, and under `-W error` they would end the compile."""
+    __tracebackhide__ = True
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The .grad attribute of a Tensor that is not a leaf")
+        warnings.filterwarnings("ignore", "Guards may run slower on Python 3.13.0")
+        warnings.filterwarnings("ignore", category=DeprecationWarning, module=r"torch(\.|$)")
+        yield

@@ -1,79 +1,161 @@
-"""One capture from start to end: torch is left as it was found."""
+"""The one way into a capture. This module imports torch only once there is something to watch."""
 
 from __future__ import annotations
 
 import contextlib
-import importlib
 import sys
 import threading
+import types
 import warnings
-from collections.abc import Iterator
-
-import torch
-from packaging.version import Version
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from importlib.machinery import ModuleSpec
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from pytest_rockskip.errors import RockskipError
-from pytest_rockskip.graphs.capture.inductor import explaining_a_missing_compiler, watching_inductor
-from pytest_rockskip.graphs.capture.patching import forced
-from pytest_rockskip.graphs.capture.recorder import Recorder
-from pytest_rockskip.graphs.snapshot import DEVICE_KINDS, Origin
-from pytest_rockskip.graphs.trace_log import without_trace_log
 
-# A cache hit skips the graphs that we watch for, and a profile of earlier runs makes sizes dynamic.
-_WITHOUT_CACHES: dict[str, dict[str, object]] = {
-    "torch._dynamo.config": {
-        "automatic_dynamic_local_pgo": False,
-        "automatic_dynamic_remote_pgo": False,
-        "caching_precompile": False,
-    },
-    "torch._functorch.config": {"enable_autograd_cache": False, "enable_remote_autograd_cache": False},
-    "torch._inductor.config": {"fx_graph_cache": False, "fx_graph_remote_cache": False},
-}
+if TYPE_CHECKING:
+    from pytest_rockskip.graphs.capture.recorder import Original, Recorder, Watcher
+    from pytest_rockskip.graphs.program import Program
 
-_capturing = threading.Lock()
+_DYNAMO = "torch._dynamo"
+
+
+class Capture:
+    """Watches `torch.compile` for the length of a `with` block, and then holds the `program`.
+
+    `settings` are the format's, by torch's config module. A `light` capture is for a budget: it reads no
+    graph and touches no setting. An `unasked` one runs around a test that knows nothing of it, so it leaves
+    warnings and errors as they are, and gives way to a capture that the test starts itself.
+    """
+
+    _running: ClassVar[Capture | None] = None
+    _lock: ClassVar = threading.RLock()
+
+    def __init__(
+        self,
+        *,
+        settings: Mapping[str, Mapping[str, object]] | None = None,
+        stages: Sequence[str] = (),
+        light: bool = False,
+        unasked: bool = False,
+        watchers: Sequence[Watcher] = (),
+    ) -> None:
+        self.settings, self.stages, self.watchers = settings or {}, stages, watchers
+        self.light, self.unasked = light, unasked
+        self.displaced = False
+        self._patches = contextlib.ExitStack()
+        self._recorder: Recorder | None = None
+        self._failed_start: Exception | None = None
+        self._program: Program | None = None
+
+    def __enter__(self) -> Capture:
+        __tracebackhide__ = True
+        with self._lock:
+            if (other := Capture._running) and other.unasked:
+                other.displaced = True
+                other.__exit__(None, None, None)
+            elif other:
+                raise RockskipError(
+                    "graph_snapshot.check and .capture cannot be nested, or run in two threads at once"
+                )
+            if not self.unasked:
+                self._start()
+            elif isinstance(sys.modules.get(f"{_DYNAMO}.convert_frame"), types.ModuleType):
+                self._start_unasked()
+            else:
+                self._patches.enter_context(_after_import(_DYNAMO, self._await_first_compile))
+            Capture._running = self
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        __tracebackhide__ = True
+        with self._lock:
+            if Capture._running is self:
+                Capture._running = None
+                self._patches.__exit__(*error)
+
+    def compile(self, fn: Original, **options: Any) -> Original:
+        """`torch.compile`, for a call whose arguments, result and assignments the capture is to see."""
+        import torch
+
+        compiled: Original = torch.compile(fn, **options)
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            __tracebackhide__ = True
+            if Capture._running is self and self._recorder:
+                return self._recorder.call(fn, compiled, args, kwargs)
+            return compiled(*args, **kwargs)
+
+        return call
+
+    @property
+    def program(self) -> Program | None:
+        """None if Dynamo was never used. What went wrong in the capture itself is raised here."""
+        __tracebackhide__ = True
+        if self._failed_start:
+            raise self._failed_start
+        if self._recorder and not self._program:
+            self._program = self._recorder.program()
+        return self._program
+
+    def _start(self) -> None:
+        __tracebackhide__ = True
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # torch's imports warn
+            from pytest_rockskip.graphs.capture.torch_state import recording
+
+            self._recorder = self._patches.enter_context(recording(self))
+
+    def _start_unasked(self) -> None:
+        try:
+            self._start()
+        except RockskipError as error:
+            self._failed_start = error
+        except Exception as error:
+            self._failed_start = RockskipError(f"cannot watch this torch: {type(error).__name__}: {error}")
+
+    def _await_first_compile(self) -> None:
+        """Dynamo may be loading in the middle of another import of torch's, which ours would run into."""
+        from pytest_rockskip.graphs.capture.patching import intercepted
+
+        def on_compile(original: Original, *args: Any, **kwargs: Any) -> Any:
+            with self._lock:
+                if Capture._running is self and not (self._recorder or self._failed_start):
+                    self._start_unasked()
+            return original(*args, **kwargs)
+
+        with self._lock:
+            try:
+                if Capture._running is self:
+                    path = f"{_DYNAMO}.eval_frame:OptimizeContext.__init__"
+                    self._patches.enter_context(intercepted(path, on_compile))
+            except RockskipError as error:
+                self._failed_start = error
 
 
 @contextlib.contextmanager
-def capturing(recorder: Recorder, *, generated_code: bool, inductor: bool = False) -> Iterator[None]:
-    """`inductor` is for a check with that backend; `generated_code` also keeps what it generates."""
-    __tracebackhide__ = True
-    if not _capturing.acquire(blocking=False):
-        raise RockskipError(
-            "graph_snapshot.check and .capture cannot be nested, or run in two threads at once"
-        )
-    with contextlib.ExitStack() as stack:
-        stack.callback(_capturing.release)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # these imports warn
-            with contextlib.suppress(ImportError):
-                importlib.import_module("torch.utils.mkldnn")  # Inductor would, where it cannot be silenced
-            torch.compiler.reset()
-            stack.callback(torch.compiler.reset)
-            for config, settings in _WITHOUT_CACHES.items():
-                stack.enter_context(forced(config, settings))
-            if inductor:  # so that it draws random numbers as eager does, and parity can compare them
-                stack.enter_context(forced("torch._inductor.config", {"fallback_random": True}))
-            stack.enter_context(without_trace_log())
-            stack.enter_context(recorder.installed())
-            if generated_code:
-                stack.enter_context(watching_inductor(recorder))
-        with explaining_a_missing_compiler():
-            yield
-    recorder.finish()
+def _after_import(module: str, then: Callable[[], None]) -> Iterator[None]:
+    def find_spec(name: str, *place: Any) -> ModuleSpec | None:
+        if name != module:
+            return None
+        others = (each for each in sys.meta_path if each is not finder and hasattr(each, "find_spec"))
+        spec = next(filter(None, (other.find_spec(name, *place) for other in others)), None)
+        if spec and spec.loader:
+            loader = spec.loader
 
+            def exec_module(loaded: types.ModuleType) -> None:
+                spec.loader = loaded.__loader__ = loader
+                loader.exec_module(loaded)
+                then()
 
-def origin_of(device: str) -> Origin:
-    """The real platform. A graph on a GPU has started its context already, so no probe is needed."""
-    kind, gpu = device.partition(":")[0], None
-    if kind == "cuda":
-        properties = torch.cuda.get_device_properties(device)
-        if torch.version.hip:
-            kind, gpu = "rocm", properties.gcnArchName.partition(":")[0].lower()
-        else:
-            gpu = f"sm_{properties.major}{properties.minor}"
-    if kind not in DEVICE_KINDS:
-        raise RockskipError(
-            f"graphs on {device} have no snapshot files; those have {', '.join(DEVICE_KINDS)}"
-        )
-    system = {"win32": "windows", "darwin": "macos"}.get(sys.platform, "linux")
-    return Origin(system, ".".join(map(str, Version(torch.__version__).release)), kind, gpu)
+            stand_in: Any = types.SimpleNamespace(create_module=loader.create_module, exec_module=exec_module)
+            spec.loader = stand_in
+        return spec
+
+    finder: Any = types.SimpleNamespace(find_spec=find_spec)
+    sys.meta_path.insert(0, finder)
+    try:
+        yield
+    finally:
+        with contextlib.suppress(ValueError):  # the test has put back a list of its own
+            sys.meta_path.remove(finder)

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import ast
+import functools
 import inspect
+import linecache
 import os
 import types
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -13,12 +17,12 @@ import torch
 from torch._dynamo import source as kinds
 from torch._dynamo.guards import _get_closure_vars
 
-from pytest_rockskip.graphs.capture.bindings import binding_position
 from pytest_rockskip.graphs.capture.names import Names, call_labels, field_names, key_step, step
 
 # A local's name, and for *args and **kwargs also an index or key.
 Slot = tuple[Any, ...]
 
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _INVISIBLE_STEPS = frozenset({"_modules", "_parameters", "_buffers", "__dict__", "_orig_mod"})
 
 
@@ -64,6 +68,22 @@ def signature_of(code: types.CodeType, values: dict[str, Any]) -> tuple[Any, dic
     return owner, labels
 
 
+def guard_namespace(locals_: Mapping[str, Any], globals_: dict[str, Any]) -> dict[str, Any]:
+    return {**_get_closure_vars(), "L": locals_, "G": globals_}
+
+
+def source_text(source: Any) -> str:
+    return str(source.name() if callable(source.name) else source.name)
+
+
+def denoted(source: Any, namespace: dict[str, Any]) -> Any:
+    """What a source stands for, found the way Dynamo's guards find it."""
+    try:
+        return eval(source_text(source), namespace)
+    except Exception:
+        return None
+
+
 @dataclass(frozen=True)
 class _Variable:
     """A variable that has no label yet."""
@@ -88,7 +108,7 @@ class _Place:
 class InputLabels:
     def __init__(self, scope: Scope, names: Names) -> None:
         self._scope, self._names = scope, names
-        self._namespace = {**_get_closure_vars(), "L": scope.locals, "G": scope.globals}
+        self._namespace = guard_namespace(scope.locals, scope.globals)
 
     def label(self, sources: Sequence[Any]) -> list[str]:
         places = [self._place(source) for source in sources]
@@ -104,11 +124,7 @@ class InputLabels:
         return ".".join([anchor, *place.steps])
 
     def value(self, source: Any) -> Any:
-        """What a source denotes, found the way Dynamo's guards find it."""
-        try:
-            return eval(source.name() if callable(source.name) else source.name, self._namespace)
-        except Exception:
-            return None
+        return denoted(source, self._namespace)
 
     def _place(self, source: Any) -> _Place:
         value = self.value(source)
@@ -193,3 +209,52 @@ def _is_same_key(one: object, other: object) -> bool:
 
 def _order(file: str, position: tuple[int, ...], via: _Place | None = None) -> tuple[Any, Any, Any]:
     return os.path.basename(file), position, via.order() if via else ()
+
+
+def binding_position(code: types.CodeType, name: str) -> tuple[int, int]:
+    """The line and column at which the function, or one that encloses it, first binds `name`.
+
+    Closures and the locals that live across a graph break have no place in a signature, and Python sorts
+    them by name. The order of binding survives a rename, and still tells `a - b` from `b - a`.
+    """
+    for function in _functions_around("".join(linecache.getlines(code.co_filename)), code.co_firstlineno):
+        places, shared = [], False
+        pending: list[ast.AST] = list(ast.iter_child_nodes(function))
+        while pending:
+            node = pending.pop()
+            match node:
+                case ast.arg(bound) | ast.Name(bound, ast.Store()) if bound == name:
+                    places.append((node.lineno, node.col_offset))
+                case ast.FunctionDef(bound) | ast.ClassDef(bound) if bound == name:
+                    places.append((node.lineno, node.col_offset))
+                case ast.Nonlocal(names):
+                    shared |= name in names
+            if not isinstance(node, (*_FUNCTIONS, ast.ClassDef)):
+                pending.extend(ast.iter_child_nodes(node))
+        if places and not shared:
+            return min(places)
+    return 0, 0
+
+
+def _functions_around(source: str, line: int) -> list[ast.AST]:
+    """Innermost first."""
+    return [function for first, last, function in reversed(_functions(source)) if first <= line <= last]
+
+
+@functools.lru_cache(maxsize=8)
+def _functions(source: str) -> list[tuple[int, int, ast.AST]]:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            tree = ast.parse(source)
+    except (SyntaxError, ValueError):
+        return []
+    return [
+        (
+            min(part.lineno for part in (node, *getattr(node, "decorator_list", ()))),
+            node.end_lineno or 0,
+            node,
+        )
+        for node in ast.walk(tree)
+        if isinstance(node, _FUNCTIONS)
+    ]

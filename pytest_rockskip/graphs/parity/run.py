@@ -13,11 +13,11 @@ import torch
 from torch import nn
 
 from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.graphs.capture.patching import without_trace_log
 from pytest_rockskip.graphs.parity import torch_internals
 from pytest_rockskip.graphs.parity.compare import Tolerance
 from pytest_rockskip.graphs.parity.mismatch import Mismatch, mismatch_with_eager
 from pytest_rockskip.graphs.parity.replay import Function, Replay, eagerly
-from pytest_rockskip.graphs.trace_log import without_trace_log
 
 Compile = Callable[[Function], Function]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -10,11 +11,11 @@ import pytest
 
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs import requirements
+from pytest_rockskip.graphs.capture.session import Capture
 from pytest_rockskip.graphs.requirements import DEFAULT_STAGES, load_capture
 from pytest_rockskip.graphs.results import Graphs
 
 if TYPE_CHECKING:
-    from pytest_rockskip.graphs.capture.recorder import Recorder
     from pytest_rockskip.graphs.formats import TorchSettings
     from pytest_rockskip.graphs.program import Program
     from pytest_rockskip.hooks.snapshots.comparing import SnapshotCheck
@@ -51,40 +52,23 @@ class GraphSnapshot:
         state are left as they were.
         """
         __tracebackhide__ = True
-        import torch
-
-        from pytest_rockskip.graphs.capture.recorder import Recorder
-        from pytest_rockskip.graphs.capture.session import capturing
         from pytest_rockskip.graphs.parity.run import ParityError, run_checked
 
         def run(settings: TorchSettings, *, parity: bool = False) -> Program:
             __tracebackhide__ = True
-            recorder = Recorder()
-
-            def compile_(function: Callable[..., Any]) -> Callable[..., Any]:
-                compiled = torch.compile(function, backend=backend, **(compile_options or {}))
-
-                def call(*given: Any, **keywords: Any) -> Any:
-                    __tracebackhide__ = True
-                    recorder.name_call(function, given, keywords)
-                    return compiled(*given, **keywords)
-
-                return call
-
+            capture = Capture(settings=settings, stages=stages, light=detail == "budget")
             run_checked(
                 fn,
                 tuple(args),
                 dict(kwargs or {}),
-                compile=compile_,
-                recording=capturing(
-                    recorder, generated_code="inductor" in stages, inductor=backend == "inductor"
-                ),
+                compile=functools.partial(capture.compile, backend=backend, **(compile_options or {})),
+                recording=capture,
                 parity=parity,
                 backend=str(backend),
                 rtol=rtol,
                 atol=atol,
             )
-            return _program_of(recorder)
+            return _program_of(capture)
 
         graphs = Graphs()
         with _plain_errors():
@@ -104,16 +88,12 @@ class GraphSnapshot:
     ) -> Iterator[Graphs]:
         """Capture whatever `torch.compile` does in the block, and compare it with the snapshot on exit."""
         __tracebackhide__ = True
-        from pytest_rockskip.graphs.capture.recorder import Recorder
-        from pytest_rockskip.graphs.capture.session import capturing
-
-        recorder, graphs = Recorder(), Graphs()
+        graphs = Graphs()
         with _plain_errors():
             check = self._new_check(name, stages, detail)
-            check.torch_settings()
-            with capturing(recorder, generated_code="inductor" in stages):
+            with Capture(settings=check.torch_settings(), stages=stages, light=detail == "budget") as capture:
                 yield graphs
-            _compare(check, _program_of(recorder), graphs)
+            _compare(check, _program_of(capture), graphs)
 
     def _new_check(
         self, name: str | None, stages: Sequence[str], detail: str, backend: object = None
@@ -124,17 +104,11 @@ class GraphSnapshot:
         return SnapshotCheck(self._item, name, stages, detail, backend=backend, names_taken=self._names)
 
 
-def _program_of(recorder: Recorder) -> Program:
-    from pytest_rockskip.graphs.capture.session import origin_of
-    from pytest_rockskip.graphs.program import CompileEvent, Program, main_device
-
-    history = recorder.history
-    found = {"break": iter(history.breaks), "recompile": iter(history.recompiles)}
-    events = [
-        CompileEvent(kind, *vars(next(found[kind])).values()) if kind in found else CompileEvent(kind)
-        for kind in history.order
-    ]
-    return Program(tuple(history.compiles), tuple(events), origin=origin_of(main_device(history.compiles)))
+def _program_of(capture: Capture) -> Program:
+    __tracebackhide__ = True
+    program = capture.program
+    assert program, "only an unasked capture waits for Dynamo"
+    return program
 
 
 def _compare(

@@ -1,0 +1,130 @@
+"""How many of a model's modules run in compiled code.
+
+The graphs do not tell: blocks of one class share a graph, however many of them are compiled.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import traceback
+import weakref
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from types import CodeType
+from typing import Any, cast
+
+import torch
+from torch.nn import Module
+
+from pytest_rockskip.graphs.capture.sources import guard_namespace
+from pytest_rockskip.graphs.objects import walk
+from pytest_rockskip.graphs.snapshot import Modules
+
+_Path = tuple[str, ...]
+_CALLING_A_MODULE = Module._call_impl.__code__
+
+
+class _Tally:
+    """Counts modules by identity, without keeping them alive."""
+
+    def __init__(self) -> None:
+        self._alive: weakref.WeakValueDictionary[int, Module] = weakref.WeakValueDictionary()
+        self.count = 0
+
+    def add(self, module: Module) -> bool:
+        is_new = self._alive.get(id(module)) is not module
+        if is_new:
+            self._alive[id(module)] = module
+            self.count += 1
+        return is_new
+
+
+@dataclass
+class Outermost:
+    """A module that a graph runs, and that lies in no other. Each run of the graph may have another."""
+
+    expression: CodeType  # finds it among the frame's variables
+    paths: list[_Path] = field(default_factory=list)  # of the modules in it that have ops in the graph
+    seen: _Tally = field(default_factory=_Tally)
+
+
+def outermost_modules(
+    graph: torch.fx.GraphModule, traced: Iterable[tuple[str, str, Module]], owner: object
+) -> list[Outermost]:
+    """`traced` has the key, the source's text and the module of each call that Dynamo followed."""
+    with_ops = {
+        key.partition("@")[0]
+        for part in graph.modules()
+        if isinstance(part, torch.fx.GraphModule)
+        for node in part.graph.nodes
+        for key in node.meta.get("nn_module_stack") or ()
+    }
+    modules = {id(owner): ("L['self']", owner)} if isinstance(owner, Module) else {}
+    for key, source, module in traced:
+        if key in with_ops:
+            modules.setdefault(id(module), (source, module))
+    found = []
+    while modules:
+        source, module = next(iter(modules.values()))
+        paths = [path for path, inner in _within(module) if modules.pop(id(inner), None)]
+        with contextlib.suppress(SyntaxError):
+            found.append(Outermost(compile(source, "<source>", "eval"), paths))
+    return found
+
+
+class ModuleCounter:
+    def __init__(self) -> None:
+        self._compiled, self._total, self._models = _Tally(), _Tally(), _Tally()
+
+    def counts(self) -> Modules:
+        return Modules(self._compiled.count, self._total.count, self._models.count)
+
+    def add_run(
+        self, modules: Iterable[Outermost], locals_: Mapping[str, Any], globals_: dict[str, Any]
+    ) -> bool:
+        """Whether the graph runs for a module that it has not run for before."""
+        any_new, namespace = False, guard_namespace(locals_, globals_)
+        for outermost in modules:
+            try:
+                module = eval(outermost.expression, namespace)
+            except Exception:
+                continue
+            if isinstance(module, Module) and outermost.seen.add(module):
+                any_new = True
+                self._add(module, outermost.paths)
+        return any_new
+
+    def _add(self, module: Module, paths: list[_Path]) -> None:
+        for path in paths:
+            inner: Any = module
+            for name in path:
+                inner = None if inner is None else inner._modules.get(name)
+            if inner is not None and not _is_wrapper(inner):
+                self._compiled.add(inner)
+        model = _model_around(module)
+        if self._models.add(model):
+            for _, inner in _within(model):
+                if not _is_wrapper(inner):
+                    self._total.add(inner)
+
+
+def _model_around(module: Module) -> Module:
+    """The outermost module that is being called and holds this one."""
+    frames = [
+        frame for frame, _ in traceback.walk_stack(sys._getframe()) if frame.f_code is _CALLING_A_MODULE
+    ]
+    callers = (frame.f_locals["self"] for frame in reversed(frames))
+    model = next((each for each in callers if any(inner is module for _, inner in _within(each))), module)
+    return cast(Module, model._modules.get("_orig_mod", model))
+
+
+def _is_wrapper(module: Module) -> bool:
+    return "_orig_mod" in module._modules
+
+
+def _within(module: Module) -> Iterator[tuple[_Path, Module]]:
+    def children(path: _Path, parent: Module) -> list[tuple[_Path, Module]]:
+        return [((*path, name), child) for name, child in parent._modules.items() if child is not None]
+
+    return walk([((), module)], children)
