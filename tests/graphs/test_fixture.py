@@ -13,7 +13,7 @@ from torch import nn
 
 from pytest_rockskip import Graph
 from pytest_rockskip.graphs import requirements
-from pytest_rockskip.graphs.lines import SOURCES, parse_line
+from pytest_rockskip.graphs.statements import SOURCES, statements_of
 
 Failed = pytest.fail.Exception
 
@@ -29,7 +29,7 @@ def vectors(count=1):
 
 
 def aten_ops(graph):
-    lines = filter(None, map(parse_line, graph.text.splitlines()))
+    lines = [line for line in statements_of(graph.text) if line.kind == "value"]
     return " ".join(line.op.split(".")[1] for line in lines if line.op not in SOURCES)
 
 
@@ -69,7 +69,7 @@ def test_values_are_named_by_module_path_and_signature(graph_snapshot):
     kwargs = {"scale": torch.ones(2), "batch": {"x": vectors()}}
     (graph,) = graph_snapshot.check(Block(), (None,), kwargs, stages=("dynamo",))
 
-    names = [line.name for line in map(parse_line, graph.text.splitlines()) if line]
+    names = [line.name for line in statements_of(graph.text) if line.name]
     assert names == [
         *("arg1.x.0", "arg2", "self.body.0.bias", "self.body.0.weight", "self.shift"),
         *("body.0/linear_0", "add_0", "mul_0"),

@@ -13,7 +13,6 @@ import pytest
 
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs import budget, formats
-from pytest_rockskip.graphs.collector import collector_paused
 from pytest_rockskip.graphs.diff.describe import describe_change
 from pytest_rockskip.graphs.formats import Format, TorchSettings
 from pytest_rockskip.graphs.program import Program
@@ -211,8 +210,7 @@ class SnapshotCheck:
         return format.settings(self.stages, self._backend)
 
     def _rendered(self, format: Format, program: Program) -> tuple[Snapshot, list[Graph]]:
-        with collector_paused():
-            snapshot, graphs = format.render(program, self.stages, self.detail, self._settings.root)
+        snapshot, graphs = format.render(program, self.stages, self.detail, self._settings.root)
         return replace(snapshot, whole_test=self._whole_test), graphs
 
     # Comparing
