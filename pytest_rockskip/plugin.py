@@ -88,6 +88,7 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers", "rockskip(reason, action='skip', **conditions): skip or xfail on some platforms"
     )
+    config.addinivalue_line("markers", "rockskip_capture(detail): snapshot what the test compiles, or 'off'")
     option = config.option
     # First, so that an earlier report is gone even if the run cannot start.
     if option.rockskip_report:
@@ -124,6 +125,8 @@ def pytest_configure(config: pytest.Config) -> None:
         from pytest_rockskip.hooks.snapshots import pruning
 
         pruning.install(config)
+    if option.rockskip_capture or config.getini("rockskip_capture"):
+        _capture_tests(config)
 
 
 def pytest_collectstart(collector: pytest.Collector) -> None:
@@ -139,6 +142,8 @@ def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, None]:
         from pytest_rockskip.hooks.skipping import actions
 
         actions.install(item.config)
+    if item.get_closest_marker("rockskip_capture"):
+        _capture_tests(item.config)
     yield
 
 
@@ -164,6 +169,12 @@ def _activate(config: pytest.Config) -> None:
     from pytest_rockskip.hooks.skipping import activation
 
     activation.install(config)
+
+
+def _capture_tests(config: pytest.Config) -> None:
+    from pytest_rockskip.hooks.snapshots import suite_capture
+
+    suite_capture.install(config)
 
 
 @pytest.fixture(scope="session")

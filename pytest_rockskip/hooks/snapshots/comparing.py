@@ -313,7 +313,7 @@ class SnapshotCheck:
             return True
         # `graph_snapshot` recorded it. Unless it says that it has changed hands, pruning would take it.
         changes_hands = self._whole_test and not file.snapshot.whole_test and self._settings.update
-        return changes_hands and self._captured_with == self._settings_of(formats.NEWEST)
+        return changes_hands and self._captured_with in (None, self._settings_of(formats.NEWEST))
 
     def _explain(self, file: _File, new: Snapshot, result: CheckResult) -> list[str]:
         config, old = self._item.config, file.snapshot

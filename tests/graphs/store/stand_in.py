@@ -5,6 +5,7 @@ each xdist worker.
 """
 
 import os
+from dataclasses import replace
 
 import pytest
 
@@ -67,6 +68,29 @@ class StandIn:
 
         check = SnapshotCheck(self._item, name, STAGES, detail, names_taken=self._names)
         check.compare(check.render(capture(check.torch_settings()), capture if repeatable else None)[0])
+
+
+class StandInCapture:
+    """Sees each call of `compiles`."""
+
+    running = None
+    displaced = False
+
+    def __init__(self, **_):
+        self.program = None
+
+    def __enter__(self):
+        StandInCapture.running = self
+
+    def __exit__(self, *_):
+        StandInCapture.running = None
+
+
+def compiles(breaks=None):
+    if capture := StandInCapture.running:
+        new = program("relu", breaks=int(os.environ["STAND_IN_OP"]) if breaks is None else breaks)
+        old = capture.program or Program((), ())
+        capture.program = replace(new, compiles=old.compiles + new.compiles, events=old.events + new.events)
 
 
 @pytest.fixture

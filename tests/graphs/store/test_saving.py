@@ -302,7 +302,7 @@ def test_like_workers_that_disagree_record_nothing(project):
     assert result.ret == 1 and not project.snapshots.exists()
 
 
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.usefixtures("forked")
 def test_a_forked_test_records_too(project):
     project.update("--forked")
     project.update("--forked", "-n1", op="tanh", on="2.14-cpu")
