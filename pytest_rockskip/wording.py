@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterable, Sequence
 
 _SHOWN = 12
+_LONGEST_SPAN = 400
 
 
 def counted(count: int, noun: str) -> str:
@@ -22,6 +23,19 @@ def shortened(items: Sequence[str]) -> list[str]:
 def printable(line: str) -> str:
     """Users' text with its newlines and escape codes spelled out, so that it cannot act on a terminal."""
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in line)
+
+
+def markdown_code(text: str) -> str:
+    """Only in a code span does GitHub leave markup, addresses, @mentions and #numbers alone."""
+    text = printable(text).strip() or " "
+    text = text if len(text) <= _LONGEST_SPAN else f"{text[:_LONGEST_SPAN]} ..."
+    ticks, padding = backticks_around(text), " " if "`" in text else ""
+    return f"{ticks}{padding}{text}{padding}{ticks}"
+
+
+def backticks_around(text: str, least: int = 1) -> str:
+    """More than any run in the text, which therefore cannot close its own span or block."""
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
 def shell_command(words: Sequence[str]) -> str:

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import re
 import textwrap
 from pathlib import Path
 from typing import NamedTuple
@@ -20,6 +21,11 @@ class Result(NamedTuple):
         """Of the table that was printed."""
         assert self.status == 0, self.err
         return parse_table(self.out).rules
+
+    @property
+    def warnings(self):
+        """Without the count that an import ends with."""
+        return re.sub(r"[\d,]+ entr\w+ read, [\d,]+ left out\n\Z", "", self.err)
 
     @property
     def patterns(self):

@@ -7,10 +7,11 @@ import pytest
 
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.platform.gpus import FAMILIES
-from pytest_rockskip.platform.keys import BACKENDS, KEYS, SYSTEMS
+from pytest_rockskip.platform.keys import BACKENDS, SYSTEMS
 from pytest_rockskip.skips.rule import ACTIONS, FIELDS
 from pytest_rockskip.skips.table import BUNDLED_PATH, parse_table
 from pytest_rockskip.skips.toml_lines import load_toml
+from tests.schema import with_conditions
 
 jsonschema = pytest.importorskip("jsonschema")
 
@@ -19,7 +20,9 @@ HEAD = 'version = 1\ntags = ["asan", "py3.13+x"]\n[[rule]]\n'
 RULE = f'{HEAD}tests = ["test_a"]\nreason = "why"\n'
 VALUES = {
     "os": [*SYSTEMS, "Linux", "win", ""],
-    "backend": [*BACKENDS, "ROCm", "hip"],
+    "backend": [*BACKENDS, "ROCm", "two words"],
+    "gpu_count": [8, "8", "<2", ">=2, <8", "two", 1.5, True, -1, "2,8"],
+    "machine": ["aarch64", "AMD64", "sparc"],
     "gpu": [
         *FAMILIES,
         "GFX110x",
@@ -32,6 +35,11 @@ VALUES = {
         "gfx120",
         "gfx11X",
         "mi300",
+        "gfx1250-strict",
+        "bmg",
+        "<sm_90",
+        ">=sm_80,<sm_90",
+        "<gfx942",
         "mi*",
     ],
     "torch": [
@@ -64,6 +72,10 @@ TABLES = [
             '[{ os = "linux" }, { rocm = ["7", "6.4"] }]',
             "{ os = [] }",
             '{ arch = "x" }',
+            '{ backend = "npu", gpu = "ascend910*" }',
+            '{ packages = { triton = "<3.5" } }',
+            "{ packages = { triton = 3 } }",
+            "{ packages = {} }",
         )
     ),
     *(f"{RULE}expires = {value}" for value in ("2027-03-01", '"2027-03-01"', '"soon"', "2027")),
@@ -90,6 +102,8 @@ TABLES = [
     "version = 1\nrules = []",
     'version = 1\ntags = "asan"',
     "version = 1\n[rule]",
+    'version = 1\nbackends = ["mlu"]\n[platforms]\nmlu = "backend=mlu"',
+    "version = 1\n[platforms]\nmi300 = 3",
     BUNDLED_PATH.read_text(encoding="utf-8"),
 ]
 
@@ -110,7 +124,5 @@ def test_the_schema_agrees_with_the_loader():
 
 
 def test_the_schema_offers_every_field_and_key():
-    definitions = SCHEMA["definitions"]
-    assert tuple(definitions["rule"]["properties"]) == FIELDS
-    assert tuple(definitions["condition"]["properties"]) == KEYS
-    assert definitions["gpu"]["anyOf"][0]["enum"] == list(FAMILIES)
+    assert tuple(SCHEMA["definitions"]["rule"]["properties"]) == FIELDS
+    assert with_conditions(SCHEMA) == SCHEMA, "run: python -m tests.schema"

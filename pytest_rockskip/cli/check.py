@@ -8,12 +8,10 @@ from pathlib import Path
 
 from pytest_rockskip.cli import common
 from pytest_rockskip.errors import RockskipError
-from pytest_rockskip.files import read_text_file
-from pytest_rockskip.skips.rule import Rule
-from pytest_rockskip.skips.table import MAX_MEGABYTES, bundled_table, parse_table
-from pytest_rockskip.upkeep.check.finding import Finding
-from pytest_rockskip.upkeep.check.overlaps import overlaps
-from pytest_rockskip.upkeep.check.rules import faults_against, faults_of
+from pytest_rockskip.files import read_text
+from pytest_rockskip.skips.table import MAX_MEGABYTES, Table, bundled_table, parse_table
+from pytest_rockskip.upkeep.faults import Finding, faults_against, faults_of, overlaps
+from pytest_rockskip.upkeep.fleet import fleet_of
 from pytest_rockskip.wording import counted, printable
 
 
@@ -28,8 +26,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     args.table = [*args.table, *args.tables]
-    rules, findings = _read_rules(args)
-    findings += [finding for rule in rules for finding in faults_of(rule)]
+    tables, findings = _read_tables(args)
+    rules, fleet = [rule for table in tables for rule in table.rules], fleet_of(tables)
+    findings += [finding for rule in rules for finding in faults_of(rule, fleet)]
     findings += overlaps(rules)
     platform = None if args.platform is None else common.platform_from(args, rules)
     if (collected := common.collected_from(args)) is not None:
@@ -46,14 +45,14 @@ def run(args: argparse.Namespace) -> int:
     return 1 if faults else 0
 
 
-def _read_rules(args: argparse.Namespace) -> tuple[list[Rule], list[Finding]]:
+def _read_tables(args: argparse.Namespace) -> tuple[list[Table], list[Finding]]:
     """A table that can be read but is not valid is a finding, and the others are still checked."""
-    rules: list[Rule] = []
+    tables = []
     invalid = []
     for path in {os.path.realpath(path): path for path in common.table_paths(args)}.values():
-        text = read_text_file(path, max_megabytes=MAX_MEGABYTES).text
+        text = read_text(path, max_megabytes=MAX_MEGABYTES)
         try:
-            rules += parse_table(text, path.as_posix()).rules
+            tables.append(parse_table(text, path.as_posix()))
         except RockskipError as error:
             invalid.append(Finding(path.as_posix(), error.line or 1, "invalid", error.cause))
-    return [*rules, *(bundled_table().rules if args.bundled else ())], invalid
+    return [*tables, *([bundled_table()] if args.bundled else [])], invalid

@@ -5,12 +5,13 @@ from __future__ import annotations
 import argparse
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.platform.detect import detect_platform, requested_overrides, with_packages
 from pytest_rockskip.platform.value import Platform
+from pytest_rockskip.skips.caveats import unlisted_series, unseen_gpu
 from pytest_rockskip.skips.rule import Rule, keys_named_by
 from pytest_rockskip.skips.table import DEFAULT_NAME, Table, bundled_table, load_tables, tables_in_environment
 from pytest_rockskip.upkeep.collected import read_collected
@@ -69,10 +70,13 @@ def rules_from(args: argparse.Namespace) -> list[Rule]:
     return [rule for table in tables_from(args) for rule in table.rules]
 
 
-def platform_from(args: argparse.Namespace, rules: Iterable[Rule] = ()) -> Platform:
+def platform_from(args: argparse.Namespace, rules: Sequence[Rule] = ()) -> Platform:
     """With the packages that these rules name."""
     overrides = requested_overrides(args.platform)
-    return with_packages(detect_platform(overrides), keys_named_by(rules), overrides)
+    platform = with_packages(detect_platform(overrides), keys_named_by(rules), overrides)
+    for caveat in filter(None, (unseen_gpu(rules, platform, overrides), unlisted_series(rules, platform))):
+        warn(caveat)
+    return platform
 
 
 def collected_from(args: argparse.Namespace) -> list[str] | None:

@@ -16,7 +16,14 @@ from typing import Any
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.platform.gpus import as_word
 from pytest_rockskip.platform.keys import MACHINE_SYNONYMS, PACKAGE
-from pytest_rockskip.platform.value import Overrides, Platform, overridden, parse_overrides, with_values
+from pytest_rockskip.platform.value import (
+    Overrides,
+    Platform,
+    names_the_device,
+    overridden,
+    parse_overrides,
+    with_values,
+)
 from pytest_rockskip.platform.versions import VERSION, nightly_date, release_of, rocm_in_label
 
 VARIABLE = "ROCKSKIP_PLATFORM"
@@ -47,8 +54,7 @@ def run_probe() -> Probed:
 def detect_platform(overrides: Sequence[Overrides] = (), probe: Callable[[], Probed] = run_probe) -> Platform:
     """This machine under the overrides. Only a build that may have a GPU is probed."""
     platform = _installed_build()
-    device_is_named = any("gpu" in layer or "backend" in layer for layer in overrides)
-    if not device_is_named and _may_have_a_device(platform):
+    if not any(map(names_the_device, overrides)) and _may_have_a_device(platform):
         device, build = probe()
         if platform.torch is None:
             platform = _with_build(platform, build)

@@ -22,12 +22,15 @@ MACHINE_SYNONYMS = {"amd64": "x86_64", "x64": "x86_64", "arm64": "aarch64", "i38
 PACKAGE = "package."
 PACKAGES = "packages"
 
+# What a platform has or lacks according to its device.
+DEVICE_KEYS = frozenset({"backend", "gpu", "gpu_count", "gpu_memory", "rocm", "cuda"})
+
 NAME = re.compile(r"[a-z0-9][a-z0-9_]*")
 _TAG = re.compile(r"[\w.+-]+")
 _PACKAGE_NAME = re.compile(r"[a-z0-9](?:[a-z0-9-]*[a-z0-9])?")
 _LIMIT = re.compile(rf"\s*({'|'.join(versions.COMPARISONS)})?\s*(\w+)\s*")
 # What can stand before the first `*` of a pattern that matches some target.
-_TARGET_PATTERN = re.compile(r"(?:|g|gf|s|sm|(?:gfx|sm_)[0-9a-f]*)\*[0-9a-fgxsm_*]*(?:-strict)?")
+TARGET_PATTERN = re.compile(r"(|g|gf|s|sm|(gfx|sm_)[0-9a-f]*)\*[0-9a-fgxsm_*]*(-strict)?")
 _BROKEN_TARGET = re.compile(r"gfx[0-9a-fx]*|sm_?[0-9a-z]*")
 _SOME_TARGETS = (*dict.fromkeys(chain.from_iterable(gpus.FAMILIES.values())), *gpus.INTEL_CODE_NAMES)
 _SOME_NVIDIA_TARGETS = ("sm_80", "sm_90", "sm_100")
@@ -230,7 +233,7 @@ def key_order(name: str) -> tuple[int, str]:
 
 def tells_its_vendor(gpu: str) -> bool:
     """Whether a condition's `gpu` makes sense without a `backend` beside it."""
-    is_pattern = _TARGET_PATTERN.fullmatch(gpu.lower())
+    is_pattern = TARGET_PATTERN.fullmatch(gpu.lower())
     return bool(gpus.target_of(gpu) or gpus.family_members(gpu) or is_pattern or _nvidia_range(gpu))
 
 

@@ -117,10 +117,14 @@ def _parse_keys(text: str) -> Overrides:
     return overrides
 
 
+def names_the_device(overrides: Overrides) -> bool:
+    return "gpu" in overrides or "backend" in overrides
+
+
 def overridden(platform: Platform, overrides: Overrides) -> Platform:
     """With these keys, and without what belonged to the device that they replace."""
     cleared: Overrides = {}
-    if "gpu" in overrides or "backend" in overrides:
+    if names_the_device(overrides):
         cleared = {"gpu_count": ("0",) if overrides.get("backend") == ("cpu",) else (), "gpu_memory": ()}
     for backend in overrides.get("backend", ()):
         cleared |= {vendor: () for vendor in ("rocm", "cuda") if vendor != backend}

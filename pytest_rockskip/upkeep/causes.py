@@ -105,9 +105,10 @@ def is_small_mismatch(failure: str) -> bool:
     return _MISMATCH.search(" ".join(_headline(failure))) is not None and not reports_non_finite(failure)
 
 
-def summary_of(failure: str) -> str:
+def summary_of(failure: str, *, keep_paths: bool = False) -> str:
     """A failure's headline as one plain line, to serve as a rule's reason."""
-    lines = (_MACHINE_PATH.sub(_short_path, _COLOUR.sub("", line)) for line in _headline(failure))
+    lines = [_COLOUR.sub("", line) for line in _headline(failure)]
+    lines = lines if keep_paths else [_MACHINE_PATH.sub(_short_path, line) for line in lines]
     line = " ".join(_UNPRINTABLE.sub(" ", " ".join(lines)).split())
     return line if len(line) <= _MAX_PATTERN_LENGTH else line[:_MAX_PATTERN_LENGTH] + "..."
 

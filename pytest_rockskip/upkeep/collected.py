@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from pytest_rockskip.errors import RockskipError
-from pytest_rockskip.files import read_text_file
+from pytest_rockskip.files import read_text
 
 MAX_MEGABYTES = 256
 
@@ -20,7 +20,7 @@ _NODE_ID = re.compile(r"((?:[A-Za-z]:(?=[\\/]))?[^:#][^:]*)(::[^\s:].*)")
 def read_collected(path: Path) -> list[str]:
     """The distinct ids in their order, with forward slashes in their paths."""
     node_ids: dict[str, None] = {}
-    for raw in _COLOUR.sub("", read_text_file(path, max_megabytes=MAX_MEGABYTES).text).split("\n"):
+    for raw in _COLOUR.sub("", read_text(path, max_megabytes=MAX_MEGABYTES)).split("\n"):
         line = raw.strip()
         if node_ids and _BANNER.fullmatch(line):
             break

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -22,7 +23,7 @@ _RESULTS = {
 
 def explanation(node_id: str, rules: Sequence[Rule], platform: Platform) -> Iterator[str]:
     # Only a name or a class was given, so only patterns without a path can be sure to match.
-    has_path = "." in node_id.partition("::")[0].partition("[")[0] or "/" in node_id.partition("[")[0]
+    has_path = re.match(r"[^\[{:]*[./]", node_id) is not None
     full_id = node_id if has_path else f"\0::{node_id}"
     patterns: dict[Rule, Pattern] = {}
     for rule, pattern in RuleIndex(rules).matches(full_id):
@@ -77,6 +78,7 @@ def _details(rule: Rule, pattern: Pattern) -> Iterator[str]:
         "when": any(rule.when.alternatives) and rule.when,
         "unless": rule.unless.alternatives and rule.unless,
         "error": rule.error,
+        "finite": rule.finite and "NaN and infinity are not accepted",
         "reason": rule.reason,
         "issue": rule.issue,
         "expires": f"{rule.expires} (expired, and still applies)" if rule.is_expired() else rule.expires,

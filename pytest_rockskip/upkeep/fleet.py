@@ -12,7 +12,7 @@ from math import prod
 
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.platform.gpus import backend_of
-from pytest_rockskip.platform.keys import BACKENDS, key_named
+from pytest_rockskip.platform.keys import BACKENDS, DEVICE_KEYS, key_named
 from pytest_rockskip.platform.value import Platform, with_values
 from pytest_rockskip.skips.condition import NEVER, Condition
 from pytest_rockskip.skips.rule import Rule
@@ -20,7 +20,6 @@ from pytest_rockskip.skips.table import FleetEntry, Table
 
 _MAX_PLATFORMS = 4096
 _MAX_TAGS = 6
-_DEVICE_KEYS = {"backend", "gpu", "gpu_count", "gpu_memory", "rocm", "cuda"}
 _ANYWHERE = FleetEntry("", ())
 
 # For each rule, whether it applies on one kind of platform.
@@ -63,7 +62,7 @@ def _ways(conditions: tuple[tuple[Condition, Condition], ...], on: FleetEntry) -
             named.setdefault(clause.key, []).append(clause.values)
     fixed = dict(on.keys)
     choices = {key: _examples(key, clauses) for key, clauses in named.items() if key != "tag"}
-    if named.keys() & _DEVICE_KEYS:
+    if named.keys() & DEVICE_KEYS:
         backends = {*BACKENDS, *chain.from_iterable(named.get("backend", ()))}
         choices["backend"] = [(backend,) for backend in sorted(backends)]
     if "tag" not in fixed:

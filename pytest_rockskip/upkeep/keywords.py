@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Iterable
 from functools import cache
 
+from pytest_rockskip.skips.pattern import split_node_id
 from pytest_rockskip.skips.wildcard import Prefixes
 
 # All that `-k` can spell.
@@ -22,9 +23,8 @@ def has_keyword(node_id: str, word: str) -> bool:
 
 def _names(node_id: str) -> str:
     """One name a line, as no word reaches from one name into the next."""
-    path, _, names = node_id.lower().partition("::")
-    outside, bracket, parameters = names.partition("[")
-    return path.replace("/", "\n") + "\n" + outside.replace("::", "\n") + bracket + parameters
+    path, names = split_node_id(node_id.lower())
+    return "\n".join([*path.split("/"), *names])
 
 
 def tests_by_term(node_ids: Iterable[str], terms: Collection[Term]) -> dict[Term, list[str]]:

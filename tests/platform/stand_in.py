@@ -26,7 +26,7 @@ _IDS = {{"Arc B580": 0xE20B, "Max 1550": 0x0BD5}}
 def _properties(index):
     name = {gpus!r}[int(os.environ.get("HIP_VISIBLE_DEVICES", 0))]
     return SimpleNamespace(
-        gcnArchName=name, major=9, minor=0, name=name, device_id=_IDS.get(name), total_memory=int(79.2 * 2**30)
+        gcnArchName=name, major=9, minor=0, name=name, device_id=_IDS.get(name), total_memory=85 * 10**9
     )
 
 def _available():

@@ -1,4 +1,5 @@
 import re
+import sys
 
 import pytest
 
@@ -93,3 +94,46 @@ def test_the_manuals_examples(project, monkeypatch):
     assert re.fullmatch("os=windows,backend=rocm,gpu=gfx1151,torch=2.13,.*,tag=asan", header_of(result))
     shown = blocks("docs/platform.md", "text")[0].split()[1]
     assert str(Platform.parse(shown)) == shown
+
+
+def test_packages_that_a_table_or_a_marker_names_are_read(project):
+    project.table(rule("test_table", when='{ packages = { PyTest = ">=7" } }'))
+    project.write(
+        "test_a.py",
+        """
+        import pytest
+        def test_table(): ...
+        @pytest.mark.rockskip(packages={"pluggy": ">=1"}, machine=["x86_64", "aarch64"], reason="known")
+        def test_marker(): ...
+        @pytest.mark.rockskip(packages={"absent": ">=0"}, reason="known")
+        def test_absent(): ...
+        """,
+    )
+    result = project.run(on="backend=cpu,machine=arm64")
+    result.assert_outcomes(passed=1, skipped=2)
+    assert header_of(result).endswith(f"machine=aarch64,package.pytest={pytest.__version__}")
+    project.run(on="backend=cpu,machine=x86,package.pytest=6.0").assert_outcomes(passed=3)
+
+
+@pytest.mark.parametrize(("on", "warns"), [(None, True), ("backend=cpu", False)])
+def test_without_torch_a_rule_for_a_gpu_gets_a_warning(project, monkeypatch, on, warns):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    project.table(rule("test_a", when='{ gpu = "gfx942" }'))
+    project.write("test_a.py", "def test_a(): ...")
+    assert ("warning: torch is not installed" in project.run("-q", on=on).stdout.str()) == warns
+
+
+@pytest.mark.parametrize(
+    ("on", "skipped", "says"),
+    [
+        ("gpu=gfx942,torch=2.12", 2, False),
+        ("gpu=gfx942,torch=2.14", 1, True),
+        ("gpu=sm_90,torch=2.14", 0, False),
+    ],
+)
+def test_the_header_says_when_the_bundled_table_lacks_the_series(project, on, skipped, says):
+    project.write("inductor/test_repro.py", "def test_mm_plus_mm_cuda(): ...")
+    project.write("nn/test_convolution.py", "def test_any(): ...")
+    result = project.run("--rockskip-bundled=on", on=on)
+    result.assert_outcomes(skipped=skipped, passed=2 - skipped)
+    assert ("no list for torch 2.14, only for 2.12 and 2.13" in result.stdout.str()) == says

@@ -10,6 +10,8 @@ from pytest_rockskip.hooks.account import Notice, Turn, at_end
 from pytest_rockskip.hooks.skipping.actions import rulings_of
 from pytest_rockskip.hooks.skipping.loaded_rules import mode_of, skips_of
 from pytest_rockskip.hooks.workers import told_by_workers
+from pytest_rockskip.platform.detect import requested_overrides
+from pytest_rockskip.skips.caveats import unlisted_series, unseen_gpu
 from pytest_rockskip.wording import counted
 
 
@@ -27,6 +29,8 @@ class Terminal:
             lines.append(f"rockskip tables: {', '.join(files)}")
         if any(table.bundled for table in skips.tables):
             lines.append("rockskip: the bundled table applies; turn it off with --rockskip-bundled=off")
+        if caveat := unlisted_series(skips.rules, skips.platform):
+            lines.append(f"rockskip: {caveat}")
         if mode_of(self._config) == "off":
             lines.append("rockskip: all rules are ignored (--rockskip-mode=off)")
         return lines
@@ -34,7 +38,15 @@ class Terminal:
     def _summary(self, session: pytest.Session) -> list[Notice]:
         if session.exitstatus == pytest.ExitCode.USAGE_ERROR:
             return []
-        return [Notice("", f"rockskip: {line}") for line in (*self._other_platforms(), *self._counts())]
+        return [
+            Notice("", f"rockskip: {line}")
+            for line in (*self._warnings(), *self._other_platforms(), *self._counts())
+        ]
+
+    def _warnings(self) -> list[str]:
+        skips, overrides = skips_of(self._config), requested_overrides(self._config.option.rockskip_platform)
+        caveat = unseen_gpu(skips.rules, skips.platform, overrides)
+        return [f"warning: {caveat}"] if caveat else []
 
     def _other_platforms(self) -> list[str]:
         """Those of pinned workers, or with tags that a conftest.py added after the header."""

@@ -1,1 +1,1 @@
-"""Reading other tools' skip lists, one module a format, and turning them into a table."""
+"""Turning other tools' skip lists into a table. `conversion` lists the formats."""

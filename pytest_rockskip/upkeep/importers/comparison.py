@@ -82,7 +82,7 @@ def _with_files_mended(entries: list[Entry], collected: Sequence[str], files: Se
         if len(meant) == 1:
             mended[path] = meant.pop()
             message = f"no collected file is {path}, and its tests are in {mended[path]}; read it as that"
-            group[0].source.warn(group[0].line, message)
+            group[0].source.warn(group[0].line, "mistyped", message)
     return [
         replace(entry, pattern=f"{mended[path]}{entry.pattern.removeprefix(path)}")
         if entry.pattern and (path := _parts(entry)[0]) in mended
@@ -121,7 +121,7 @@ def _warn_of_dead(dead: list[Entry], collected: Sequence[str], files: Sequence[s
             problem = f"is dead: no collected file matches {path}"
         else:
             problem = "is dead: it matches no collected test"
-        entry.source.warn(entry.line, f"{entry.pattern} {problem}")
+        entry.source.warn(entry.line, "dead", f"{entry.pattern} {problem}")
 
 
 def _warn_of_widening(entry: Entry, covered: Sequence[str]) -> None:
@@ -130,7 +130,9 @@ def _warn_of_widening(entry: Entry, covered: Sequence[str]) -> None:
     own = {test for test in covered if test == node_id or test.startswith((f"{node_id}[", f"{node_id}::"))}
     if own and (others := [test for test in covered if test not in own]):
         count = counted(len(others), "other test")
-        entry.source.warn(entry.line, f"as a pattern, {node_id} also covers {count}:", shortened(others))
+        entry.source.warn(
+            entry.line, "wider", f"as a pattern, {node_id} also covers {count}:", shortened(others)
+        )
 
 
 def _hidden_entries(
@@ -157,10 +159,12 @@ def _hidden_entries(
         if not tests:
             continue
         keywords, count = " and ".join(entry.reach.keywords), counted(len(tests), "further test")
-        entry.source.warn(entry.line, f"{keywords} was hiding {count}, {advice}:", shortened(tests))
+        entry.source.warn(entry.line, "hidden", f"{keywords} was hiding {count}, {advice}:", shortened(tests))
         for test in tests:
             conditions[test].add(entry.when)
-            hidden.append(replace(entry, pattern=test, reason=_HIDDEN_REASON, issue=None, reach=None))
+            hidden.append(
+                replace(entry, pattern=test, reason=_HIDDEN_REASON, issue=None, reach=None, continues=True)
+            )
     return hidden
 
 

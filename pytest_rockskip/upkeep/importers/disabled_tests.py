@@ -11,7 +11,7 @@ from typing import Any
 from pytest_rockskip.skips.condition import ALWAYS, Clause, Condition
 from pytest_rockskip.skips.pattern import split_node_id
 from pytest_rockskip.upkeep.importers.comments import issue_in
-from pytest_rockskip.upkeep.importers.entry import Entry, Reach, Source
+from pytest_rockskip.upkeep.importers.entry import Entry, Reach, SkipList
 from pytest_rockskip.upkeep.importers.node_ids import unittest_class
 from pytest_rockskip.wording import did_you_mean
 
@@ -31,12 +31,12 @@ _PLATFORMS = {
     "inductor": ("tag", "inductor"),
     "slow": ("tag", "slow"),
 }
-_KEY = re.compile(r"(\S+)\s+\(([\w.]+)\)")
+_KEY = re.compile(r"(\S+)\s+\(([\w.]+(?:\{.*\})?)\)")
 _ENTRY_LINE = re.compile(r'^[ \t]*"test\w* \([\w.]+\)":', re.MULTILINE)
 # The closing quote is optional, so that a broken file is scanned once and not again from each quote.
 _TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|[\[\]{}:\n]')
 _DEVICE_AND_DTYPE = re.compile(
-    r"(?:_(?:cpu|cuda|xpu|mps|meta|hpu|xla|lazy))?_(?:bool|b?float\d+|u?int\d+|complex\d+)"
+    r"(?:_(?:cpu|cuda|xpu|mps|meta|hpu|npu|xla|lazy))?_(?:bool|b?float\d+|u?int\d+|complex\d+)"
 )
 
 
@@ -44,7 +44,7 @@ def recognises(text: str) -> bool:
     return text.lstrip().startswith("{") or _ENTRY_LINE.search(text) is not None
 
 
-def read(source: Source) -> Iterator[Entry]:
+def read(source: SkipList) -> Iterator[Entry]:
     lines = _lines_of_keys(source)
     try:
         # As pairs, since a dictionary would drop a repeated key.
@@ -61,14 +61,16 @@ def read(source: Source) -> Iterator[Entry]:
     for (key, value), line in sorted(zip(pairs, lines, strict=True), key=lambda found: found[0][0]):
         if key in first_lines:
             source.warn(
-                line, f"the key {key!r} is repeated, which dropped line {first_lines[key]}; imported both"
+                line,
+                "repeated",
+                f"the key {key!r} is repeated, which dropped line {first_lines[key]}; imported both",
             )
         first_lines.setdefault(key, line)
         if entry := _entry_of(source, line, key, value):
             yield entry
 
 
-def _lines_of_keys(source: Source) -> list[int]:
+def _lines_of_keys(source: SkipList) -> list[int]:
     lines, line, depth, string_line = [], 1, 0, 1
     for token in _TOKEN.findall(source.text):
         if token == "\n":
@@ -84,16 +86,16 @@ def _lines_of_keys(source: Source) -> list[int]:
     return lines
 
 
-def _entry_of(source: Source, line: int, key: str, value: Any) -> Entry | None:
+def _entry_of(source: SkipList, line: int, key: str, value: Any) -> Entry | None:
     found = _KEY.fullmatch(key.strip())
     if found is None or not re.fullmatch(r"[^*:/\\]+", found[1]):
-        source.warn(line, f"{key!r} does not read like 'test_name (__main__.Class)'; left out")
+        source.leave_out(line, "not a test", f"{key!r} does not read like 'test_name (__main__.Class)'")
         return None
     if key != key.strip():
-        source.warn(line, f"{key!r} has leading or trailing spaces; removed them")
+        source.warn(line, "spaces", f"{key!r} has leading or trailing spaces; removed them")
     # The copy that PyTorch's runner keeps has no issue number.
     if not (isinstance(value, list) and len(value) in (2, 3) and isinstance(value[-1], list)):
-        source.warn(line, f"the value of {key!r} is not [issue number, url, [platforms]]; left out")
+        source.leave_out(line, "bad value", f"the value of {key!r} is not [issue number, url, [platforms]]")
         return None
     when = _condition_of(source, line, value[-1])
     if when is None:
@@ -101,7 +103,7 @@ def _entry_of(source: Source, line: int, key: str, value: Any) -> Entry | None:
 
     name, suite = found[1], unittest_class(*found.groups())
     if not suite:
-        source.warn(line, f"{key!r} names no class; left out")
+        source.leave_out(line, "not a test", f"{key!r} names no class")
         return None
     return Entry(
         source=source,
@@ -122,19 +124,25 @@ def _is_variant(suite: str, name: str, node_id: str) -> bool:
     return in_suite and (test == name or has_suffix)
 
 
-def _condition_of(source: Source, line: int, platforms: list[Any]) -> Condition | None:
-    if not platforms:
+def _condition_of(source: SkipList, line: int, platforms: list[Any]) -> Condition | None:
+    # Ascend writes [""] for every platform.
+    named = [platform for platform in platforms if not isinstance(platform, str) or platform.strip()]
+    if not named:
+        source.imports_better |= bool(platforms)
         return ALWAYS
     values: dict[str, dict[str, None]] = {}
-    for platform in platforms:
+    for platform in named:
         word = platform.strip().lower() if isinstance(platform, str) else ""
         key, value = _PLATFORMS.get(word, ("tag", word))
         if not re.fullmatch(r"[\w.+-]+", word):
-            source.warn(line, f"{platform!r} is not a platform; left out")
+            source.warn(line, "platform", f"{platform!r} is not a platform; left out")
             continue
         if word not in _PLATFORMS:
             advice = did_you_mean(word, _PLATFORMS)
-            source.warn(line, f"unknown platform {platform!r}, so it holds only under that tag{advice}")
+            source.warn(
+                line, "platform", f"unknown platform {platform!r}, so it holds only under that tag{advice}"
+            )
         values.setdefault(key, {})[value] = None
     alternatives = tuple((Clause(key, tuple(sorted(values[key]))),) for key in sorted(values))
+    source.unreadable += not alternatives
     return Condition(alternatives) if alternatives else None

@@ -7,26 +7,43 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.platform.value import Overrides
 from pytest_rockskip.skips.condition import ALWAYS, Clause, Condition
 
 
 @dataclass(frozen=True, order=True)
 class Remark:
     line: int
+    kind: str  # Only the first few of a kind are shown.
     text: str
     details: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, eq=False)
-class Source:
-    """A list's text, and the warnings about it so far."""
+@dataclass(eq=False)
+class SkipList:
+    """Another tool's list, and what reading it has found so far."""
 
     path: Path
     text: str
+    platform: Overrides  # Where the user says that it applies.
     remarks: list[Remark] = field(default_factory=list)
+    unreadable: int = 0
+    not_meant: int = 0
+    # It has a form that the first release lost or misread, so that release's table is out of date.
+    imports_better: bool = False
 
-    def warn(self, line: int, text: str, details: Sequence[str] = ()) -> None:
-        self.remarks.append(Remark(line, text, tuple(details)))
+    def warn(self, line: int, kind: str, text: str, details: Sequence[str] = ()) -> None:
+        self.remarks.append(Remark(line, kind, text, tuple(details)))
+
+    def leave_out(self, line: int, kind: str, text: str, entries: int = 1) -> None:
+        """For what cannot be read."""
+        self.unreadable += entries
+        self.warn(line, f"left out: {kind}", f"{text}; left out" if text[-1] != "?" else f"{text} Left out")
+
+    def set_aside(self, line: int, kind: str, text: str) -> None:
+        """For what the list itself does not count as a failure."""
+        self.not_meant += 1
+        self.warn(line, f"left out: {kind}", f"{text}; left out")
 
     def error(self, line: int | None, cause: str) -> RockskipError:
         return RockskipError(cause, self.path, line)
@@ -42,15 +59,17 @@ class Reach:
 
 @dataclass(frozen=True, kw_only=True)
 class Entry:
-    source: Source
+    source: SkipList
     line: int
     pattern: str | None  # None where no pattern can say what the list says.
     reason: str
     issue: str | None = None
     when: Condition = ALWAYS
-    action: str = "skip"
+    action: str | None = None  # None where the list does not say.
+    is_failure: bool = False  # It was seen to fail without harm to the run, so it can be an xfail.
     error: str | None = None
     reach: Reach | None = None  # None where the other tool hid no more than the pattern says.
+    continues: bool = False  # A further pattern for the entry before it.
 
 
 def all_of(values: dict[str, str]) -> Condition:

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from pytest_rockskip.upkeep.importers.comments import NO_REASON, Why, explained_by, with_trailing
-from pytest_rockskip.upkeep.importers.entry import Entry, Source
+from pytest_rockskip.upkeep.importers.entry import Entry, SkipList
 from pytest_rockskip.upkeep.importers.node_ids import looks_like_test, mended_node_id
+from pytest_rockskip.upkeep.importers.regexps import InexpressibleError, as_wildcards
 from pytest_rockskip.upkeep.importers.rows import plain_text, split_line
 
 _REGEXP_LINE = re.compile(r'([^\[]+)\[r"(.*)"\]@regexp')
-_REGEXP_PART = re.compile(r"\.\*|\\[^\w*]|[^\\.*+?()\[\]{}|^$]")
+_SAYS_XFAIL = re.compile(r"xfail|expected.?fail", re.IGNORECASE)
 
 
 def recognises(text: str) -> bool:
@@ -21,8 +23,9 @@ def recognises(text: str) -> bool:
     return not lines or any(looks_like_test(cell.removesuffix("@regexp")) for cell in cells)
 
 
-def read(source: Source) -> Iterator[Entry]:
-    action = "xfail" if ".xfail" in source.path.suffixes else "skip"
+def read(source: SkipList) -> Iterator[Entry]:
+    action = "xfail" if _SAYS_XFAIL.search(source.path.name) else None
+    source.imports_better |= action is not None and ".xfail" not in source.path.suffixes
     comments: list[str] = []
     above: Why | None = None
     for number, raw in enumerate(source.text.split("\n"), start=1):
@@ -34,12 +37,11 @@ def read(source: Source) -> Iterator[Entry]:
                 above, comments = explained_by(comments), []
             text, trailing = _split(line)
             if raw != raw.rstrip() and not trailing:
-                source.warn(number, f"{text!r} has trailing spaces; removed them")
-            for pattern in filter(None, (_pattern_of(source, number, cell) for cell in _cells(text))):
-                reason, issue = with_trailing(above, trailing) or NO_REASON
-                yield Entry(
-                    source=source, line=number, pattern=pattern, reason=reason, issue=issue, action=action
-                )
+                source.warn(number, "spaces", f"{text!r} has trailing spaces; removed them")
+            reason, issue = with_trailing(above, trailing) or NO_REASON
+            entry = Entry(source=source, line=number, pattern=None, reason=reason, issue=issue, action=action)
+            for cell in _cells(text):
+                yield from _entries_for(cell, entry)
 
 
 def _split(line: str) -> tuple[str, str]:
@@ -55,7 +57,7 @@ def _split(line: str) -> tuple[str, str]:
 
 def _cells(text: str) -> list[str]:
     """The line, or the ids in it if a spreadsheet has added quotes, commas or semicolons."""
-    if not looks_like_test(text):
+    if not looks_like_test(text) and not _REGEXP_LINE.fullmatch(text):
         for delimiter in ";,":
             cells = list(filter(None, (plain_text(cell, delimiter) for cell in split_line(text, delimiter))))
             if all(map(looks_like_test, cells)):
@@ -63,24 +65,19 @@ def _cells(text: str) -> list[str]:
     return [text]
 
 
-def _pattern_of(source: Source, line: int, text: str) -> str | None:
-    if regexp := _REGEXP_LINE.fullmatch(text):
-        parameters = _as_wildcards(regexp[2])
-        if parameters is None:
-            source.warn(line, f"a pattern has only *, and cannot say the regexp {regexp[2]!r}; left out")
-            return None
-        return f"{mended_node_id(source, line, regexp[1])}[{parameters}]"
-    if not looks_like_test(text):
-        source.warn(line, f"{text[:200]!r} is not one node id; left out")
-        return None
-    return mended_node_id(source, line, text)
-
-
-def _as_wildcards(regexp: str) -> str | None:
-    """pytest-skip matches a regexp at the start of the parameters."""
-    body = regexp.removeprefix("^")
-    body = body[:-1] if body.endswith("$") and not body.endswith("\\$") else f"{body}.*"
-    parts = _REGEXP_PART.findall(body)
-    if "".join(parts) != body:
-        return None
-    return re.sub(r"\*+", "*", "".join(part[-1] for part in parts))
+def _entries_for(text: str, entry: Entry) -> Iterator[Entry]:
+    source, line = entry.source, entry.line
+    if found := _REGEXP_LINE.fullmatch(text):
+        test, regexp = mended_node_id(source, line, found[1]), found[2]
+        try:
+            choices = as_wildcards(regexp)
+        except InexpressibleError as error:
+            source.leave_out(line, "no pattern", f"the regexp {regexp!r} cannot be written out: {error}")
+            return
+        source.imports_better |= re.search(r"[?()\[{|]|\\\w", re.sub(r"\\\W", "", regexp)) is not None
+        for index, parameters in enumerate(choices):
+            yield replace(entry, pattern=f"{test}[{parameters}]", continues=index > 0)
+    elif looks_like_test(text):
+        yield replace(entry, pattern=mended_node_id(source, line, text))
+    else:
+        source.leave_out(line, "not a test", f"{text[:200]!r} is not one node id")

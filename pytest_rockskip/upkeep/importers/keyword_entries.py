@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from pytest_rockskip.skips.condition import Condition
-from pytest_rockskip.upkeep.importers.entry import Entry, Reach, Source
+from pytest_rockskip.upkeep.importers.entry import Entry, Reach, SkipList
+from pytest_rockskip.upkeep.importers.node_ids import mended_path
 from pytest_rockskip.upkeep.importers.python_source import Name
 from pytest_rockskip.upkeep.keywords import OPERATORS, WORD, has_keyword
 
@@ -30,36 +31,49 @@ class _Words:
 
 
 def keyword_entries(
-    source: Source, name: Name, path: str, when: Condition, was_run_on: Callable[[str], bool] | None
+    source: SkipList, name: Name, path: str, when: Condition, was_run_on: Callable[[str], bool] | None
 ) -> Iterator[Entry]:
     """`was_run_on` tells the tests that this `-k` was applied to; None if it was never applied."""
     text = name.text.strip()
     if text != name.text:
-        source.warn(name.line, f"{name.text!r} has leading or trailing spaces; removed them")
+        source.warn(name.line, "spaces", f"{name.text!r} has leading or trailing spaces; removed them")
     entry = partial(
         Entry, source=source, line=name.line, reason=name.why.reason, issue=name.why.issue, when=when
     )
+    if whole_file := re.fullmatch(r"([\w./-]+\.py)::", text):
+        source.imports_better = True
+        named = whole_file[1].rpartition("/")[2]
+        yield entry(
+            pattern=path
+            if f"/{path}".endswith(f"/{named}")
+            else mended_path(source, name.line, whole_file[1])
+        )
+        return
     if node_id := _NODE_ID.fullmatch(text):
         pattern = f"{node_id['file'] or path}::{node_id['names'].replace('.', '::')}"
         pattern += node_id["parameters"] or "*"
-        source.warn(name.line, f"-k never matches across the parts of {text!r}; read it as {pattern}")
+        source.warn(
+            name.line, "node id in -k", f"-k never matches across the parts of {text!r}; read it as {pattern}"
+        )
         yield entry(pattern=pattern)
         return
     try:
         alternatives = _parse(text)
     except ValueError:
-        source.warn(name.line, f"{text!r} is neither a name nor a -k term that a table can hold; left out")
+        source.leave_out(
+            name.line, "not a test", f"{text!r} is neither a name nor a -k term that a table can hold"
+        )
         return
-    for words in alternatives:
+    for index, words in enumerate(alternatives):
         names = _names_pattern(words)
         if names is None:
-            source.warn(
-                name.line, f"no pattern can say {text!r}; left out, but --keep-hidden lists its tests"
+            source.leave_out(
+                name.line, "no pattern", f"no pattern can say {text!r} (--keep-hidden lists its tests)"
             )
         reach = None
         if was_run_on and name.was_in_force and words.wanted:
             reach = Reach(words.wanted, partial(_was_hidden, words, was_run_on))
-        yield entry(pattern=names and f"{path}::{names}", reach=reach)
+        yield entry(pattern=names and f"{path}::{names}", reach=reach, continues=index > 0)
 
 
 def _was_hidden(words: _Words, was_run_on: Callable[[str], bool], node_id: str) -> bool:

@@ -7,12 +7,13 @@ import io
 import re
 import tokenize
 import warnings
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TypeGuard
 
 from pytest_rockskip.upkeep.importers.comments import NO_REASON, Why, explained_by, with_trailing
-from pytest_rockskip.upkeep.importers.entry import Source
+from pytest_rockskip.upkeep.importers.entry import SkipList
 
 _STARTS_A_NAME = re.compile(r"\s*(?:test|Test|\()")
 _AWAITS_MORE = re.compile(r"(?:\b(?:and|or|not)|[(:/])\s*$")
@@ -44,7 +45,7 @@ class Name:
 
 
 class PythonSource:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: SkipList) -> None:
         self._source = source
         self._lines = source.text.encode().split(b"\n")
         with warnings.catch_warnings():
@@ -52,6 +53,7 @@ class PythonSource:
             self._module = self._parse()
             tokens = tokenize.generate_tokens(io.StringIO(source.text).readline)
             self._comments = {t.start[0]: t.string for t in tokens if t.type == tokenize.COMMENT}
+        self._strings = _strings_assigned_once(self._module)
 
     def _parse(self) -> ast.Module:
         try:
@@ -72,32 +74,38 @@ class PythonSource:
                 continue
             uses = (node for node in ast.walk(statement) if isinstance(node, ast.Name))
             if use := next((node for node in uses if node.id == variable), None):
-                self._source.warn(use.lineno, f"this use of {variable} is not a literal; left out")
+                problem = f"this use of {variable} is not a literal"
+                self._source.leave_out(use.lineno, "not a literal", problem, _names_in(statement))
         if not literals:
             line = self._source.remarks[0].line if self._source.remarks else None
             raise self._source.error(line, f"{variable} is not a literal dictionary, and a list is never run")
         for literal in literals:
             if literal is not literals[-1]:
-                self._source.warn(literal.lineno, f"{variable} is assigned again below; imported both")
+                self._source.warn(
+                    literal.lineno, "repeated", f"{variable} is assigned again below; imported both"
+                )
             yield from self._items(literal, None, literal is literals[-1])
 
     def items(self, parent: Item) -> Iterator[Item]:
         if isinstance(parent.value, ast.Dict):
             return self._items(parent.value, parent.why, parent.was_in_force)
-        self._leave_out(parent.value, f"the value of {parent.key!r} is not a literal dictionary")
+        self.leave_out(parent.value, f"the value of {parent.key!r} is not a literal dictionary")
         return iter(())
 
     def _items(self, node: ast.Dict, why: Why | None, in_force: bool) -> Iterator[Item]:
-        last = {key.value: key for key in node.keys if _is_text(key)}
-        for key, value in zip(node.keys, node.values, strict=True):
-            if not _is_text(key):
+        texts = [self._key_text(key) for key in node.keys]
+        last = dict(zip(texts, node.keys, strict=True))
+        for text, key, value in zip(texts, node.keys, node.values, strict=True):
+            if text is None or key is None:
                 if not _is_none(value):
-                    self._leave_out(key or value, "this key is not a literal string")
+                    self.leave_out(value, "this key is not a literal string", (key or value).lineno)
                 continue
-            text, is_last = str(key.value), last[key.value] is key
-            if not is_last:
+            self._source.imports_better |= not _is_text(key) and not _is_none(value)
+            is_last = last[text] is key
+            if not is_last and not _is_none(value):
                 self._source.warn(
-                    last[key.value].lineno,
+                    (last[text] or key).lineno,
+                    "repeated",
                     f"the key {text!r} is repeated, so Python dropped its list on line {key.lineno}; "
                     "imported both",
                 )
@@ -110,18 +118,20 @@ class PythonSource:
         if isinstance(node, ast.List | ast.Tuple | ast.Set):
             elements = node.elts
         elif _is_text(node):
-            self._source.warn(node.lineno, f"a missing comma makes {item.key!r} a string; read it as a list")
+            self._source.warn(
+                node.lineno, "comma", f"a missing comma makes {item.key!r} a string; read it as a list"
+            )
             elements, in_force = [node], False
         elif _is_none(node) or (isinstance(node, ast.Dict) and not node.keys):
             return
         else:
-            self._leave_out(node, f"the value of {item.key!r} is not a literal list of names")
+            self.leave_out(node, f"the value of {item.key!r} is not a literal list of names")
             return
 
         above, previous_line = item.why, item.line
         for element in elements:
             if not _is_text(element):
-                self._leave_out(element, "this entry is not a literal string")
+                self.leave_out(element, "this entry is not a literal string")
                 above = item.why
                 continue
             pieces = self._unfused(element)
@@ -141,11 +151,15 @@ class PythonSource:
             if _AWAITS_MORE.search(text[-20:]) or piece.startswith((" and ", " or ")):
                 names[-1] = (text + piece, line)
             elif _STARTS_A_NAME.match(piece):
-                self._source.warn(line, f"a missing comma fuses {text!r} and {piece!r}; imported both")
+                self._source.warn(
+                    line, "comma", f"a missing comma fuses {text!r} and {piece!r}; imported both"
+                )
                 names.append((piece, piece_line))
             else:
                 self._source.warn(
-                    line, f"is a comma missing before {piece!r}? Kept it joined to the string before it"
+                    line,
+                    "comma",
+                    f"is a comma missing before {piece!r}? Kept it joined to the string before it",
                 )
                 names[-1] = (text + piece, line)
         return names
@@ -175,8 +189,50 @@ class PythonSource:
             first -= 1
         return [self._comments[number] for number in range(first, line) if number in self._comments]
 
-    def _leave_out(self, node: ast.expr, problem: str) -> None:
-        self._source.warn(node.lineno, f"{problem}; left out")
+    def _key_text(self, key: ast.expr | None) -> str | None:
+        """A path may start with a folder that is set elsewhere. Without it, it matches in any folder."""
+        parts = self._parts(key)
+        if None in parts[1:]:
+            return None
+        text = "".join(filter(None, parts))
+        return text if parts[0] is not None else text[1:] if text.startswith("/") else None
+
+    def _parts(self, node: ast.expr | None) -> list[str | None]:
+        """The pieces of a string that is put together. None for what only running the file would tell."""
+        match node:
+            case ast.Constant(str(text)):
+                return [text]
+            case ast.Name(name):
+                return [self._strings.get(name)]
+            case ast.FormattedValue(value, -1, None):
+                return self._parts(value)
+            case ast.JoinedStr([_, *_] as values):
+                return [part for value in values for part in self._parts(value)]
+            case ast.BinOp(left, ast.Add(), right) if not isinstance(left, ast.BinOp):
+                return [*self._parts(left), *self._parts(right)]
+            case ast.Call(ast.Attribute(ast.Attribute(_, "path"), "join"), [_, *_] as values):
+                return [part for value in values for part in ("/", *self._parts(value))][1:]
+        return [None]
+
+    def leave_out(self, node: ast.expr, problem: str, line: int = 0, kind: str = "not a literal") -> None:
+        self._source.leave_out(line or node.lineno, kind, problem, _names_in(node))
+
+
+def _names_in(node: ast.AST) -> int:
+    """How many entries are lost with this code, as far as its lists tell."""
+    lists = (child for child in ast.walk(node) if isinstance(child, ast.List | ast.Tuple | ast.Set))
+    return sum(len(found.elts) for found in lists) or 1
+
+
+def _strings_assigned_once(module: ast.Module) -> dict[str, str]:
+    names = (node for node in ast.walk(module) if isinstance(node, ast.Name))
+    assignments = Counter(name.id for name in names if isinstance(name.ctx, ast.Store))
+    strings = {}
+    for statement in module.body:
+        match statement:
+            case ast.Assign([ast.Name(name)], ast.Constant(str(text))) if assignments[name] == 1:
+                strings[name] = text
+    return strings
 
 
 def _assigned_value(statement: ast.stmt, variable: str) -> ast.expr | None:

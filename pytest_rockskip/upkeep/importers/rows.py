@@ -9,11 +9,17 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from pytest_rockskip.upkeep.importers.entry import Source
+from pytest_rockskip.upkeep.importers.entry import SkipList
 
 MARKDOWN = "|"
 DELIMITERS = (MARKDOWN, "\t", ";", ",")
 
+# Code is matched in order to be kept. Only a comment that starts a line or ends a row can span lines.
+_COMMENT = re.compile(
+    r"(`[^`\n]*`)|(?:^[ \t]*<!--|(?<=\|)[ \t]*<!--(?![^\n]*\|))(?s:.*?)(?:-->|\Z)|<!--(?:(?!<!--).)*?-->",
+    re.MULTILINE,
+)
+_STRUCK_OUT = re.compile(r"~~?[^~].*~|<(?:s|del|strike)>.*</(?:s|del|strike)>")
 _RULER = re.compile(r"[\s|:-]*")
 
 
@@ -28,12 +34,26 @@ def split_line(line: str, delimiter: str) -> list[str]:
     return next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter), [])
 
 
-def read_rows(source: Source, delimiter: str, first_line: int) -> Iterator[Row]:
+def without_comments(markdown: str) -> str:
+    """Every line keeps its number."""
+    return _COMMENT.sub(lambda found: found[1] or "\n" * found[0].count("\n"), markdown)
+
+
+def is_struck_out(cell: str) -> bool:
+    return _STRUCK_OUT.fullmatch(cell.strip(" *`")) is not None
+
+
+def read_rows(source: SkipList, delimiter: str, first_line: int) -> Iterator[Row]:
     """The rows that are not blank, from a line on."""
     lines = source.text.split("\n")[first_line - 1 :]
     if delimiter == MARKDOWN:
-        for number, line in enumerate(lines, start=first_line):
-            if not _RULER.fullmatch(line):
+        shown = without_comments(source.text).split("\n")[first_line - 1 :]
+        for number, (written, line) in enumerate(zip(lines, shown, strict=True), start=first_line):
+            source.imports_better |= line != written and MARKDOWN in written
+            if MARKDOWN in written and (not line.strip() or is_struck_out(line)):
+                source.imports_better = True
+                source.set_aside(number, "struck out", "the row is struck out or in a comment")
+            elif not _RULER.fullmatch(line):
                 yield Row(number, split_line(line, delimiter))
         return
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from pytest_rockskip.platform.gpus import FAMILIES, family_members, target_of
-from pytest_rockskip.upkeep.importers.entry import Entry, Source, all_of
+from pytest_rockskip.upkeep.importers.entry import Entry, SkipList, all_of
 from pytest_rockskip.upkeep.importers.keyword_entries import keyword_entries
 from pytest_rockskip.upkeep.importers.node_ids import mended_path
 from pytest_rockskip.upkeep.importers.python_source import Item, PythonSource, assigns
@@ -23,11 +23,11 @@ def recognises(text: str) -> bool:
     return assigns(text, _VARIABLE)
 
 
-def read(source: Source) -> Iterator[Entry]:
+def read(source: SkipList) -> Iterator[Entry]:
     python = PythonSource(source)
     release = _RELEASE_FILE.search(source.path.name.lower())
     for section in python.top_items(_VARIABLE):
-        platform = _platform_of(source, section)
+        platform = _platform_of(source, python, section)
         if platform is None:
             continue
         when = all_of({**platform, "torch": ".".join(release.groups())} if release else platform)
@@ -48,7 +48,7 @@ def _spelled_right(section: str) -> str:
     return re.sub(r"(gfx[0-9]+)x", r"\1X", section.strip().lower())
 
 
-def _platform_of(source: Source, section: Item) -> dict[str, str] | None:
+def _platform_of(source: SkipList, python: PythonSource, section: Item) -> dict[str, str] | None:
     """Sections are `common`, a system, a GPU, or both as in `linux-gfx1201`."""
     name = _spelled_right(section.key)
     system, _, rest = name.partition("-")
@@ -62,17 +62,20 @@ def _platform_of(source: Source, section: Item) -> dict[str, str] | None:
         platform["gpu"] = f"{gpu}*"
     else:
         advice = did_you_mean(name, ["common", *_SYSTEMS, *FAMILIES])
-        source.warn(section.line, f"the section {section.key!r} can never match, and is left out{advice}")
+        problem = f"the section {section.key!r} can never match{advice}"
+        python.leave_out(section.value, problem, section.line, "section")
         return None
     if name != section.key:
-        source.warn(section.line, f"the section {section.key!r} can never match; read it as {name!r}")
+        source.warn(
+            section.line, "section", f"the section {section.key!r} can never match; read it as {name!r}"
+        )
     return platform
 
 
-def _path_of(source: Source, module: Item) -> str:
+def _path_of(source: SkipList, module: Item) -> str:
     key = module.key.strip(" ")
     if key != module.key:
-        source.warn(module.line, f"{module.key!r} has leading or trailing spaces; removed them")
+        source.warn(module.line, "spaces", f"{module.key!r} has leading or trailing spaces; removed them")
     if key in _FOLDERS:
         return f"{key}/"
     # A module in a folder: `nn/convolution`, `inductor/test_aot` or `nn.test_pooling`.

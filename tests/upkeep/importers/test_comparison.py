@@ -23,9 +23,9 @@ def test_dead_and_misfiled_entries_are_reported_and_kept():
         "test_torch.py::test_moved*",
         "test_absent.py::test_a*",
     ]
-    assert "test_torch.py::test_gone* is dead: it matches no collected test" in result.err
-    assert "test_moved* is filed under the wrong module: it matches only in test_cuda.py" in result.err
-    assert "is dead: no collected file matches test_absent.py" in result.err
+    assert "test_torch.py::test_gone* is dead: it matches no collected test" in result.warnings
+    assert "test_moved* is filed under the wrong module: it matches only in test_cuda.py" in result.warnings
+    assert "is dead: no collected file matches test_absent.py" in result.warnings
 
 
 @pytest.mark.parametrize(
@@ -44,8 +44,8 @@ def test_a_file_name_is_mended_only_if_a_file_much_like_it_holds_the_test(module
 def test_hidden_tests_are_reported_and_kept_once_for_the_widest_platform():
     sections = {"windows": {"torch": ["test_print"]}, "common": {"torch": ["test_print"]}}
     result = compared(sections)
-    assert "test_print was hiding 1 further test, which will now run" in result.err
-    assert "    test_fx.py::TestFX::test_Print_graph\n" in result.err
+    assert "test_print was hiding 1 further test, which will now run" in result.warnings
+    assert "    test_fx.py::TestFX::test_Print_graph\n" in result.warnings
     *listed, hidden = compared(sections, "--keep-hidden").rules
     assert [rule.patterns[0].text for rule in listed] == result.patterns
     assert (hidden.patterns[0].text, str(hidden.when)) == (IDS[4], "backend is rocm")
@@ -54,7 +54,7 @@ def test_hidden_tests_are_reported_and_kept_once_for_the_widest_platform():
 def test_an_exact_id_that_becomes_wider_is_reported():
     wider = ("test_a.py::A::test_b", "nn/test_a.py::test_b")
     result = imported("list.txt", "test_a.py::test_b", collected("test_a.py::test_b[1]", *wider))
-    assert result.err.splitlines() == [
+    assert result.warnings.splitlines() == [
         "warning: list.txt:1: as a pattern, test_a.py::test_b also covers 2 other tests:",
         *(f"    {test}" for test in wider),
     ]
@@ -62,7 +62,7 @@ def test_an_exact_id_that_becomes_wider_is_reported():
 
 def test_a_name_that_a_mistake_kept_from_k_hid_nothing():
     text = 'skip_tests = {"common": {"torch": ["test_print" "test_other"]}}'
-    assert "was hiding" not in imported("generic.py", text, collected(*IDS)).err
+    assert "was hiding" not in imported("generic.py", text, collected(*IDS)).warnings
 
 
 def test_with_keep_hidden_the_table_skips_just_what_k_deselects(pytester):
@@ -103,5 +103,5 @@ def test_a_function_outside_any_class_is_found_in_its_real_file():
     text = 'skip_tests = {"common": {"torch": ["test_moved"], "cuad": ["test_memory"]}}'
     ids = collected("test_torch.py::test_a", "test_cuda.py::test_moved", "test_cuda.py::test_memory")
     result = imported("generic.py", text, ids)
-    assert "test_moved* is filed under the wrong module: it matches only in test_cuda.py" in result.err
+    assert "test_moved* is filed under the wrong module: it matches only in test_cuda.py" in result.warnings
     assert result.patterns[1] == "test_cuda.py::test_memory*"

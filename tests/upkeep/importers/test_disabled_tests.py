@@ -15,7 +15,7 @@ def disabled(platforms, *options, key="test_a (__main__.TestA)"):
 def test_no_platform_means_all():
     result = disabled([])
     [rule] = result.rules
-    assert (result.patterns, rule.issue, result.err) == (["TestA::test_a"], URL, "")
+    assert (result.patterns, rule.issue, result.warnings) == (["TestA::test_a"], URL, "")
     assert rule.applies_on(Platform())
 
 
@@ -26,11 +26,13 @@ def test_any_of_the_platforms_suffices():
     assert not rule.applies_on(Platform.parse("os=linux,gpu=sm_90,tag=asan"))
 
 
-@pytest.mark.parametrize("word", ["rocmm", "", "a b", None, 3])
+@pytest.mark.parametrize("word", ["rocmm", "a b", None, 3])
 def test_an_unknown_platform_never_means_all(word):
     result = disabled([word])
-    assert not any(rule.applies_on(Platform.parse("os=linux,gpu=gfx942")) for rule in result.rules)
-    assert "disabled.json:2:" in result.err
+    rules = result.rules if word in ("rocmm", 3) else ()
+    assert result.status == (0 if rules else 2)
+    assert not any(rule.applies_on(Platform.parse("os=linux,gpu=gfx942")) for rule in rules)
+    assert "disabled.json:2:" in result.warnings
 
 
 def test_repeated_keys_and_malformed_entries_are_reported_with_their_lines():
@@ -45,7 +47,7 @@ def test_repeated_keys_and_malformed_entries_are_reported_with_their_lines():
         """,
     )
     assert result.patterns == ["A::test_a", "A::test_a", "B::test_d"]
-    assert [line.split(":")[2] for line in result.err.splitlines()] == ["2", "3", "4", "5"]
+    assert [line.split(":")[2] for line in result.warnings.splitlines()] == ["2", "3", "4", "5"]
 
 
 def test_the_variants_that_pytorch_also_disables_can_be_kept():
@@ -70,4 +72,9 @@ def test_the_variants_that_pytorch_also_disables_can_be_kept():
 def test_other_json_is_an_error(text, message):
     result = imported("disabled.json", text)
     assert (result.status, result.out) == (2, "")
-    assert message in result.err
+    assert message in result.warnings
+
+
+def test_an_empty_word_means_every_platform():
+    result = imported("disabled.json", '{"test_a (main.TestA)": ["", [""]]}')
+    assert (result.patterns, str(result.rules[0].when), result.warnings) == (["TestA::test_a"], "always", "")

@@ -28,14 +28,14 @@ def test_every_spelling_gives_the_same_rules(text):
     result = imported("failures", text)
     assert [(rule.patterns[0].text, rule.error) for rule in result.rules] == ROWS
     assert {rule.action for rule in result.rules} == {"xfail"}
-    assert result.err == ""
+    assert result.warnings == ""
 
 
 def test_a_table_without_a_header_loses_no_row():
     result = imported("f.csv", "test_a,\ntest_b,KeyError: 'b'\ntest_c,KeyError: 'c'")
     assert result.patterns == ["test_a", "test_b", "test_c"]
-    assert "f.csv:1: no header names the columns" in result.err
-    assert "f.csv:1: test_a has no error, so its rule accepts any failure" in result.err
+    assert "f.csv:1: no header names the columns" in result.warnings
+    assert "f.csv:1: test_a has no error, so its rule accepts any failure" in result.warnings
 
 
 def test_further_columns_narrow_the_rule_or_are_named():
@@ -50,8 +50,8 @@ def test_further_columns_narrow_the_rule_or_are_named():
     )
     assert result.patterns == ["test_x.py::TestX::test_a", "TestY::test_b"]
     assert (str(result.rules[0].when), result.rules[0].issue) == ("gpu is gfx942", "https://example.org/1")
-    assert "f.csv:1: the column 'owner' is not read" in result.err
-    assert "f.csv:4: unknown gpu 'MI300'" in result.err
+    assert "f.csv:1: the column 'owner' is not read" in result.warnings
+    assert "f.csv:4: unknown gpu 'MI300'" in result.warnings
 
 
 @pytest.mark.parametrize(
@@ -81,8 +81,8 @@ def test_only_failures_become_rules_and_a_dash_is_no_error():
         (1, "skip", None),
         (1, "xfail", "RuntimeError: a worker died of SIGKILL"),
     ]
-    assert "f.csv:2: test_passed did not fail; left out" in result.err
-    assert "f.csv:4: test_dash has no error" in result.err
+    assert "f.csv:2: test_passed did not fail; left out" in result.warnings
+    assert "f.csv:4: test_dash has no error" in result.warnings
 
 
 def test_a_code_span_may_hold_backticks():
@@ -93,7 +93,7 @@ def test_a_code_span_may_hold_backticks():
 def test_a_quote_that_is_never_closed_is_an_error():
     result = imported("f.csv", 'test,error\ntest_a,"x\ny"\ntest_b,"open\ntest_c,KeyError')
     assert result.status == 2
-    assert "f.csv:4: not valid CSV" in result.err
+    assert "f.csv:4: not valid CSV" in result.warnings
 
 
 def test_the_rules_accept_their_own_failures_and_no_other(pytester):
@@ -111,7 +111,7 @@ def test_the_rules_accept_their_own_failures_and_no_other(pytester):
     )
     assert (
         rockskip("import", "failures.md", "-o", "rockskip.toml").out
-        == "rockskip.toml: 4 patterns in 2 rules\n"
+        == "rockskip.toml: 4 patterns in 2 rules\n4 entries read, 0 left out\n"
     )
     pytester.makepyfile(
         """
@@ -122,3 +122,36 @@ def test_the_rules_accept_their_own_failures_and_no_other(pytester):
         """
     )
     pytester.runpytest("--rockskip-platform=backend=cpu").assert_outcomes(xfailed=3, failed=1)
+
+
+def test_rows_that_are_struck_out_or_in_a_comment_are_left_out():
+    result = imported(
+        "failures.md",
+        """
+        <!-- | test | note | -->
+        | test | error |
+        |--|--|
+        | test_kept <!-- again --> | `ValueError: expected <!-- in the template` |
+        | ~~a/test_m.py::test_one~~ | KeyError: layout |
+        | <del>test_two</del> | KeyError: layout |
+        ~~| test_three | KeyError: layout |~~
+        <!-- | test_four | KeyError: layout | -->
+        <!--
+        | test_five | KeyError: layout |
+        -->
+        | test_also_kept | KeyError: layout |
+        === 2 failed in 3s ===
+        """,
+    )
+    assert result.patterns == ["test_kept", "test_also_kept"]
+    assert result.rules[0].error == "ValueError: expected <!-- in the template"
+
+
+@pytest.mark.parametrize(
+    ("text", "missing"),
+    [("| test | owner |\n|-|-|\n| test_a | kernels |", "error"), ("what,error\nconv,KeyError: x", "test")],
+)
+def test_a_refusal_names_the_missing_column(text, missing):
+    result = imported("failures.txt", text)
+    assert result.status == 2
+    assert f"failures.txt:1: the table has no `{missing}` column" in result.err

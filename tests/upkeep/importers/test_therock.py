@@ -29,21 +29,21 @@ def test_a_section_is_a_platform_on_rocm(section, applies, does_not):
     [rule] = result.rules
     assert rule.applies_on(Platform.parse(applies))
     assert not rule.applies_on(Platform.parse(does_not))
-    assert result.err == ""
+    assert result.warnings == ""
 
 
 @pytest.mark.parametrize("section", ["windwos", "gfx", "gfx94Y", "", "nvidia", "linux-", "gfx942,gfx950"])
 def test_a_section_that_can_never_match_is_left_out(section):
     result = one_entry(section=section)
-    assert result.rules == ()
-    assert f"generic.py:1: the section {section!r} can never match" in result.err
+    assert (result.status, result.out) == (2, "")
+    assert f"generic.py:1: the section {section!r} can never match" in result.warnings
 
 
 @pytest.mark.parametrize(("section", "meant"), [("Windows", "windows"), ("gfx942 ", "gfx942")])
 def test_a_section_in_the_wrong_case_or_with_spaces_is_mended(section, meant):
     result = one_entry(section=section)
     assert result.out == one_entry(section=meant).out
-    assert f"read it as {meant!r}" in result.err
+    assert f"read it as {meant!r}" in result.warnings
 
 
 def test_a_release_file_applies_to_its_series():
@@ -86,8 +86,8 @@ def test_entries_become_patterns(module, name, patterns):
 )
 def test_what_no_pattern_can_say_is_left_out_rather_than_widened(name):
     result = one_entry(name)
-    assert result.patterns == []
-    assert "left out" in result.err
+    assert (result.status, result.out) == (2, "")
+    assert "; left out" in result.warnings
 
 
 def test_comments_become_reasons_and_issues():
@@ -147,9 +147,9 @@ def test_a_missing_comma_is_mended_and_each_name_keeps_its_comment():
     names = [pattern.removeprefix("test_torch.py::") for pattern in result.patterns]
     assert names == ["test_é*", "test_b*", "test_c*", "TestA*::test_d*", "test_e_cuda*"]
     assert [rule.reason for rule in result.rules] == ["größe", "second"]
-    assert "generic.py:3: a missing comma fuses 'test_b' and 'test_c'" in result.err
-    assert "generic.py:8: is a comma missing before 'cuda'?" in result.err
-    assert "test_d" not in result.err
+    assert "generic.py:3: a missing comma fuses 'test_b' and 'test_c'" in result.warnings
+    assert "generic.py:8: is a comma missing before 'cuda'?" in result.warnings
+    assert "test_d" not in result.warnings
 
 
 def test_a_repeated_key_loses_no_list():
@@ -164,9 +164,9 @@ def test_a_repeated_key_loses_no_list():
         """,
     )
     assert result.patterns == [f"test_nn.py::test_{letter}*" for letter in "abc"]
-    assert "generic.py:3: the key 'nn' is repeated, so Python dropped its list on line 2" in result.err
-    assert "generic.py:4: the key 'common' is repeated" in result.err
-    assert "generic.py:4: test_nn.py::test_c* repeats generic.py:4" in result.err
+    assert "generic.py:3: the key 'nn' is repeated, so Python dropped its list on line 2" in result.warnings
+    assert "generic.py:4: the key 'common' is repeated" in result.warnings
+    assert "generic.py:4: test_nn.py::test_c* repeats generic.py:4" in result.warnings
 
 
 def test_nothing_is_executed_and_what_is_not_a_literal_is_reported():
@@ -188,7 +188,7 @@ def test_nothing_is_executed_and_what_is_not_a_literal_is_reported():
         """,
     )
     assert result.patterns == ["test_nn.py::test_a*"]
-    assert [line.split(":")[2] for line in result.err.splitlines()] == ["4", "5", "6", "7", "9", "12"]
+    assert [line.split(":")[2] for line in result.warnings.splitlines()] == ["4", "5", "6", "7", "9", "12"]
     assert not Path("executed").exists()
 
 
@@ -206,4 +206,4 @@ def test_nothing_is_executed_and_what_is_not_a_literal_is_reported():
 def test_unreadable_python_is_an_error(text, message):
     result = imported("generic.py", text)
     assert (result.status, result.out) == (2, "")
-    assert message in result.err
+    assert message in result.warnings

@@ -1,1 +1,0 @@
-"""Finding faults in skip tables without running a test."""

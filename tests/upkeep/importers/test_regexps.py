@@ -1,0 +1,69 @@
+import re
+from itertools import product
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pytest_rockskip.skips.wildcard import wildcard_matches
+from pytest_rockskip.upkeep.importers.regexps import InexpressibleError, as_wildcards
+
+TEXTS = ["".join(letters) for size in range(5) for letters in product("ab1-", repeat=size)]
+
+
+@pytest.mark.parametrize(
+    ("regexp", "patterns"),
+    [
+        ("(?:half|bf16)-[0-1]$", ["half-0", "half-1", "bf16-0", "bf16-1"]),
+        ("a|b$", ["a*", "b"]),
+        (".*-[2|3]", ["*-2*", "*-3*", "*-|*"]),
+        ("^b?float(16)?$", ["float", "float16", "bfloat", "bfloat16"]),
+        (r"x{2}\[(1\.5|(a|b))\]$", ["xx[1.5]", "xx[a]", "xx[b]"]),
+    ],
+)
+def test_finite_choices_are_written_out(regexp, patterns):
+    assert as_wildcards(regexp) == patterns
+
+
+@pytest.mark.parametrize(
+    ("regexp", "cause"),
+    [
+        (r"\d+-a", r"cannot say \+"),
+        ("a.c", "cannot say ."),
+        (".+", "cannot say ."),
+        ("[^a]", r"cannot say \[\^a\]"),
+        ("(?!a)b", r"cannot say \?"),
+        ("(?i)a", r"cannot say \?"),
+        ("[a*]", "cannot say"),
+        ("a$b", "in its middle"),
+        ("(a", "not valid"),
+        (r"\d{4}", "more than 1,000 patterns"),
+        ("(a|b)" * 40, "more than 1,000 patterns"),
+        ("a{999999999}", "more than 2,000 characters"),
+    ],
+)
+def test_what_no_pattern_can_say_is_refused(regexp, cause):
+    with pytest.raises(InexpressibleError, match=cause):
+        as_wildcards(regexp)
+
+
+atoms = st.sampled_from(["a", "b", "1", "-", ".*", "[ab]", "[0-1]", r"\d", r"\-", "$", "^", ".", "[^a]"])
+regexps = st.recursive(
+    atoms,
+    lambda inner: st.one_of(
+        st.lists(inner, min_size=2, max_size=3).map("".join),
+        st.lists(inner, min_size=2, max_size=3).map("|".join),
+        st.builds("({}){}".format, inner, st.sampled_from(["", "?", "{2}", "{,2}", "{1,2}?", "+"])),
+    ),
+    max_leaves=6,
+)
+
+
+@given(regexps)
+def test_patterns_match_exactly_what_the_regexp_does(regexp):
+    try:
+        patterns = as_wildcards(regexp)
+    except InexpressibleError:
+        return
+    by_patterns = [text for text in TEXTS if any(wildcard_matches(pattern, text) for pattern in patterns)]
+    assert by_patterns == [text for text in TEXTS if re.match(regexp, text)]
