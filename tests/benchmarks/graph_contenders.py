@@ -1,4 +1,4 @@
-"""The tests that graphs.py runs, one a process. Each writes its figures to result.json."""
+"""The tests that graphs.py and llama_70b.py run, one a process. Each writes its figures to result.json."""
 
 import contextlib
 import gc
@@ -9,25 +9,46 @@ from pathlib import Path
 
 import depyf
 import torch
+import transformers
 from models import llama, tokens
+from torch._subclasses.fake_tensor import FakeTensorMode
 
-from pytest_rockskip import GraphSnapshot
 from pytest_rockskip.graphs.capture.recorder import Recorder
+from pytest_rockskip.hooks.snapshots import fixture
 
 
 def compile_and_run(model, ids):
     torch.compile(model, backend="aot_eager")(ids)
 
 
-def time_after_warm_up(run):
+def llama_12():
+    return llama(num_hidden_layers=12), tokens()
+
+
+def llama_70b():
+    config = transformers.LlamaConfig(
+        hidden_size=8192,
+        intermediate_size=28672,
+        num_hidden_layers=80,
+        num_attention_heads=64,
+        num_key_value_heads=8,
+        vocab_size=128256,
+        max_position_embeddings=8192,
+    )
+    model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
+    return model, torch.zeros(1, 8192, dtype=torch.long)
+
+
+def time_after_warm_up(run, build=llama_12, mode=contextlib.nullcontext):
     """The first compile of a process mostly imports, which is the same for all."""
     run(llama(num_hidden_layers=1), tokens(), "warm")
     torch.compiler.reset()
-    model, ids = llama(num_hidden_layers=12), tokens()
-    gc.collect()
-    start = time.process_time()
-    run(model, ids, "timed")
-    Path("result.json").write_text(json.dumps({"seconds": time.process_time() - start}))
+    with mode():
+        model, ids = build()
+        gc.collect()
+        start = time.process_time()
+        run(model, ids, "timed")
+        Path("result.json").write_text(json.dumps({"seconds": time.process_time() - start}))
 
 
 def test_compile():
@@ -35,7 +56,17 @@ def test_compile():
 
 
 def test_check(graph_snapshot):
-    time_after_warm_up(lambda model, ids, name: graph_snapshot.check(model, (ids,), name=name, parity=False))
+    time_after_warm_up(lambda model, ids, name: graph_snapshot.check(model, (ids,), name=name))
+
+
+def test_compile_70b():
+    time_after_warm_up(lambda model, ids, _: compile_and_run(model, ids), llama_70b, FakeTensorMode)
+
+
+def test_check_70b(graph_snapshot):
+    time_after_warm_up(
+        lambda model, ids, name: graph_snapshot.check(model, (ids,), name=name), llama_70b, FakeTensorMode
+    )
 
 
 def test_depyf(tmp_path):
@@ -49,7 +80,7 @@ def test_depyf(tmp_path):
 def own_work_by_layers(graph_snapshot, monkeypatch, meter):
     """Meter the plugin's two steps themselves. The difference of two compiles would be mostly noise."""
     readings = []
-    for owner, name in ((Recorder, "_on_graph"), (GraphSnapshot, "_compare")):
+    for owner, name in ((Recorder, "_on_graph"), (fixture, "_compare")):
         monkeypatch.setattr(owner, name, meter(readings)(getattr(owner, name)))
     for layers in (1, 2, 20):
         readings.clear()

@@ -35,7 +35,7 @@ def main():
                 seconds[name].append(measured(folder, f"test_{name}")["seconds"])
         print(f"12-layer Llama, {rounds} rounds")
         print(f"{'torch.compile':26}{statistics.median(seconds['compile']):.1f} s of CPU")
-        for name, title in (("check", "check, parity off"), ("depyf", "stock depyf")):
+        for name, title in (("check", "check, default settings"), ("depyf", "stock depyf")):
             ratios = [ours / plain for ours, plain in zip(seconds[name], seconds["compile"], strict=True)]
             print(f"{title:26}{spread(ratios)}")
 

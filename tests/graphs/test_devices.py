@@ -6,8 +6,9 @@ import pytest
 import torch
 
 from pytest_rockskip.graphs.capture.recorder import origin_of
-from pytest_rockskip.graphs.formats.v1.assemble import Compiled, assemble, main_device
+from pytest_rockskip.graphs.formats import NEWEST
 from pytest_rockskip.graphs.fx_code import parse_dump
+from pytest_rockskip.graphs.program import Compiled, Program, main_device
 
 DUMP = """
 def forward(self, x: "f32[2]{full}"):
@@ -25,7 +26,7 @@ def compiled_on(kind, index=None, other="meta"):
 
 
 def text_of(compiles):
-    return assemble(compiles, ["graph"], ["dynamo"], "full", None)[1][0].text
+    return NEWEST.render(Program(compiles, ()), ["dynamo"], "full")[1][0].text
 
 
 def test_the_main_device_is_not_named():
