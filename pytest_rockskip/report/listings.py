@@ -39,7 +39,7 @@ _PARITY, _UNFORETOLD, _OTHER, _SNAPSHOT = (
     ("Compiled and eager disagree", "parity failure"),
     ("Not as their rules foretold", "xfail surprise"),
     ("Failing tests", "failing test"),
-    ("Tests that fail on a snapshot", "snapshot failure"),
+    ("Tests that fail on their snapshots, as shown under Graphs", "snapshot failure"),
 )
 
 
@@ -72,8 +72,8 @@ def failure_listings(
             text = mismatch if mismatch in failure.message else f"{mismatch}\n\n{text}"
         elif ruling := surprises.get(failure.test):
             heading, label, place = _UNFORETOLD, _SURPRISES[ruling.effect], ruling.place
-        elif any(check.new for check in checks):
-            heading, label = _SNAPSHOT, "snapshot"
+        elif any(check.command and check.command in failure.message for check in checks):
+            heading, label, message, text = _SNAPSHOT, "snapshot", "", ""
         else:
             heading, label = (
                 _OTHER,
@@ -83,11 +83,11 @@ def failure_listings(
             Item(
                 ((label, "bad"),),
                 failure.test,
-                message.strip().partition("\n")[0].removeprefix("SnapshotError: "),
+                message.strip().partition("\n")[0],
                 place,
                 text=_ends(text) if len(items[heading]) < MAX_TEXTS else "",
                 urgent=heading in (_PARITY, _UNFORETOLD),
-                is_open=heading != _SNAPSHOT,
+                is_open=True,
             )
         )
     listings = [

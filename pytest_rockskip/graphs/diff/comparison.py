@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import zip_longest
@@ -165,13 +165,20 @@ def _title(statement: Statement) -> str:
     return statement.name or statement.text.lstrip().partition(" ")[0]
 
 
-def hunks(rows: Sequence[Row]) -> list[range]:
-    """The stretches worth showing: the changed rows and a few around them."""
+def hunks(rows: Sequence[Row], hidden: Container[int] = ()) -> list[range]:
+    """The stretches worth showing: the changed rows, and a few around them up to a hidden one."""
+
+    def reach(at: int, step: int) -> int:
+        for _ in range(CONTEXT):
+            if 0 <= at + step < len(rows) and at + step not in hidden:
+                at += step
+        return at
+
     found: list[range] = []
     for at, row in enumerate(rows):
-        if row.changed:
-            start = max(at - CONTEXT, 0)
+        if row.changed and at not in hidden:
+            start = reach(at, -1)
             if found and start <= found[-1].stop:
                 start = found.pop().start
-            found.append(range(start, min(at + CONTEXT + 1, len(rows))))
+            found.append(range(start, reach(at, 1) + 1))
     return found

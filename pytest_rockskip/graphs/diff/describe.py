@@ -66,7 +66,8 @@ def _unified(diff: Diff, fold: bool, narrow: bool) -> Iterator[str]:
     old_counts = [0, *accumulate(row.old is not None for row in rows)]
     new_counts = [0, *accumulate(row.new is not None for row in rows)]
     yield f"## {diff.title}"
-    for hunk, repeats in _distinct_hunks(rows) if fold else ((hunk, []) for hunk in hunks(rows)):
+    repeated, repeats = _repeats(rows) if fold else (set(), {})
+    for hunk in hunks(rows, repeated):
         first = rows[hunk.start].new or rows[hunk.start].old
         # As git does, name the function that a hunk lies in.
         heading = f" def {first.function}():" if first and first.function and first.kind != "def" else ""
@@ -80,22 +81,31 @@ def _unified(diff: Diff, fold: bool, narrow: bool) -> Iterator[str]:
             for start in range(0, len(run), step):
                 yield from (f"-{old}" for old, _ in run[start : start + step] if old is not None)
                 yield from (f"+{new}" for _, new in run[start : start + step] if new is not None)
-        if repeats:
-            yield f"@@ the same in {counted(len(repeats), 'more layer')}: {_ranges(repeats)} @@"
+        for at in filter(repeats.__contains__, hunk):
+            layers, like = repeats[at], _layer_of(rows[at])
+            yield f"@@ as in layer {like}, in {len(layers):,} more: {_ranges(layers)} @@"
 
 
-def _distinct_hunks(rows: Sequence[Row]) -> list[tuple[range, list[int]]]:
-    """Each hunk, with the indices of the later layers whose change differs from it in that index alone."""
-    found: dict[object, tuple[range, list[int]]] = {}
-    for hunk in hunks(rows):
-        changed = (row for row in rows[hunk.start : hunk.stop] if row.changed)
-        text = "\n".join(side.text if side else "" for row in changed for side in row)
-        layer = _LAYER.search(text)
-        index = int(layer[2]) if layer else 0
-        first, repeats = found.setdefault(_counted_from(index, text) if layer else hunk, (hunk, []))
-        if first != hunk:
-            repeats.append(index)
-    return list(found.values())
+def _repeats(rows: Sequence[Row]) -> tuple[set[int], dict[int, list[int]]]:
+    """The rows that only repeat an earlier layer's change, and by that one's last row, which layers do."""
+    changed = [(at, row) for at, row in enumerate(rows) if row.changed]
+    repeated: set[int] = set()
+    firsts: dict[str, tuple[int, list[int]]] = {}
+    for layer, group in groupby(changed, lambda pair: _layer_of(pair[1])):
+        if layer is not None:
+            run = dict(group)
+            text = "\n".join(side.text if side else "" for row in run.values() for side in row)
+            last, layers = firsts.setdefault(_counted_from(layer, text), (max(run), []))
+            if last not in run:
+                repeated.update(run)
+                layers.append(layer)
+    return repeated, {last: layers for last, layers in firsts.values() if layers}
+
+
+def _layer_of(row: Row) -> int | None:
+    statement = row.new or row.old
+    found = statement and _LAYER.match(statement.name)
+    return int(found[2]) if found else None
 
 
 def _counted_from(index: int, text: str) -> str:

@@ -98,7 +98,11 @@ def _settled(comparison: Comparison, kind: str) -> int:
 
 
 def _interruption(label: str, note: Note) -> Interruption:
-    return Interruption(label, note.place, note.file and f"{note.file}, in {note.function}", note.cause)
+    return Interruption(label, note.place, written_place(note), note.cause)
+
+
+def written_place(note: Note) -> str:
+    return ", in ".join(filter(None, (note.file, note.function)))
 
 
 def _counted(found: list[Interruption]) -> list[Interruption]:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from pytest_rockskip.graphs.budget import is_better, is_worse
 from pytest_rockskip.graphs.diff.comparison import HEAD, Comparison
-from pytest_rockskip.graphs.diff.interruptions import Interruption, gone_notes, new_interruptions
+from pytest_rockskip.graphs.diff.interruptions import Interruption, gone_notes, new_interruptions, written_place
 from pytest_rockskip.graphs.results import Event
 from pytest_rockskip.graphs.snapshot import STAGES, Snapshot
 from pytest_rockskip.graphs.statements import SOURCES, Place, Statement
@@ -20,7 +20,7 @@ from pytest_rockskip.wording import counted
 
 _HEADLINE_ITEMS = 4
 _HEADLINE_FACTS = 2
-_HEADLINE_WIDTH = 100
+_HEADLINE_WIDTH = 140
 _LINE_ITEMS = 8
 _NOTES = 5
 _NOTE_WIDTH = 240
@@ -135,7 +135,7 @@ def _structure(comparison: Comparison, events: Mapping[str, Sequence[Event]], wh
         notes = [_interruption(one, whole) for one in found]
         if after < before:
             notes += [
-                _cut(f"gone: {note.file}, in {note.function}: {note.cause}", whole) + _times(count)
+                _cut(f"gone: {written_place(note)}: {note.cause}", whole) + _times(count)
                 for note, count in gone_notes(comparison, kind).items()
             ]
         brief = f"{label} {text}"
@@ -207,7 +207,7 @@ def _facts(old: Snapshot, new: Snapshot, whole: bool) -> list[Point]:
     for (kind, _, before, after), subjects in alike.items():
         subject = subjects[0] + (f" and {len(subjects) - 1:,} more like it" if len(subjects) > 1 else "")
         text = _fact_text(subject, before, after)
-        brief = f"{kind}: {_cut(text, False, 2 * _HEADLINE_WIDTH)}"
+        brief = f"{kind}: {_cut(text, False, _HEADLINE_WIDTH)}"
         others = (", ".join(subjects[1:]),) if whole and len(subjects) > 1 else ()
         points.append(Point(kind, _cut(text, whole), others, brief))
     if whole or len(points) <= _LINE_ITEMS:

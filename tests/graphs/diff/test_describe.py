@@ -139,12 +139,13 @@ def test_an_outline_that_is_not_made_of_ops_is_diffed():
 
 
 def test_a_long_diff_is_cut_to_a_screen_that_shows_both_sides():
-    old, new = snapshot(mlp(layers=400)), snapshot(mlp(layers=400, dtype="f16"))
+    long = chain(*["sin"] * 400)
+    old, new = snapshot(long), snapshot(long.replace("f32", "f16"))
     cut = describe_change(old, new)
     assert len(cut) < 50
     assert {"-", "+"} <= {line[:1] for line in cut}
     assert "-vv" in cut[-1]
-    assert sum(line.startswith("+") for line in describe_change(old, new, whole=True)) == 400 * 13 + 1
+    assert sum(line.startswith("+") for line in describe_change(old, new, whole=True)) == 400 + 1
 
 
 def test_a_long_line_is_cut_around_its_difference():
@@ -238,7 +239,7 @@ def test_only_a_large_change_of_saved_memory_is_on_the_summary_line(before, afte
 def test_a_change_in_every_layer_is_shown_once_and_an_odd_layer_stands_out():
     new = mlp("gelu", layers=80).replace("layers.40.act/gelu_0, 0.5", "layers.40.act/gelu_0, 1.5")
     lines = describe_change(snapshot(mlp(layers=80)), snapshot(new))
-    assert "@@ the same in 78 more layers: 1 to 39, 41 to 79 @@" in lines
+    assert "@@ as in layer 0, in 78 more: 1 to 39, 41 to 79 @@" in lines
     assert [line.split("/")[0] for line in lines if "= aten.gelu" in line] == [
         "+    layers.0.act",
         "+    layers.40.act",
