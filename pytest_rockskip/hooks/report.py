@@ -16,6 +16,7 @@ from pytest_rockskip.graphs.store.check_result import CheckResult
 from pytest_rockskip.graphs.store.folder import shown
 from pytest_rockskip.hooks import account
 from pytest_rockskip.hooks.account import Notice, Turn
+from pytest_rockskip.hooks.skipping.actions import rulings_of
 from pytest_rockskip.hooks.skipping.coverage import coverage_of
 from pytest_rockskip.hooks.skipping.loaded_rules import mode_of
 from pytest_rockskip.hooks.snapshots.delivery import results_of
@@ -96,7 +97,7 @@ class _Reporter:
 
 def _review(session: pytest.Session, failures: Sequence[Failure]) -> Review:
     config = session.config
-    results, notices, rulings = results_of(config), account.notices(config), []
+    results, notices, rulings = results_of(config), account.notices(config), rulings_of(config)
     groups = group_entries(_entry(result) for result in results if result.status in _SHOWN and result.new)
     first, rest = failure_listings(failures, results, rulings)
     failing = notice_listings([notice for notice in notices if notice.fails])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from pytest_rockskip.report.groups import Command
 from pytest_rockskip.report.review import Item, Listing, Tone
@@ -18,9 +18,9 @@ from pytest_rockskip.wording import counted, shell_command
 if TYPE_CHECKING:
     from pytest_rockskip.graphs.store.check_result import CheckResult
     from pytest_rockskip.hooks.account import Notice
+    from pytest_rockskip.hooks.skipping.actions import Ruling
     from pytest_rockskip.hooks.skipping.coverage import Coverage, RuleCoverage
 
-Ruling = Any
 MAX_LISTED = 5_000
 MAX_TEXTS = 500
 _TEXT_LENGTH = 8_000
@@ -61,16 +61,16 @@ def failure_listings(
     for result in results:
         if result.status == "failed":
             failed_checks[result.nodeid].append(result)
-    surprises = {ruling.test: ruling for ruling in rulings if ruling.effect in _SURPRISES}
+    surprises = {_ungrouped(ruling.test): ruling for ruling in rulings if ruling.effect in _SURPRISES}
     items: dict[tuple[str, str], list[Item]] = {_PARITY: [], _UNFORETOLD: [], _OTHER: [], _SNAPSHOT: []}
     for failure in sorted(failures, key=lambda failure: (failure.test, failure.phase)):
-        checks = failed_checks[failure.test] if failure.phase == "call" else []
+        checks = failed_checks[_ungrouped(failure.test)] if failure.phase == "call" else []
         mismatch = next((check.message for check in checks if check.cause == "parity"), None)
         message, text, place = failure.message, failure.text, ""
         if mismatch:
             heading, label, message = _PARITY, "parity", mismatch
             text = mismatch if mismatch in failure.message else f"{mismatch}\n\n{text}"
-        elif ruling := surprises.get(failure.test):
+        elif ruling := surprises.get(_ungrouped(failure.test)):
             heading, label, place = _UNFORETOLD, _SURPRISES[ruling.effect], ruling.place
         elif any(check.command and check.command in failure.message for check in checks):
             heading, label, message, text = _SNAPSHOT, "snapshot", "", ""
@@ -99,6 +99,12 @@ def failure_listings(
         for headings in ((_PARITY, _UNFORETOLD), (_OTHER, _SNAPSHOT))
     ]
     return listings[0], listings[1]
+
+
+def _ungrouped(nodeid: str) -> str:
+    """Without the `@group` that xdist's `--dist=loadgroup` appends."""
+    test, at, group = nodeid.rpartition("@")
+    return test if at and "]" not in group and "::" not in group else nodeid
 
 
 def _ends(text: str) -> str:
@@ -141,7 +147,7 @@ def skip_listings(
         ranked = []
         for one in coverage.rules:
             here = set(one.tests) if one.rule.place in surprises else set()
-            own = [ruling for ruling in surprises.get(one.rule.place, ()) if ruling.test in here]
+            own = [ruling for ruling in surprises.get(one.rule.place, ()) if _ungrouped(ruling.test) in here]
             item, rule = _rule_item(one, own), one.rule
             rank = (not own, not (one.expired or one.dead), item.idle, not one.applies)
             ranked.append(((*rank, rule.bundled, rule.file, rule.line), item))
@@ -155,7 +161,7 @@ def skip_listings(
 def _covered(rules: Sequence[RuleCoverage]) -> str:
     tests, files = (
         {test for one in rules for test in one.tests},
-        {file for one in rules for file in getattr(one, "files", ())},
+        {file for one in rules for file in one.files},
     )
     amounts = [counted(len(tests), "test")] if tests or not files else []
     return " and ".join(amounts + ([counted(len(files), "whole file")] if files else []))
@@ -179,10 +185,10 @@ def _rule_item(covered: RuleCoverage, surprises: Sequence[Ruling]) -> Item:
     facts |= _rule_facts(rule) | {
         "dead patterns": _listed([f"{pattern} (line {pattern.line})" for pattern in covered.dead]),
         "patterns": _listed([str(pattern) for pattern in rule.patterns]),
-        "whole files": _listed(sorted(getattr(covered, "files", ()))),
+        "whole files": _listed(sorted(covered.files)),
         "tests": _listed(sorted(covered.tests)),
     }
-    idle = not (covered.tests or getattr(covered, "files", ()) or covered.expired or covered.dead)
+    idle = not (covered.tests or covered.files or covered.expired or covered.dead)
     return Item(tuple(labels), rule.reason, "; ".join(remarks), rule.place, rule.issue, facts, idle)
 
 

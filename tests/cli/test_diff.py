@@ -7,7 +7,7 @@ import pytest
 
 from pytest_rockskip.cli.main import main
 from pytest_rockskip.graphs.formats import write as render
-from pytest_rockskip.graphs.snapshot import Origin
+from pytest_rockskip.graphs.snapshot import Fact, Origin
 from pytest_rockskip.graphs.store.received import write_passed
 from tests.graphs.diff.samples import LINUX, chain, snapshot
 
@@ -149,3 +149,42 @@ def test_it_starts_neither_torch_nor_pytest(diff):
         "assert not {'torch', 'pytest'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
+
+
+@pytest.mark.parametrize("other", ["missing", "notes.txt"])
+def test_an_error_replaces_the_earlier_report(diff, other):
+    write("a.fx", "sin")
+    Path("notes.txt").write_text("notes")
+    diff("a.fx", "a.fx", "--report=r.md")
+    assert "No differences" in Path("r.md").read_text()
+    assert diff("a.fx", other, "--report=r.md")[0] == 2
+    text = Path("r.md").read_text()
+    assert "ended in an error" in text and f"`{other}:" in text
+    assert "No differences" not in text and "No graph snapshot changed" not in text
+
+
+def test_folders_of_mixed_formats_are_compared_on_what_both_hold(diff):
+    def put(name, op, format, eps):
+        facts = (Fact("number", "eps", eps),) if format > 1 else ()
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(f"{name}.torch2.13-cpu.fx").write_text(render(snapshot(chain(op), format=format, facts=facts)))
+
+    for name, format, op, eps in (
+        ("upgraded", 1, "sin", "2"),
+        ("edited", 1, "cos", "1"),
+        ("number", 2, "sin", "2"),
+    ):
+        put(f"old/{name}", "sin", format, "1")
+        put(f"new/{name}", op, 2, eps)
+    status, out, _ = diff("old", "new")
+    assert status == 1
+    assert [line.split(".")[0] for line in listed(out)] == ["changed: new/edited", "changed: new/number"]
+    assert out.count("eps") == 2  # the summary line and its detail, for the one file that can tell
+
+
+def test_the_report_of_a_received_folder_has_the_command_that_accepts_it(diff):
+    write("snapshots/t/test_a.torch2.13-cpu.fx", "sin")
+    write("job/t/test_a.torch2.13-cpu.fx", "cos")
+    write_passed(Path("job"), [])
+    diff("snapshots", "job", "--report=r.md")
+    assert "```sh\nrockskip accept job\n```" in Path("r.md").read_text()

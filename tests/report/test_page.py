@@ -7,9 +7,9 @@ import pytest
 
 from pytest_rockskip.graphs.results import Event
 from pytest_rockskip.report import page as page_module
-from pytest_rockskip.report.groups import Entry
+from pytest_rockskip.report.groups import Command, Entry
 from pytest_rockskip.report.output import write_report
-from pytest_rockskip.report.review import Banner, errors_listing
+from pytest_rockskip.report.review import Banner, Item, Listing, errors_listing
 from tests.graphs.diff.samples import chain, mlp, snapshot
 from tests.report.samples import MARKUP, entry, review, rule
 
@@ -81,7 +81,7 @@ def test_the_keyboard_reaches_everything(show):
     assert texts(page, "#stage h3") == ["graph 1: backward"]
     press(page, "j")
     assert texts(page, ".entries code") == ["test_scale"]
-    assert page.url.endswith("#change-2")
+    assert page.evaluate("location.hash") == "#change-2"
     press(page, "ArrowUp Tab Enter Tab Tab Tab Enter")
     assert texts(page, "#stage h3") == ["graph 1: backward"]
     press(page, "v j j Enter")
@@ -213,3 +213,99 @@ def test_without_changes_it_opens_on_what_there_is(show, items, shown):
     page = show(review(items=items))
     assert shown in texts(page, ".view")[0]
     press(page, "j ] / x Escape v")
+
+
+@pytest.fixture
+def window(tab):
+    yield lambda width, height: tab.set_viewport_size({"width": width, "height": height})
+    tab.set_viewport_size({"width": 1280, "height": 720})
+
+
+def crowded():
+    """Long names, many tests, a large drawing and a command: all that could push the diff down."""
+    old, new = (
+        mlp(layers=30, dtype=dtype).replace("layers", "model.decoder.blocks") for dtype in ("f32", "f16")
+    )
+    entries = [
+        entry(f"tests/models/{'test_long/' * 12}test_a[{n}]", old, new, file="a/" * 70) for n in range(9)
+    ]
+    contents = review(*entries, entry("test_scale", new=mlp(scale="0.125")))
+    command = Command("To accept it", f"pytest {'a.py ' * 200}--snapshot-update")
+    return replace(contents, groups=[replace(group, commands=(command,)) for group in contents.groups])
+
+
+def lies_in(inner, outer):
+    ends = [(outer[at], inner[at], inner[at] + inner[size], outer[at] + outer[size]) for at, size in AXES]
+    return all(list(axis) == sorted(axis) for axis in ends)
+
+
+AXES = (("x", "width"), ("y", "height"))
+
+
+def test_the_first_changed_line_is_on_the_first_screen_and_a_large_drawing_fits(show, window):
+    window(1280, 800)
+    page = show(crowded())
+    line = page.locator("td.code.added").first.bounding_box()
+    assert line["y"] + line["height"] <= page.locator("footer").bounding_box()["y"]
+    sizes = []
+    for _ in ("small", "enlarged"):
+        picture = page.locator(".drawing svg").bounding_box()
+        assert lies_in(picture, page.locator(".drawing").bounding_box())
+        sizes.append(picture["height"])
+        page.click("figcaption button")
+    assert page.locator(".node").count() == 36
+    assert sizes[1] > 2 * sizes[0]
+
+
+def test_a_narrow_window_has_one_column(show, window):
+    window(400, 800)
+    page = show(crowded())
+    cells = page.locator("tr[data-row='1'] td.code >> visible=true")
+    before, after = (cell.bounding_box() for cell in cells.all())
+    assert before["x"] == after["x"] and before["y"] < after["y"]
+    assert texts(page, "tr[data-row='0'] td.code") == ["def forward():"]
+    assert page.evaluate("document.documentElement.scrollWidth") == 400
+
+
+@pytest.mark.parametrize("keys", ["PageDown", "j k PageDown", "/ PageDown"])
+def test_page_down_scrolls_wherever_the_focus_is(show, keys):
+    page = show(crowded())
+    press(page, keys)
+    assert page.locator("#detail h2").bounding_box()["y"] < 0
+
+
+def test_the_address_follows_a_search_and_opens_it_again(show):
+    page = show(usual())
+    for words, address in (
+        ("0.125 &", "#graphs?q=0.125%20%26"),
+        ("lstm", "#skips?q=lstm"),
+        ("0.125", "#change-2?q=0.125"),
+    ):
+        page.fill("#search", words)
+        assert page.evaluate("location.hash") == address
+    page.reload()
+    assert page.input_value("#search") == "0.125"
+    assert texts(page, "#changes small") == texts(page, ".entries code") == ["test_scale"]
+    page.click("header a[href='#skips']")
+    page.go_back()
+    assert texts(page, ".entries code") == ["test_scale"]
+
+
+def test_a_command_is_copied_whole(show):
+    page = show(crowded())
+    page.click("#detail .command button")
+    page.wait_for_selector("text=Copied")
+    page.focus("#search")
+    press(page, "ControlOrMeta+v")
+    assert page.input_value("#search") == crowded().groups[0].commands[0].text
+
+
+def test_an_urgent_failure_is_open_and_ahead_of_the_changes(show):
+    item = Item((("parity", "bad"),), "test_wrong", text="compiled 2, eager 1", is_open=True, urgent=True)
+    banner = Banner("This run failed", "bad", ("1 parity failure",))
+    page = show(replace(usual(), banner=banner, run=[Listing("Compiled and eager disagree", "", (item,))]))
+    assert texts(page, "[role=alert] > *") == ["This run failed", "1 parity failure"]
+    assert texts(page, ".view pre") == ["compiled 2, eager 1"]
+    press(page, "/")
+    page.keyboard.insert_text("eager 1")
+    assert texts(page, "header .count") == ["0 of 2", "1 of 1", "0 of 2"]

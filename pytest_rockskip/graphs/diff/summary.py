@@ -12,7 +12,12 @@ from pathlib import Path
 
 from pytest_rockskip.graphs.budget import is_better, is_worse
 from pytest_rockskip.graphs.diff.comparison import HEAD, Comparison
-from pytest_rockskip.graphs.diff.interruptions import Interruption, gone_notes, new_interruptions, written_place
+from pytest_rockskip.graphs.diff.interruptions import (
+    Interruption,
+    gone_notes,
+    new_interruptions,
+    written_place,
+)
 from pytest_rockskip.graphs.results import Event
 from pytest_rockskip.graphs.snapshot import STAGES, Snapshot
 from pytest_rockskip.graphs.statements import SOURCES, Place, Statement

@@ -221,9 +221,8 @@ const KEYS = {
 };
 const turnPage = (by) => scrollBy(0, by * (innerHeight - 140));
 const PAGE_KEYS = { PageDown: () => turnPage(1), PageUp: () => turnPage(-1) };
-const LIST_KEYS = { ...PAGE_KEYS, ArrowDown: KEYS.j, ArrowUp: KEYS.k, Home: () => step(-links.length), End: () => step(links.length) };
+const LIST_KEYS = { ArrowDown: KEYS.j, ArrowUp: KEYS.k, Home: () => step(-links.length), End: () => step(links.length) };
 const SEARCH_KEYS = {
-  ...PAGE_KEYS,
   Enter: () => step(0),
   ArrowDown: () => step(0),
   Escape: () => {
@@ -237,7 +236,9 @@ document.addEventListener("keydown", (event) => {
   // Some keyboards need AltGr, which is Ctrl and Alt, for the brackets.
   if (event.metaKey || (event.ctrlKey !== event.altKey)) return;
   const inList = event.target.closest("#changes");
-  const action = event.target === search ? SEARCH_KEYS[event.key] : (inList && LIST_KEYS[event.key]) || KEYS[event.key];
+  const own = event.target === search ? SEARCH_KEYS[event.key] : (inList && LIST_KEYS[event.key]) || KEYS[event.key];
+  // The browser would turn the pages of the list of changes, where the focus often is.
+  const action = own || (!event.target.closest(".facts, pre") && PAGE_KEYS[event.key]);
   if (!action) return;
   event.preventDefault();
   action();
