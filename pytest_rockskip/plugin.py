@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 
 _INI_NAMES = ("tables", "bundled", "strict", "other_torch", "snapshot_dir")
+# These need no platform, and so no probe of the GPU.
+_GRAPH_OPTIONS = ("rockskip_capture", "rockskip_upgrade", "rockskip_dump")
 
 
 class Hooks:
@@ -156,7 +158,11 @@ def _is_active(config: pytest.Config) -> bool:
             raise pytest.UsageError(f"rockskip_{name} has a bad value: {error}") from None
     return bool(
         any(in_ini)
-        or any(value for name, value in vars(config.option).items() if name.startswith("rockskip_"))
+        or any(
+            value
+            for name, value in vars(config.option).items()
+            if name.startswith("rockskip_") and name not in _GRAPH_OPTIONS
+        )
         or any(name.strip() == "rockskip" for name in config.option.plugins)
         or os.environ.get("ROCKSKIP_PLATFORM")
         or os.environ.get("ROCKSKIP_TABLES")

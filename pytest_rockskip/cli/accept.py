@@ -14,8 +14,8 @@ import tomlkit
 from pytest_rockskip.cli.common import warn
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.files import read_text, remove_drafts
-from pytest_rockskip.graphs.store import folder
-from pytest_rockskip.graphs.store.names import Series, series_text
+from pytest_rockskip.graphs.store import folder, snapshot_folder
+from pytest_rockskip.graphs.store.file_names import Series, series_text
 from pytest_rockskip.graphs.store.received import Received, read_results
 from pytest_rockskip.graphs.store.updates import Conflict, plan_acceptance
 from pytest_rockskip.wording import printable
@@ -113,12 +113,12 @@ def find_project(start: Path) -> tuple[Path, Path]:
             setting = (settings or {}).get(_KEY)
             if not isinstance(setting, str | None):
                 raise RockskipError(f"{_KEY} must be a string", path)
-            return path.parent, folder.snapshot_folder(path.parent, setting)
+            return path.parent, snapshot_folder(path.parent, setting)
     marked = (
         parent for name in ("pyproject.toml", "setup.py") for parent in upwards if (parent / name).is_file()
     )
     root = next(marked, start)
-    return root, folder.snapshot_folder(root, None)
+    return root, snapshot_folder(root, None)
 
 
 def _settings_in(path: Path) -> Mapping[str, Any] | None:

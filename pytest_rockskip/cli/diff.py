@@ -17,7 +17,7 @@ from pytest_rockskip.graphs.diff.comparison import differ
 from pytest_rockskip.graphs.diff.describe import unified_diff, with_summary
 from pytest_rockskip.graphs.snapshot import Snapshot
 from pytest_rockskip.graphs.store import folder
-from pytest_rockskip.graphs.store.names import SUFFIX, Check, Variant, parse_file_name
+from pytest_rockskip.graphs.store.file_names import SUFFIX, Check, Variant, parse_file_name
 from pytest_rockskip.graphs.store.received import is_received, read_results
 from pytest_rockskip.graphs.store.variants import nearest, recorded_by
 from pytest_rockskip.report.groups import Command, Entry, Group, count_changes, group_entries

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import functools
 import warnings
 from collections.abc import Mapping, Sequence
@@ -13,6 +12,7 @@ from packaging.version import Version
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs.results import Graphs
 from pytest_rockskip.graphs.snapshot import DETAILS, STAGES
+from pytest_rockskip.wording import unknown
 
 DEFAULT_STAGES = ("dynamo", "joint", "forward", "backward")
 
@@ -58,8 +58,8 @@ def check_snapshot(name: object, stages: object, detail: object) -> None:
             f'stages must be a tuple of one or more stages, such as ("forward",), not {stages!r}'
         )
     for stage in stages:
-        check_choice("stage", stage, STAGES)
-    check_choice("detail", detail, DETAILS)
+        _check_choice("stage", stage, STAGES)
+    _check_choice("detail", detail, DETAILS)
 
 
 def check_call(
@@ -97,8 +97,6 @@ def check_captured(graphs: Graphs, compiles: int, stages: Sequence[str], detail:
         )
 
 
-def check_choice(kind: str, value: object, choices: Sequence[str]) -> None:
+def _check_choice(kind: str, value: object, choices: Sequence[str]) -> None:
     if value not in choices:
-        close = difflib.get_close_matches(str(value), choices, n=1)
-        hint = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(choices)}"
-        raise RockskipError(f"unknown {kind} {value!r}; {hint}")
+        raise RockskipError(unknown(kind, str(value), choices))

@@ -8,7 +8,7 @@ from typing import Literal
 from pytest_rockskip.graphs.program import CompileEvent
 from pytest_rockskip.graphs.results import Event
 from pytest_rockskip.graphs.snapshot import Origin, Snapshot
-from pytest_rockskip.graphs.store.names import Check, Variant
+from pytest_rockskip.graphs.store.file_names import Check, Variant
 
 Status = Literal[
     "passed",

@@ -11,7 +11,7 @@ from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.files import write_atomically
 from pytest_rockskip.graphs import formats
 from pytest_rockskip.graphs.snapshot import Snapshot
-from pytest_rockskip.graphs.store.names import (
+from pytest_rockskip.graphs.store.file_names import (
     Check,
     Variant,
     parse_file_name,
@@ -23,10 +23,6 @@ from pytest_rockskip.wording import counted
 
 # Windows allows 259 characters, of which a CI runner's checkout takes up to about 60.
 _LONGEST_PATH = 200
-
-
-def snapshot_folder(root: Path, setting: str | None) -> Path:
-    return Path(os.path.normpath(root / (setting or "snapshots")))
 
 
 def source_of(root: Path, folder: str) -> Path:

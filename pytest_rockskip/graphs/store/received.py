@@ -17,7 +17,7 @@ from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.files import read_text, write_atomically
 from pytest_rockskip.graphs.store import folder
 from pytest_rockskip.graphs.store.check_result import CheckResult
-from pytest_rockskip.graphs.store.names import SUFFIX, Check, Variant, parse_path
+from pytest_rockskip.graphs.store.file_names import SUFFIX, Check, Variant, parse_path
 
 _LIST_NAME = re.compile(r"rockskip-passed-[0-9a-f]+\.txt")
 _LIST_TITLE = "# rockskip passed checks, format 1"

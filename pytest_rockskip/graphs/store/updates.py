@@ -12,7 +12,7 @@ from pytest_rockskip.graphs import budget, formats
 from pytest_rockskip.graphs.snapshot import Snapshot
 from pytest_rockskip.graphs.store import folder
 from pytest_rockskip.graphs.store.check_result import CheckResult
-from pytest_rockskip.graphs.store.names import Check, Series, Variant, series_text
+from pytest_rockskip.graphs.store.file_names import Check, Series, Variant, series_text
 from pytest_rockskip.graphs.store.received import Received
 from pytest_rockskip.graphs.store.variants import (
     Files,

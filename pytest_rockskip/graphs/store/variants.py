@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from pytest_rockskip.graphs.snapshot import Snapshot
-from pytest_rockskip.graphs.store.names import Series, Variant
+from pytest_rockskip.graphs.store.file_names import Series, Variant
 
 # A check's files. None stands for one that cannot be read.
 Files = Mapping[Variant, Snapshot | None]

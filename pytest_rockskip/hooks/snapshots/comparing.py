@@ -19,8 +19,8 @@ from pytest_rockskip.graphs.program import Program
 from pytest_rockskip.graphs.results import Event, Graph
 from pytest_rockskip.graphs.snapshot import Snapshot
 from pytest_rockskip.graphs.store.check_result import Cause, CheckResult, Status
+from pytest_rockskip.graphs.store.file_names import Check, Variant, stem_of
 from pytest_rockskip.graphs.store.folder import locate, shown
-from pytest_rockskip.graphs.store.names import Check, Variant, stem_of
 from pytest_rockskip.graphs.store.variants import destination, nearest
 from pytest_rockskip.hooks.node_ids import node_id_of
 from pytest_rockskip.hooks.private import Failed, is_marked_xfail

@@ -130,7 +130,7 @@ class Inbox:
     def _summary(self, _: pytest.Session) -> list[account.Notice]:
         if not (self.checks or self.withdrawn):
             return []
-        from pytest_rockskip.hooks.snapshots.closing import close_run
+        from pytest_rockskip.hooks.snapshots.end_of_run import close_run
 
         return close_run(self._config, results_of(self._config), self.withdrawn)
 
@@ -186,7 +186,7 @@ class _Sender:
 def _fail_with(item: pytest.Item, report: pytest.TestReport, failures: list[BaseException]) -> None:
     if failures and not report.failed:
         report.outcome = "failed"
-        report.longrepr = item.repr_failure(as_raised(failures.pop(0)))
+        report.longrepr = item.repr_failure(_as_raised(failures.pop(0)))
         vars(report).pop("wasxfail", None)
     for failure in failures:
         if add_section := getattr(report.longrepr, "addsection", None):
@@ -195,7 +195,7 @@ def _fail_with(item: pytest.Item, report: pytest.TestReport, failures: list[Base
             report.longrepr = f"{report.longrepr}\n\n{failure}"
 
 
-def as_raised(failure: BaseException) -> pytest.ExceptionInfo[BaseException]:
+def _as_raised(failure: BaseException) -> pytest.ExceptionInfo[BaseException]:
     """pytest takes the short summary and JUnit's message from a traceback."""
     try:
         raise failure

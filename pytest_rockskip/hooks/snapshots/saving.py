@@ -16,7 +16,7 @@ from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.files import remove_drafts
 from pytest_rockskip.graphs.store import folder, received
 from pytest_rockskip.graphs.store.check_result import CheckResult
-from pytest_rockskip.graphs.store.names import Check
+from pytest_rockskip.graphs.store.file_names import Check
 from pytest_rockskip.graphs.store.updates import write_update
 from pytest_rockskip.hooks import account, workers
 from pytest_rockskip.hooks.account import Notice

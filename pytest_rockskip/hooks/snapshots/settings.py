@@ -11,7 +11,8 @@ import pytest
 
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs.snapshot import Origin
-from pytest_rockskip.graphs.store.folder import is_inside, shown, snapshot_folder
+from pytest_rockskip.graphs.store import snapshot_folder
+from pytest_rockskip.graphs.store.folder import is_inside, shown
 from pytest_rockskip.hooks.node_ids import classes_of
 from pytest_rockskip.wording import shell_command
 

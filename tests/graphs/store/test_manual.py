@@ -4,7 +4,7 @@ import re
 import shlex
 
 from pytest_rockskip.cli.main import main
-from pytest_rockskip.graphs.store.names import Variant, parse_file_name, stem_of
+from pytest_rockskip.graphs.store.file_names import Variant, parse_file_name, stem_of
 from pytest_rockskip.graphs.store.variants import nearest
 from tests.docs_examples import ROOT, blocks
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_rockskip.graphs.store.names import Variant
+from pytest_rockskip.graphs.store.file_names import Variant
 from pytest_rockskip.graphs.store.variants import (
     after_accept,
     after_retiring,

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_rockskip.graphs.store.names import Check, Variant, parse_file_name, parse_path, stem_of
+from pytest_rockskip.graphs.store.file_names import Check, Variant, parse_file_name, parse_path, stem_of
 
 GFX942 = Variant((2, 13), "rocm", "gfx942")
 
