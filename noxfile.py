@@ -11,7 +11,15 @@ nox.options.reuse_existing_virtualenvs = True
 ROOT = Path(__file__).parent
 TORCH = "torch==2.13.0"
 TEST_TOOLS = nox.project.dependency_groups(nox.project.load_toml(ROOT / "pyproject.toml"), "test")
-WITHOUT_TORCH = ["tests/cli", "tests/platform", "tests/skips", "tests/upkeep", "tests/test_plugin.py"]
+PYTORCH_CI_PINS = ["pytest==7.3.2", "pytest-xdist==3.3.1", "packaging==24.0"]
+WITHOUT_TORCH = [
+    "tests/cli",
+    "tests/hooks/skipping",
+    "tests/platform",
+    "tests/skips",
+    "tests/upkeep",
+    "tests/test_plugin.py",
+]
 
 
 def install(session, *pins):
@@ -72,7 +80,9 @@ def pytest8(session):
 @nox.session
 def pytest7(session):
     """Skipping and the command, under the pins of PyTorch's own CI."""
-    install(session, TORCH, "pytest==7.3.2", "pytest-xdist==3.3.1", "packaging==24.0")
+    session.install(TORCH, *PYTORCH_CI_PINS)
+    install(session, *PYTORCH_CI_PINS)  # As the README says: without the pins, pip would move pytest.
+    session.run("python", "-c", "import pytest; assert pytest.__version__ == '7.3.2'")
     run_tests(session, *WITHOUT_TORCH)
 
 

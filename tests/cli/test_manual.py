@@ -1,4 +1,4 @@
-"""The examples of docs/command.md and docs/migrating.md print what the pages show."""
+"""The examples of the command's pages print what the pages show."""
 
 import shlex
 from pathlib import Path
@@ -32,3 +32,16 @@ def test_migrating(pytester):
     replay(page)
     assert Path("rockskip.toml").read_text().partition("\n")[2] == blocks(page, "toml")[0]
     pytester.runpytest("--rockskip-platform=os=linux,gpu=gfx942").assert_outcomes(skipped=2, passed=2)
+
+
+def test_fleet(pytester):
+    table = blocks("docs/fleet.md", "toml")[0]
+    write("rockskip.toml", table)
+    write("old.toml", table.rpartition("[[rule]]")[0])
+    pytester.makepyfile(
+        test_conv="def test_depthwise_2d(): pass\ndef test_depthwise_3d(): pass",
+        test_rnn="def test_state(): pass",
+    )
+    _, *options, _, output = shlex.split(blocks("docs/fleet.md", "sh")[0])
+    write(output, str(pytester.runpytest(*options).stdout))
+    replay("docs/fleet.md")

@@ -4,6 +4,7 @@ import sys
 import pytest
 
 from pytest_rockskip.platform.value import Platform
+from pytest_rockskip.skips.table import parse_table
 from tests.docs_examples import blocks
 from tests.skips.project import rule
 
@@ -94,6 +95,8 @@ def test_the_manuals_examples(project, monkeypatch):
     assert re.fullmatch("os=windows,backend=rocm,gpu=gfx1151,torch=2.13,.*,tag=asan", header_of(result))
     shown = blocks("docs/platform.md", "text")[0].split()[1]
     assert str(Platform.parse(shown)) == shown
+    [declared] = parse_table(blocks("docs/platform.md", "toml")[0]).rules
+    assert declared.applies_on(Platform.parse("backend=npu,gpu=ascend310p3"))
 
 
 def test_packages_that_a_table_or_a_marker_names_are_read(project):

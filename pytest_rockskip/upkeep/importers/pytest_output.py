@@ -55,7 +55,8 @@ def read(source: SkipList) -> Iterator[Entry]:
 
 
 def _lines(text: str) -> list[str]:
-    return [_COLOUR.sub("", line[:_MAX_LINE_LENGTH]).strip() for line in text.split("\n")]
+    lines = text.replace("\xa0", " ").split("\n")  # As a web page gives spaces.
+    return [_COLOUR.sub("", line[:_MAX_LINE_LENGTH]).strip() for line in lines]
 
 
 def _failure_on(line: str) -> tuple[str, str] | None:

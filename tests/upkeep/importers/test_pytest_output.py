@@ -57,7 +57,7 @@ def test_a_real_log_makes_the_next_run_green(pytester, monkeypatch, options, sta
             "KeyError: no layout",
         ),
         ("FAILED test_m.py::test_a - worker 'gw0' crashed while running", "test_m.py::test_a", "skip", None),
-        ("ERROR test_m.py - ImportError: no triton", "test_m.py", "skip", None),
+        ("ERROR\xa0test_m.py - ImportError: no triton", "test_m.py", "skip", None),
     ],
 )
 def test_one_line(line, pattern, action, error):
