@@ -137,11 +137,20 @@ class Compiled:
 
 @dataclass(frozen=True)
 class CompileEvent:
-    kind: str  # "graph", "break", "recompile", or "fallback" for a frame that is left to eager mode
+    kind: str  # "graph", "break", "recompile", "fallback" (left to eager mode), "next call" (would recompile)
     cause: str = ""
     file: str = ""
     line: int = 0
     function: str = ""
+
+
+@dataclass(frozen=True)
+class SizeLimits:
+    """What the user's code asks of one frame's dynamic sizes."""
+
+    conditions: tuple[str, ...]  # in torch's symbols
+    graph: int  # from 1
+    in_graph: bool  # else the frame has no graph, and comes before that one
 
 
 @dataclass(frozen=True)
@@ -151,6 +160,10 @@ class Program:
     facts: tuple[Fact, ...] = ()
     modules: Modules = field(default_factory=Modules)
     origin: Origin | None = None
+    limits: tuple[SizeLimits, ...] = ()
+    # Variables of several files are numbered by the files' names. This is the program with those numbered
+    # by how the call reaches each file, where that makes a difference.
+    renumbered: Program | None = None
 
     def events_of(self, kind: str) -> list[CompileEvent]:
         return [event for event in self.events if event.kind == kind]

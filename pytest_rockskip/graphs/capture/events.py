@@ -16,7 +16,7 @@ from torch._dynamo import exc
 import pytest_rockskip
 from pytest_rockskip.graphs.program import CompileEvent
 
-_LIBRARY_FOLDERS = tuple(
+LIBRARY_FOLDERS = tuple(
     os.path.dirname(package.__file__ or "") + os.sep for package in (torch, pytest_rockskip)
 )
 _RESUMED = re.compile(r"\A(?:torch_dynamo_resume_in_)+(.+?)(?:_at_\d+)+\Z")
@@ -51,7 +51,7 @@ class History:
     def add_fallback(self, found: Break, code: CodeType) -> None:
         """It names the function that is left to eager mode, where the break names the innermost one."""
         outermost = [(*place, code.co_name) for place in found.stack[:1]]
-        if outermost and not outermost[0][0].startswith(_LIBRARY_FOLDERS):
+        if outermost and not outermost[0][0].startswith(LIBRARY_FOLDERS):
             self.events.append(_event("fallback", found.event.cause, outermost))
         else:
             self.events.append(replace(found.event, kind="fallback"))
@@ -99,7 +99,7 @@ def _event(kind: str, cause: str, traced: list[_Line]) -> CompileEvent:
         line
         for lines in (reversed(traced), running)
         for line in lines
-        if not line[0].startswith(_LIBRARY_FOLDERS) and os.path.basename(line[0]) != "contextlib.py"
+        if not line[0].startswith(LIBRARY_FOLDERS) and os.path.basename(line[0]) != "contextlib.py"
     )
     file, number, function = next(outside, traced[-1])
     return CompileEvent(kind, cause, file, number, _RESUMED.sub(r"\1", function))

@@ -19,7 +19,7 @@ from torch.nn import Module
 
 from pytest_rockskip.graphs.capture.sources import guard_namespace
 from pytest_rockskip.graphs.objects import walk
-from pytest_rockskip.graphs.snapshot import Modules
+from pytest_rockskip.graphs.snapshot import Fact, Modules
 
 _Path = tuple[str, ...]
 _CALLING_A_MODULE = Module._call_impl.__code__
@@ -76,22 +76,30 @@ def outermost_modules(
 class ModuleCounter:
     def __init__(self) -> None:
         self._compiled, self._total, self._models = _Tally(), _Tally(), _Tally()
+        self._entered = _Tally()
 
     def counts(self) -> Modules:
         return Modules(self._compiled.count, self._total.count, self._models.count)
+
+    def facts(self) -> list[Fact]:
+        """What the graphs do not show. A further layer within one of them leaves this count as it is."""
+        count = self._entered.count
+        return [Fact("compiled", "models or blocks", str(count))] if count else []
 
     def add_run(
         self, modules: Iterable[Outermost], locals_: Mapping[str, Any], globals_: dict[str, Any]
     ) -> bool:
         """Whether the graph runs for a module that it has not run for before."""
         any_new, namespace = False, guard_namespace(locals_, globals_)
-        for outermost in modules:
+        for position, outermost in enumerate(modules):
             try:
                 module = eval(outermost.expression, namespace)
             except Exception:
                 continue
             if isinstance(module, Module) and outermost.seen.add(module):
                 any_new = True
+                if not position or outermost.seen.count > 1:
+                    self._entered.add(module)
                 self._add(module, outermost.paths)
         return any_new
 

@@ -10,7 +10,7 @@ import numbers
 import re
 import types
 from collections import Counter, deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -155,20 +155,48 @@ class Names:
         """A provisional name for a global or a closure's variable."""
         return self._free.setdefault(variable, (f"?{len(self._free)}", order, is_module))[0]
 
-    def final_names(self) -> dict[str, str]:
+    def files(self) -> list[str]:
+        """Those that bind the variables, in the order in which the graphs met them."""
+        orders = [order for _, order, _ in self._free.values()]
+        return list(dict.fromkeys(file for order in orders for file in _files_in(order) if file))
+
+    def final_names(self, file_order: Callable[[str], str]) -> dict[str, str]:
         """Number the variables by their order in the source, not by which graph met them first."""
-        final, others = {}, 0
-        for provisional, _, is_module in sorted(self._free.values(), key=lambda entry: entry[1]):
-            if is_module:
-                final[provisional] = self._next_module() if "self" in self._roots else "self"
-                self._roots.add("self")
-            else:
+        final, others, modules = {}, 0, self._further_modules
+        has_self = "self" in self._roots
+        for provisional, _, is_module in sorted(
+            self._free.values(), key=lambda entry: _with_files(entry[1], file_order)
+        ):
+            if not is_module:
                 final[provisional], others = f"free{others}", others + 1
+            elif has_self:
+                modules += 1
+                final[provisional] = f"module{modules}"
+            else:
+                final[provisional], has_self = "self", True
         return final
 
     def _next_module(self) -> str:
         self._further_modules += 1
         return f"module{self._further_modules}"
+
+
+class File(str):
+    """Marks a path within a variable's order."""
+
+
+def _files_in(order: object) -> Iterator[str]:
+    if isinstance(order, File):
+        yield order
+    elif isinstance(order, tuple):
+        for part in order:
+            yield from _files_in(part)
+
+
+def _with_files(order: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(order, tuple):
+        return tuple(_with_files(part, change) for part in order)
+    return change(order) if isinstance(order, File) and order else order
 
 
 def _contents(arguments: Mapping[str, object]) -> Iterator[tuple[str, object]]:

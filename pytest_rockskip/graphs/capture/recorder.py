@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+import os
+import re
 import sys
 import threading
 import traceback
@@ -20,14 +22,18 @@ from packaging.version import Version
 from torch._dynamo import exc, utils
 
 from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.graphs.capture.call_facts import CallFacts, FrameOfCall, HeldNumber
 from pytest_rockskip.graphs.capture.events import Break, History, break_at, break_from, recompile_of
+from pytest_rockskip.graphs.capture.holdings import files_by_reach
 from pytest_rockskip.graphs.capture.live import GraphReader
 from pytest_rockskip.graphs.capture.module_counts import ModuleCounter, Outermost, outermost_modules
 from pytest_rockskip.graphs.capture.names import Names, call_labels
 from pytest_rockskip.graphs.capture.patching import InternalsMovedError, hide_from_dynamo, intercepted
+from pytest_rockskip.graphs.capture.size_limits import limits_of, user_is_asking
 from pytest_rockskip.graphs.capture.sources import (
     InputLabels,
     Scope,
+    guard_namespace,
     labels_after_break,
     signature_of,
     source_text,
@@ -38,11 +44,13 @@ from pytest_rockskip.graphs.program import (
     Function,
     GeneratedCode,
     Program,
+    SizeLimits,
     main_device,
     map_stages,
     relabel,
 )
 from pytest_rockskip.graphs.snapshot import Fact, Origin
+from pytest_rockskip.platform.detect import operating_system
 from pytest_rockskip.platform.device import describe_device
 
 Original = Callable[..., Any]
@@ -53,7 +61,7 @@ _DYNAMO_GRAPH = "__compiled_fn"
 # Where Dynamo gives up on an instruction, it passes on only this word, and the cause is the last error.
 _VAGUE_REASONS = ("step_unsupported", "comprehension_graph_break")
 # Read once, before a test can fake them.
-_SYSTEM = {"win32": "windows", "darwin": "macos"}.get(sys.platform, "linux")
+_SYSTEM = operating_system() or "linux"
 _TORCH = ".".join(map(str, Version(torch.__version__).release))
 
 
@@ -72,6 +80,8 @@ class Attempt:
     generated: list[GeneratedCode] = field(default_factory=list)
     facts: list[Fact] = field(default_factory=list)
     outermost: list[Outermost] = field(default_factory=list)
+    numbers: list[HeldNumber] = field(default_factory=list)
+    limits: tuple[str, ...] = ()
     ending: Break | None = None
     leaves_rest_eager: bool = False
 
@@ -79,12 +89,14 @@ class Attempt:
 @dataclass
 class _Frame:
     scope: Scope | None = None  # `aot_compile` finds its frame only on the way
+    in_call: FrameOfCall | None = None  # not in a light capture
     is_precompile: bool = False
     attempt: Attempt = field(default_factory=Attempt)
     recompile: CompileEvent | None = None
     at_limit: bool = False
     last_unsupported: Any = None
     traced_modules: list[tuple[Any, str, str, torch.nn.Module]] = field(default_factory=list)
+    size_guards: list[tuple[Any, Any]] = field(default_factory=list)  # with each attempt's ShapeEnv
 
 
 class _Thread(threading.local):
@@ -106,6 +118,8 @@ class Recorder:
         self._seen_code: set[types.CodeType] = set()
         self._names = Names()
         self._modules = ModuleCounter()
+        self._call_facts = CallFacts(self._names, self.guarded)
+        self._limits: list[SizeLimits] = []
         self._devices: Counter[str] = Counter()
         self._call_is_named = False
         self._call: Scope | None = None  # the last outermost frame
@@ -128,6 +142,8 @@ class Recorder:
             "torch._dynamo.variables.nn_module:record_nn_module_stack": self._on_module,
             "torch.fx._utils:lazy_format_graph_code": self._on_graph,
         }
+        if not self._light:
+            hooks["torch.fx.experimental.symbolic_shapes:ShapeEnv._log_guard"] = self._on_size_guard
         with contextlib.ExitStack() as stack:
             for path, hook in hooks.items():
                 stack.enter_context(intercepted(path, hook))
@@ -164,7 +180,9 @@ class Recorder:
         arguments = {label: values[key] for key, label in call_labels(fn, args, kwargs).items()}
         self._names.start_call(fn, arguments)
         self._call_is_named = True
-        return compiled(*args, **kwargs)
+        with self._call_facts.checking(fn, arguments) as results:
+            results.append(compiled(*args, **kwargs))
+        return results[0]
 
     def program(self) -> Program:
         __tracebackhide__ = True
@@ -174,13 +192,19 @@ class Recorder:
         origin = origin_of(accelerators[0] if accelerators else main_device(self._compiles))
         program = Program(
             tuple(self._compiles),
-            tuple(self._history.events),
-            tuple(self._more_facts),
+            (*self._history.events, *self._call_facts.events()),
+            (*self._more_facts, *self._call_facts.facts(), *self._modules.facts()),
             self._modules.counts(),
             origin,
+            tuple(self._limits),
         )
-        roots = self._names.final_names()
-        return map_stages(program, functools.partial(relabel, roots=roots)) if roots else program
+        by_name = self._names.final_names(os.path.basename)
+        if len(files := self._names.files()) > 1:
+            ranks = list(dict.fromkeys([*files_by_reach(self._call_facts.callees), *files]))
+            by_reach = self._names.final_names(lambda file: f"{ranks.index(file):09}")
+            if by_reach != by_name:
+                program = replace(program, renumbered=_with_final_names(program, by_reach))
+        return _with_final_names(program, by_name)
 
     @contextlib.contextmanager
     def guarded(self) -> Iterator[None]:
@@ -196,11 +220,16 @@ class Recorder:
 
     def _on_frame(self, original: Original, *args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
-        frame = _Frame()
+        frame, given = _Frame(), dict[str, Any]()
         with self.guarded():
-            frame.scope = self._enter(inspect.signature(original).bind(*args, **kwargs).arguments)
+            given = inspect.signature(original).bind(*args, **kwargs).arguments
+            self._enter(frame, given)
         with self._compiling(frame):
-            return original(*args, **kwargs)
+            converted = original(*args, **kwargs)
+        if frame.in_call:
+            with self.guarded():
+                self._call_facts.compiled(frame.in_call, converted.guarded_code, given["closure"] or ())
+        return converted
 
     def _on_precompile(self, original: Original, *args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
@@ -220,7 +249,10 @@ class Recorder:
                 if frame.scope and len(thread.frames) == 1:
                     frame.attempt = Attempt(ending=break_from(error, frame.scope.code))
                     frame.last_unsupported, frame.traced_modules = None, []
-                    thread.failed = id(error), replace(frame, scope=Scope(frame.scope.code, {}, {}))
+                    thread.failed = (
+                        id(error),
+                        replace(frame, scope=Scope(frame.scope.code, {}, {}), in_call=None),
+                    )
             # A test may expect the error. A budget then has nothing to count.
             counts = not (self._light or self._unasked)
             raise
@@ -246,10 +278,13 @@ class Recorder:
                 self._history.add_fallback(ending, frame.scope.code)
         return original(error, *args, **kwargs)
 
-    def _enter(self, given: Mapping[str, Any]) -> Scope:
-        code, globals_, locals_ = given["code"], given["globals"], given["locals"]
-        if self._light:
-            return Scope(code, globals_, locals_)
+    def _enter(self, frame: _Frame, given: Mapping[str, Any]) -> None:
+        variables = given["code"], given["globals"], given["locals"]
+        frame.scope = Scope(*variables) if self._light else self._scope(*variables)
+        if not self._light and all(other is frame for other in self._thread.frames):
+            frame.in_call = self._call_facts.enter(frame.scope, self._call)
+
+    def _scope(self, code: types.CodeType, globals_: dict[str, Any], locals_: dict[str, Any]) -> Scope:
         running = (frame.f_code for frame, _ in traceback.walk_stack(sys._getframe()))
         is_inner = any(outer in utils.orig_code_map or outer in self._seen_code for outer in running)
         self._seen_code.add(code)
@@ -272,10 +307,13 @@ class Recorder:
         attempt, history = frame.attempt, self._history
         if frame.recompile:
             history.events.append(frame.recompile)
+        if attempt.limits:
+            self._limits.append(SizeLimits(attempt.limits, len(self._compiles) + 1, attempt.has_graph))
         if attempt.has_graph:
             self._compiles.append(Compiled(tuple(attempt.stages), tuple(attempt.generated)))
             history.events.append(CompileEvent("graph"))
             self._more_facts += attempt.facts
+            self._call_facts.numbers.keep(attempt.numbers, len(self._compiles))
             self._modules.add_run(attempt.outermost, frame.scope.locals, frame.scope.globals)
         if attempt.ending:
             history.add_break(attempt.ending, threading.get_ident())
@@ -298,7 +336,7 @@ class Recorder:
         frames = self._thread.frames
         if len(frames) == 1 and frames[0].is_precompile and not frames[0].scope:
             with self.guarded():
-                frames[0].scope = self._enter(inspect.signature(original).bind(*args, **kwargs).arguments)
+                self._enter(frames[0], inspect.signature(original).bind(*args, **kwargs).arguments)
         frame = self._users_frame
         if not frame or not frame.scope:
             return original(*args, **kwargs)
@@ -312,7 +350,11 @@ class Recorder:
                     frame.attempt = Attempt(ending=break_from(skip, frame.scope.code), leaves_rest_eager=True)
             raise
         with self.guarded():
-            frame.attempt.rewritten = traced.bytecode
+            attempt = frame.attempt
+            attempt.rewritten = traced.bytecode
+            if frame.in_call:
+                output_graph, has_break = traced.tracer_output.output_graph, bool(attempt.ending)
+                self._call_facts.traced(frame.in_call, output_graph, traced.bytecode, has_break=has_break)
         return traced
 
     def _on_recompile(self, original: Original, *args: Any, **kwargs: Any) -> Any:
@@ -321,6 +363,7 @@ class Recorder:
         if (frame := self._users_frame) and frame.scope and not frame.recompile:
             with self.guarded():
                 frame.recompile = recompile_of(reasons, frame.scope.code)
+                frame.in_call = frame.in_call and replace(frame.in_call, is_recompile=True)
         return reasons
 
     def _on_limit_check(self, original: Original, *args: Any, **kwargs: Any) -> Any:
@@ -352,6 +395,15 @@ class Recorder:
                 frame.traced_modules.append((translator.output, key, source_text(source), module))
         return original(*args, **kwargs)
 
+    def _on_size_guard(
+        self, original: Original, shape_env: Any, how: str, guard: Any, *args: Any, **kwargs: Any
+    ) -> Any:
+        if (frame := self._users_frame) and "suppressed" not in how:
+            with self.guarded():
+                if user_is_asking():
+                    frame.size_guards.append((shape_env, guard))
+        return original(shape_env, how, guard, *args, **kwargs)
+
     def _on_attempt(self, original: Original, output_graph: Any, *args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
         if (frame := self._users_frame) and frame.scope:
@@ -366,6 +418,10 @@ class Recorder:
                 elif reason.graph_break:
                     attempt.ending = break_at(reason.reason, reason.user_stack, code)
                 attempt.leaves_rest_eager = reason.reason == "step_unsupported"
+                if frame.in_call:
+                    guards = [guard for env, guard in frame.size_guards if env is output_graph.shape_env]
+                    held = functools.partial(self._call_facts.numbers.held_number, frame=frame.in_call)
+                    attempt.limits = limits_of(output_graph, guards, held)
         return original(output_graph, *args, **kwargs)
 
     def _on_graph(self, original: Original, name: str, module: Any, *args: Any, **kwargs: Any) -> Any:
@@ -392,6 +448,9 @@ class Recorder:
         attempt.reader = GraphReader(self._names, InputLabels(scope, self._names), owner)
         graph = attempt.reader.dynamo(module, attempt.output_graph, attempt.stack_at_break)
         attempt.stages.append(("dynamo", graph))
+        if frame.in_call:
+            inputs = attempt.reader.signature.inputs
+            attempt.numbers = list(self._call_facts.numbers.of_graph(module.graph, inputs, frame.in_call))
 
     def _on_backend(self, original: Original, *args: Any, **kwargs: Any) -> Any:
         """Makes sure that no graph has passed unseen."""
@@ -421,6 +480,7 @@ class Recorder:
 
     def _watching_runs(self, compiled: Original, attempt: Attempt) -> Original:
         graph, outermost = len(self._compiles) + 1, attempt.outermost
+        numbers = attempt.numbers
         signature = attempt.reader.signature if attempt.reader else None
 
         @functools.wraps(compiled)
@@ -430,7 +490,9 @@ class Recorder:
                 caller = sys._getframe(1)
                 variables = caller.f_locals
                 with self.guarded():
-                    self._modules.add_run(outermost, variables, caller.f_globals)
+                    if self._modules.add_run(outermost, variables, caller.f_globals) and numbers:
+                        namespace = guard_namespace(variables, caller.f_globals)
+                        self._call_facts.numbers.keep_for_other_modules(numbers, namespace)
                 if isinstance(variables, dict):
                     variables.clear()  # Before Python 3.13 it is a copy, which would keep tensors alive.
             outputs = compiled(*inputs)
@@ -441,6 +503,16 @@ class Recorder:
 
         hide_from_dynamo(run.__code__)
         return run
+
+
+def _with_final_names(program: Program, roots: Mapping[str, str]) -> Program:
+    def final(text: str) -> str:
+        return re.sub(r"\A\?\d+", lambda match: roots.get(match[0], match[0]), text)
+
+    if not roots:
+        return program
+    facts = tuple(Fact(fact.kind, final(fact.subject), final(fact.value)) for fact in program.facts)
+    return map_stages(replace(program, facts=facts), functools.partial(relabel, roots=roots))
 
 
 def origin_of(device: str) -> Origin:

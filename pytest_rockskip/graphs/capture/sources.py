@@ -6,7 +6,6 @@ import ast
 import functools
 import inspect
 import linecache
-import os
 import types
 import warnings
 from collections.abc import Mapping, Sequence
@@ -17,7 +16,7 @@ import torch
 from torch._dynamo import source as kinds
 from torch._dynamo.guards import _get_closure_vars
 
-from pytest_rockskip.graphs.capture.names import Names, call_labels, field_names, key_step, step
+from pytest_rockskip.graphs.capture.names import File, Names, call_labels, field_names, key_step, step
 
 # A local's name, and for *args and **kwargs also an index or key.
 Slot = tuple[Any, ...]
@@ -208,7 +207,7 @@ def _is_same_key(one: object, other: object) -> bool:
 
 
 def _order(file: str, position: tuple[int, ...], via: _Place | None = None) -> tuple[Any, Any, Any]:
-    return os.path.basename(file), position, via.order() if via else ()
+    return File(file), position, via.order() if via else ()
 
 
 def binding_position(code: types.CodeType, name: str) -> tuple[int, int]:

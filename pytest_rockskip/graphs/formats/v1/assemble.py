@@ -33,7 +33,11 @@ _BITS = re.compile(r"[a-z]+(\d+)")
 
 
 def assemble(
-    program: Program, stages: Sequence[str], detail: str, outliner: Outliner = outline
+    program: Program,
+    stages: Sequence[str],
+    detail: str,
+    outliner: Outliner = outline,
+    symbols_by_graph: Sequence[Symbols] = (),
 ) -> tuple[Snapshot, list[Graph]]:
     """The snapshot holds the fields of format 1. `outliner` writes the inductor stage."""
     device = main_device(program.compiles)
@@ -42,7 +46,7 @@ def assemble(
     ops: dict[str, Counter[str]] = {}
     saved: list[tuple[int, str]] = []
     for number, compiled in enumerate(program.compiles, 1):
-        symbols = Symbols()
+        symbols = symbols_by_graph[number - 1] if symbols_by_graph else Symbols()
         for stage, function, printed in _print_stages(compiled, symbols, device, stages, outliner):
             if stage == "forward" and function:
                 saved += [_bytes_of(tensor, symbols) for tensor in _saved_tensors(function)]

@@ -1,0 +1,369 @@
+"""What a call depends on beyond its graphs: the numbers it feeds them, and whether it would compile again."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import re
+import sys
+import threading
+import traceback
+import types
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import torch
+from torch._dynamo import eval_frame
+from torch._dynamo import source as kinds
+
+from pytest_rockskip.graphs.capture.call_results import assignment_facts, result_facts
+from pytest_rockskip.graphs.capture.events import recompile_of
+from pytest_rockskip.graphs.capture.holdings import (
+    ABSENT,
+    UNKNOWN,
+    Holdings,
+    is_module,
+    is_number,
+    members,
+)
+from pytest_rockskip.graphs.capture.names import Names, step
+from pytest_rockskip.graphs.capture.patching import hide_from_dynamo
+from pytest_rockskip.graphs.capture.sources import Scope, denoted, guard_namespace, source_text
+from pytest_rockskip.graphs.objects import Items, walk
+from pytest_rockskip.graphs.program import CompileEvent, Input
+from pytest_rockskip.graphs.snapshot import Fact
+
+_VALUE_GUARDS = re.compile(r"(CONSTANT|EQUALS|BOOL|NONE)_MATCH")
+_LENGTH_GUARDS = re.compile(r"SEQUENCE_LENGTH|DICT_KEYS_MATCH")
+
+
+@dataclass
+class CompiledCall:
+    """One call of a compiled function, from the first frame that it compiles until it returns."""
+
+    callee: object
+    args: Sequence[object]
+    kwargs: Mapping[str, object]
+    cleanups: list[Callable[[], None]]  # torch runs these when the call ends
+    at_start: Holdings = field(default_factory=Holdings)
+    outermost: list[tuple[Scope, Sequence[types.CellType]]] = field(default_factory=list)
+    expected: list[_Expected] = field(default_factory=list)
+
+    def passes(self, scope: Scope, name: str) -> bool:
+        """Whether the caller gave this parameter, and did not leave it to its default."""
+        label = scope.labels.get((name,))
+        return label is None or name in self.kwargs or int(label.removeprefix("arg")) < len(self.args)
+
+
+def running_call() -> CompiledCall | None:
+    """The outermost call of a compiled function in this thread."""
+    found = None
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        if frame.f_code.co_name == "compile_wrapper" and frame.f_globals is vars(eval_frame):
+            found = frame.f_locals if "cleanups" in frame.f_locals else found
+    return CompiledCall(found["fn"], found["args"], found["kwargs"], found["cleanups"]) if found else None
+
+
+@dataclass(frozen=True)
+class HeldNumber:
+    label: str
+    source: Any
+    value: object
+
+
+class Numbers:
+    """The numbers of the model that Dynamo made inputs, so that a graph's text lacks their values."""
+
+    def __init__(self, names: Names) -> None:
+        self.at_first = Holdings()
+        self._names = names
+        self._values: dict[str, dict[str, None]] = {}
+
+    def facts(self) -> list[Fact]:
+        return [Fact("number", subject, ", ".join(values)) for subject, values in self._values.items()]
+
+    def meet(self, scope: Scope) -> None:
+        """Dynamo does not say which function a frame belongs to, and so which defaults it has."""
+        owner = scope.locals.get("self")
+        if is_module(owner):
+            self.at_first.add(owner)
+        candidates = (scope.globals.get(scope.code.co_name), getattr(type(owner), scope.code.co_name, None))
+        for function in candidates:
+            if type(function) is types.FunctionType:
+                self.at_first.add(inspect.unwrap(function))
+
+    def of_graph(
+        self, graph: torch.fx.Graph, inputs: Sequence[Input], frame: FrameOfCall
+    ) -> Iterator[HeldNumber]:
+        for node, item in zip(graph.find_nodes(op="placeholder"), inputs, strict=True):
+            argument = node.meta["grapharg"]
+            if item.kind == "input" and (argument.pass_arg_as_tensor or not argument.is_tensor):
+                value = self.held_number(argument.source, frame)
+                if value is not None:
+                    is_default = item.label.startswith("arg") and "." not in item.label
+                    yield HeldNumber(
+                        f"default of {item.label}" if is_default else item.label, argument.source, value
+                    )
+
+    def keep(self, numbers: Iterable[HeldNumber], graph: int) -> None:
+        for number in numbers:
+            is_local = number.label.startswith("local")
+            self._add(f"{number.label} of graph {graph}" if is_local else number.label, number.value)
+
+    def keep_for_other_modules(self, numbers: Iterable[HeldNumber], namespace: dict[str, Any]) -> None:
+        """Modules of one class share a graph, which reads each one's own numbers."""
+        for number in numbers:
+            holder, key = _holder_and_key(number.source, namespace)
+            value = denoted(_plain(number.source), namespace)
+            modules = [each for each in _bases(number.source, namespace) if is_module(each)]
+            if modules and is_number(value):
+                self.at_first.add(modules[-1])
+                if self._is_unchanged(holder, key, value) is not False:
+                    owner = self._names.of(holder) if is_module(holder) else None
+                    self._add(f"{owner}.{step(key)}" if owner else number.label, value)
+
+    def held_number(self, source: Any, frame: FrameOfCall) -> object:
+        """None for a size, for one of the test's own arguments, and for what may be computed from data."""
+        scope, chain = frame.scope, list(_chain(source))
+        namespace = guard_namespace(scope.locals, scope.globals)
+        value = denoted(_plain(source), namespace)
+        if not is_number(value) or any(isinstance(link, kinds.TensorPropertySource) for link in chain):
+            return None
+        local = getattr(chain[-1], "local_name", None)
+        holders = list(_bases(source, namespace))
+        is_the_models = any(is_module(each) or type(each) is types.FunctionType for each in holders)
+        unchanged = self._is_unchanged(*_holder_and_key(source, namespace), value)
+        outermost = frame.outermost
+        if local and not is_the_models:
+            is_shared = local in outermost.locals and outermost.locals[local] is scope.locals[local]
+            if is_shared and any(slot[0] == local for slot in outermost.labels):
+                return value if frame.call and not frame.call.passes(outermost, local) else None
+            if not (is_shared and (local in outermost.code.co_freevars or local == "self")):
+                is_argument = frame.call and any(
+                    value is each for each in (*frame.call.args, *frame.call.kwargs.values())
+                )
+                has_identity = type(value) is not int or not -5 <= value <= 256
+                return (
+                    value
+                    if has_identity and not is_argument and self.at_first.is_of_the_model(value)
+                    else None
+                )
+        # A number that first becomes an input in a recompile has changed since the first compile.
+        return value if unchanged or (unchanged is None and not frame.is_recompile) else None
+
+    def _is_unchanged(self, holder: object, key: object, value: object) -> bool | None:
+        """None if there is no telling."""
+        before = self.at_first.held(holder, key)
+        if before is UNKNOWN or (before is ABSENT and key not in dict(members(holder))):
+            return None
+        return before is value
+
+    def _add(self, subject: str, value: Any) -> None:
+        text = repr(value if type(value) in (int, float) else value.item())
+        self._values.setdefault(subject, {})[text] = None
+
+
+@dataclass(frozen=True)
+class FrameOfCall:
+    scope: Scope
+    outermost: Scope
+    call: CompiledCall | None
+    is_recompile: bool = False
+
+
+@dataclass(frozen=True)
+class _Expected:
+    """A setting or a length that a frame after a break was compiled for."""
+
+    code: types.CodeType
+    source: str
+    holder: Any
+    key: object  # None for the holder's length
+    value: object
+
+    def has_changed(self) -> bool:
+        if self.key is None:
+            return bool(len(self.holder) != self.value)
+        is_table = isinstance(self.holder, dict)
+        now = (self.holder if is_table else dict(members(self.holder))).get(self.key, self.value)
+        return type(now) is not type(self.value) or repr(now) != repr(self.value)
+
+
+class NextCall:
+    """Whether the same call would compile again."""
+
+    def __init__(self) -> None:
+        self._guards: dict[types.CodeType, list[Any]] = {}
+        self._causes: dict[types.CodeType, CompileEvent] = {}
+
+    def facts(self) -> list[Fact]:
+        # Without the cause, which holds names.
+        return [Fact("next call", "the same call", "compiles again")] if self._causes else []
+
+    def events(self) -> list[CompileEvent]:
+        return list(self._causes.values())
+
+    def add_guards(self, code: types.CodeType, guard_manager: Any) -> None:
+        self._guards.setdefault(code, []).append(guard_manager)
+
+    def expect(self, call: CompiledCall, scope: Scope, guards: Iterable[Any]) -> None:
+        """An inner frame's variables are new in every call, so only what outlives a call can be checked."""
+        self._causes.pop(scope.code, None)
+        namespace = guard_namespace(scope.locals, scope.globals)
+        for guard in guards:
+            source, kind = guard.originating_source, guard.create_fn_name()
+            if _LENGTH_GUARDS.fullmatch(kind):
+                holder = denoted(source, namespace)
+                if (length := call.at_start.length(holder)) is not None:
+                    call.expected.append(_Expected(scope.code, source_text(source), holder, None, length))
+            elif _VALUE_GUARDS.fullmatch(kind):
+                holder, key = _holder_and_key(source, namespace)
+                value = call.at_start.held(holder, key)
+                if value is UNKNOWN and isinstance(_plain(source), kinds.GlobalSource):
+                    value = denoted(source, namespace)
+                if value is None or type(value) in (bool, int, float, str):
+                    call.expected.append(_Expected(scope.code, source_text(source), holder, key, value))
+
+    def check(self, call: CompiledCall) -> None:
+        """At the call's end. A later compile of the same frame has the last word."""
+        for scope, cells in call.outermost:
+            self._causes.pop(scope.code, None)
+            # The call may have rebound a closure's variable.
+            variables = dict(scope.locals)
+            for name, cell in zip(scope.code.co_freevars, cells, strict=False):
+                with contextlib.suppress(ValueError):  # an empty cell
+                    variables[name] = cell.cell_contents
+            verdicts = [guards.check_verbose(variables) for guards in self._guards.get(scope.code, ())]
+            if verdicts and not any(verdict.result for verdict in verdicts):
+                self._add(scope.code, verdicts[-1].verbose_code_parts)
+        for expected in sorted(call.expected, key=lambda each: each.source):
+            if expected.has_changed():
+                self._add(expected.code, [f"{expected.source} changes"])
+
+    def _add(self, code: types.CodeType, reasons: Iterable[str]) -> None:
+        plain = [re.sub(r"\b[LG]\['(\w+)'\]", r"\1", reason) for reason in reasons]
+        self._causes.setdefault(code, replace(recompile_of(plain, code), kind="next call"))
+
+
+class CallFacts:
+    """Follows the recorder through the frames of each call."""
+
+    def __init__(self, names: Names, guarded: Callable[[], AbstractContextManager[None]]) -> None:
+        self.numbers, self._next_call = Numbers(names), NextCall()
+        self.callees: list[object] = []
+        self._names, self._guarded = names, guarded
+        self._calls: dict[int, CompiledCall] = {}  # by thread
+        self._literals: list[object] = []
+        self._is_static = True  # so far there was no break and no dynamic size
+        self._of_the_check: list[Fact] = []
+
+    def facts(self) -> list[Fact]:
+        return [*self.numbers.facts(), *self._next_call.facts(), *self._of_the_check]
+
+    def events(self) -> list[CompileEvent]:
+        return self._next_call.events()
+
+    @contextlib.contextmanager
+    def checking(self, fn: object, arguments: Mapping[str, object]) -> Iterator[list[object]]:
+        """Around the call of a `check`, which puts its result into the list."""
+        __tracebackhide__ = True
+        before, results = Holdings(), list[object]()
+        with self._guarded():
+            before.add(fn, arguments.values())
+        yield results
+        with self._guarded():
+            before.add_constants(self._literals)
+            given = {id(value) for _, value in walk(arguments.items(), lambda _, value: _given(value))}
+
+            def is_constant(value: object) -> bool:
+                return before.is_of_the_model(value) and id(value) not in given
+
+            self._of_the_check += result_facts(
+                results[0], self._names, is_constant if self._is_static else None
+            )
+            self._of_the_check += assignment_facts(fn, arguments, before, self._names)
+
+    def enter(self, scope: Scope, outermost: Scope | None) -> FrameOfCall:
+        """`outermost` is `scope` itself for a frame that no compiled frame has called."""
+        call, thread = running_call(), threading.get_ident()
+        if call and (known := self._calls.get(thread)) and known.cleanups is call.cleanups:
+            call = known
+        elif call:
+            self._calls[thread] = call
+            arguments = (*call.args, *call.kwargs.values())
+            for holdings in (call.at_start, self.numbers.at_first):
+                holdings.add(call.callee, arguments)
+            self.callees += [call.callee, *filter(callable, arguments)]
+            hide_from_dynamo(self._end_call.__code__)
+            call.cleanups.append(self._end_call)
+        self.numbers.meet(scope)
+        self.numbers.at_first.add_constants(scope.code.co_consts)
+        return FrameOfCall(scope, outermost or scope, call)
+
+    def traced(
+        self, frame: FrameOfCall, output_graph: Any, rewritten: types.CodeType, *, has_break: bool
+    ) -> None:
+        literals = [each for code in output_graph.tracing_context.traced_code for each in code.co_consts]
+        self._literals += literals
+        self._is_static &= not (has_break or output_graph.shape_env.var_to_range)
+        self.numbers.at_first.add_constants(literals)
+        # What Dynamo has worked out from the model's numbers, and passes on after a break.
+        if frame.scope is frame.outermost or not any(map(is_number, frame.scope.locals.values())):
+            self.numbers.at_first.add_constants(rewritten.co_consts)
+        if frame.call and frame.scope is not frame.outermost:
+            self._next_call.expect(frame.call, frame.scope, output_graph.guards)
+
+    def compiled(self, frame: FrameOfCall, guarded_code: Any, cells: Sequence[types.CellType]) -> None:
+        if guarded_code is None:
+            self._is_static = False
+        elif frame.call and frame.scope is frame.outermost:
+            scope, keywords = frame.scope, inspect.getargs(frame.scope.code).varkw
+            if keywords:  # The function may pop from them.
+                scope = replace(scope, locals=scope.locals | {keywords: dict(scope.locals[keywords])})
+            self._next_call.add_guards(scope.code, guarded_code.guard_manager)
+            frame.call.outermost.append((scope, cells))
+
+    def _end_call(self) -> None:
+        if call := self._calls.pop(threading.get_ident(), None):
+            with self._guarded():
+                self._next_call.check(call)
+
+
+def _given(value: object) -> Items:
+    return [] if is_module(value) else members(value)
+
+
+def _chain(source: Any) -> Iterator[Any]:
+    while source is not None:
+        yield source
+        source = getattr(source, "base", None)
+
+
+def _plain(source: Any) -> Any:
+    """Without the links that only convert a value or mark it."""
+    return next(
+        link
+        for link in _chain(source)
+        if not hasattr(link, "base")
+        or any(hasattr(link, name) for name in ("member", "index", "idx_key", "prop"))
+    )
+
+
+def _bases(source: Any, namespace: dict[str, Any]) -> Iterator[object]:
+    return (denoted(link, namespace) for link in list(_chain(_plain(source)))[1:])
+
+
+def _holder_and_key(source: Any, namespace: dict[str, Any]) -> tuple[object, object]:
+    source = _plain(source)
+    if isinstance(source, kinds.GlobalSource):
+        return namespace["G"], source.global_name
+    key = getattr(source, "member", getattr(source, "index", None))
+    if not isinstance(key, str | int):
+        return None, None
+    base = _plain(source.base)
+    if getattr(base, "member", None) in ("__dict__", "_buffers", "_parameters"):
+        base = base.base
+    holder = denoted(base, namespace)
+    return vars(holder) if type(holder) is types.ModuleType else holder, key

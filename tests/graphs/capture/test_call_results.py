@@ -1,0 +1,102 @@
+"""Which value ends up where in a call's result, and in the model."""
+
+import collections
+import dataclasses
+
+import pytest
+import torch
+from torch import nn
+from torch._dynamo import graph_break
+
+from tests.graphs.capture.capturing import checked, facts
+
+Pair = collections.namedtuple("Pair", "low high")
+
+
+@dataclasses.dataclass
+class Record:
+    first: torch.Tensor
+    second: object
+
+
+class Box:
+    def __init__(self, value):
+        self.value, self.version = value, 3
+
+
+def from_data(x):
+    y = x.sin()
+    return y, int(y.sum() * 100), (y > 0).nonzero().tolist()
+
+
+@pytest.mark.parametrize(
+    ("fn", "expected"),
+    [
+        (lambda x: x.sin(), {"": "graph1.out0"}),
+        (lambda x: [x.sin(), x], {"": "list of 2", ".0": "graph1.out0", ".1": "arg0"}),
+        (
+            lambda x: {"z": x.sin(), "mode": "train", "loss": None},
+            {"": "dict of z, mode, loss", ".z": "graph1.out0", ".mode": "'train'", ".loss": "None"},
+        ),
+        (lambda x: Pair(high=x, low=x.sin()), {"": "record of 2", ".0": "graph1.out0", ".1": "arg0"}),
+        (lambda x: Record(x.sin(), True), {"": "record of 2", ".0": "graph1.out0", ".1": "True"}),
+        (lambda x: Box(x.sin()), {"": "object", ".value": "graph1.out0"}),
+        (from_data, {"": "tuple of 3", ".0": "graph1.out0", ".1": "int", ".2": "list"}),
+        (
+            lambda x: [x + n for n in range(30)],
+            {"": "list of 30", ".[0-29]": "graph1.out0, graph1.out1, ..., graph1.out29"},
+        ),
+    ],
+)
+def test_the_result_is_described(fn, expected):
+    found = facts(checked(fn, torch.randn(4)), "result")
+
+    assert found == {f"result{path}": value for path, value in expected.items()}
+
+
+def test_neither_a_returned_argument_nor_a_dynamic_size_gives_its_value():
+    static = checked(lambda x, tag: (x.sin(), tag), torch.randn(4), "first")
+    dynamic = checked(lambda x: (x + 4, x.shape[0]), torch.randn(4), dynamic=True)
+
+    assert (facts(static, "result")["result.1"], facts(dynamic, "result")["result.1"]) == ("str", "int")
+
+
+class Keeping(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("total", torch.zeros(4))
+        self.register_buffer("peak", torch.zeros(4))
+        self.stale, self.calls = torch.ones(4), 0
+
+    def forward(self, x):
+        self.total.add_(x)
+        self.peak = x.abs()
+        self._last_input, self.stale = x, None
+        self.calls += 1
+        return x
+
+
+KEPT = {"peak": "graph1.out0", "_last_input": "arg0", "stale": "None"}
+
+
+def test_assigned_tensors_are_listed():
+    assert facts(checked(Keeping(), torch.randn(4)), "assigns") == {f"self.{k}": v for k, v in KEPT.items()}
+
+
+def test_so_are_those_of_a_model_that_the_function_closes_over():
+    model = Keeping()
+
+    found = facts(checked(lambda x: model(x), torch.randn(4)), "assigns")
+
+    assert found == {f"self.{key}": value for key, value in KEPT.items()}
+
+
+def test_so_are_those_in_an_argument_and_after_a_break():
+    def step(x, cache):
+        y = x.sin()
+        graph_break()
+        cache["keys"].append(y)
+
+    snapshot = checked(step, torch.randn(4), {"keys": [torch.ones(4)]})
+
+    assert facts(snapshot, "assigns") == {"arg1.keys.1": "graph1.out0"}
