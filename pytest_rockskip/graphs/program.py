@@ -133,6 +133,7 @@ class Compiled:
     # In the order in which they were made. The backward half of "post_grad" is "post_grad.backward".
     stages: tuple[tuple[str, Function], ...]
     generated: tuple[GeneratedCode, ...] = ()
+    limits: tuple[str, ...] = ()  # what the user's code asks of dynamic sizes, in torch's symbols
 
 
 @dataclass(frozen=True)
@@ -145,22 +146,12 @@ class CompileEvent:
 
 
 @dataclass(frozen=True)
-class SizeLimits:
-    """What the user's code asks of one frame's dynamic sizes."""
-
-    conditions: tuple[str, ...]  # in torch's symbols
-    graph: int  # from 1
-    in_graph: bool  # else the frame has no graph, and comes before that one
-
-
-@dataclass(frozen=True)
 class Program:
     compiles: tuple[Compiled, ...]  # without stages where the capture read no graphs, as for a budget
     events: tuple[CompileEvent, ...]  # as they happened, with one "graph" for each of `compiles`
     facts: tuple[Fact, ...] = ()
     modules: Modules = field(default_factory=Modules)
     origin: Origin | None = None
-    limits: tuple[SizeLimits, ...] = ()
     # Variables of several files are numbered by the files' names. This is the program with those numbered
     # by how the call reaches each file, where that makes a difference.
     renumbered: Program | None = None

@@ -91,9 +91,10 @@ def forced(module: str, settings: Mapping[str, object]) -> Iterator[None]:
     entries = find(f"{module}:_config")
     present = {name: value for name, value in settings.items() if name in entries}
     with contextlib.ExitStack() as stack:
-        stack.enter_context(config.patch(present))
-        # `patch` yields to variables such as TORCHINDUCTOR_FX_GRAPH_CACHE, and holds in this thread only.
+        # Torch's `patch` yields to environment variables, holds in one thread, and must end in that one.
         for name, value in present.items():
+            stack.callback(setattr, config, name, getattr(config, name))
+            setattr(config, name, value)
             stack.enter_context(mock.patch.object(entries[name], "env_value_force", value))
         yield
 

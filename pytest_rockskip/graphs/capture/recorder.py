@@ -44,7 +44,6 @@ from pytest_rockskip.graphs.program import (
     Function,
     GeneratedCode,
     Program,
-    SizeLimits,
     main_device,
     map_stages,
     relabel,
@@ -119,7 +118,6 @@ class Recorder:
         self._names = Names()
         self._modules = ModuleCounter()
         self._call_facts = CallFacts(self._names, self.guarded)
-        self._limits: list[SizeLimits] = []
         self._devices: Counter[str] = Counter()
         self._call_is_named = False
         self._call: Scope | None = None  # the last outermost frame
@@ -196,7 +194,6 @@ class Recorder:
             (*self._more_facts, *self._call_facts.facts(), *self._modules.facts()),
             self._modules.counts(),
             origin,
-            tuple(self._limits),
         )
         by_name = self._names.final_names(os.path.basename)
         if len(files := self._names.files()) > 1:
@@ -307,10 +304,10 @@ class Recorder:
         attempt, history = frame.attempt, self._history
         if frame.recompile:
             history.events.append(frame.recompile)
-        if attempt.limits:
-            self._limits.append(SizeLimits(attempt.limits, len(self._compiles) + 1, attempt.has_graph))
         if attempt.has_graph:
-            self._compiles.append(Compiled(tuple(attempt.stages), tuple(attempt.generated)))
+            self._compiles.append(
+                Compiled(tuple(attempt.stages), tuple(attempt.generated), limits=attempt.limits)
+            )
             history.events.append(CompileEvent("graph"))
             self._more_facts += attempt.facts
             self._call_facts.numbers.keep(attempt.numbers, len(self._compiles))

@@ -165,6 +165,7 @@ def limited_by(longest):
         (lambda x: x.sin() if x.numel() < 1000 else x.cos(), "s0*s1 <= 999"),
         (lambda x: x.sin() if x.shape[0] > x.shape[1] else x.cos(), "s1 < s0"),
         (asserting, "s1 <= 99, s1 >= 3"),
+        (choosing_before_a_break, "s0 <= 64"),
         (limited_by(300), "s0 <= 300"),
         (lambda x: x[:700].view(-1, 2) + x[3, 0], None),
         (lambda x: x.sin() if x.shape[0] > 0 and SLOPE > 0.1 else x.cos(), None),
@@ -172,12 +173,6 @@ def limited_by(longest):
 )
 def test_only_the_users_limits_count(fn, expected):
     assert facts(checked(fn, x(), dynamic=True), "limit").get("sizes in graph 1") == expected
-
-
-def test_a_limit_counts_in_a_frame_without_a_graph():
-    snapshot = checked(choosing_before_a_break, x(), dynamic=True)
-
-    assert facts(snapshot, "limit") == {"sizes before graph 1": "s0 <= 64"}
 
 
 def test_a_marked_range_is_a_limit():

@@ -30,13 +30,9 @@ def facts_of(program: Program, symbols: Sequence[Symbols]) -> list[Fact]:
 
 
 def _limits(program: Program, symbols: Sequence[Symbols]) -> Iterator[Fact]:
-    texts: dict[str, set[str]] = defaultdict(set)
-    for limits in program.limits:
-        known = symbols[limits.graph - 1] if limits.in_graph else Symbols()
-        subject = f"{'in' if limits.in_graph else 'before'} graph {limits.graph}"
-        texts[subject] |= {_LOWER_BOUND.sub(r"\2 >= \1", known.text(each)) for each in limits.conditions}
-    for subject, conditions in texts.items():
-        yield Fact("limit", f"sizes {subject}", ", ".join(sorted(conditions, key=natural_order)))
+    for number, (compiled, known) in enumerate(zip(program.compiles, symbols, strict=True), 1):
+        if texts := {_LOWER_BOUND.sub(r"\2 >= \1", known.text(each)) for each in compiled.limits}:
+            yield Fact("limit", f"sizes in graph {number}", ", ".join(sorted(texts, key=natural_order)))
 
 
 def _folded(facts: Iterable[Fact]) -> list[Fact]:
