@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
+from typing import NewType, TypeAlias
 
 from pytest_rockskip.graphs.snapshot import Fact, Modules, Origin
 from pytest_rockskip.graphs.statements import Place
@@ -17,6 +17,17 @@ GET_ATTR = "get_attr"
 # Backed and unbacked sizes, their float counterparts, and the ragged dimensions of nested tensors.
 SYMBOL = re.compile(r"(s|u|zf|zuf|j)\d+")
 
+Ranks = NewType("Ranks", tuple[int, ...])  # of a process group or a device mesh, in its own order
+
+
+@dataclass(frozen=True, slots=True)
+class Sharding:
+    """How a DTensor is spread."""
+
+    mesh: tuple[tuple[str, int], ...]  # each dimension's name, which may be empty, and its size
+    ranks: Ranks
+    placements: tuple[tuple[str, ...], ...]  # for each dimension a kind and its details: ("Shard", "0")
+
 
 @dataclass(frozen=True, slots=True)
 class TensorType:
@@ -25,6 +36,7 @@ class TensorType:
     strides: tuple[str, ...] | None = None  # None where contiguous
     device: str = "cpu"
     variety: str = ""  # a tensor subclass or a sparse layout
+    sharding: Sharding | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +89,22 @@ class Call:
 
 
 @dataclass(frozen=True, slots=True)
+class TritonCall:
+    """A call of a user's Triton kernel."""
+
+    kernel: str
+    digest: str  # of its code
+    options: tuple[tuple[str, Argument], ...]  # the grid, autotuning's configurations, ...
+    arguments: tuple[tuple[str, Argument], ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Collective:
+    argument: int | str  # the position or keyword of its process group
+    ranks: Ranks
+
+
+@dataclass(frozen=True, slots=True)
 class Input:
     name: str
     label: str  # what the snapshot calls it
@@ -95,6 +123,7 @@ class Node:
     policy: str = ""  # what activation checkpointing asks of the partitioner
     from_dropout: bool = False
     place: Place | None = None  # the innermost line of the user's code that led to it
+    meaning: TritonCall | Collective | None = None  # what the indices or serial numbers in `call` stand for
 
     def calling(self, call: Call) -> Node:
         return self if call is self.call else replace(self, call=call)
@@ -124,6 +153,10 @@ class GeneratedCode:
     direction: str  # "forward" or "backward"
     source: str
     kernels: Mapping[str, tuple[tuple[str, ...], ...]]  # by name: the ops of each loop
+    # The same with MPS kernels and choices among kernels, and without ops that the wrapper calls itself.
+    loops: Mapping[str, tuple[tuple[str, ...], ...]] = field(default_factory=dict)
+    triton_calls: Mapping[str, TritonCall] = field(default_factory=dict)  # the user's kernels, by name
+    groups: Mapping[str, Ranks] = field(default_factory=dict)  # the process groups, by name
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,18 @@ from importlib import metadata
 from packaging.version import Version
 
 from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.graphs.program import Program, tensor_types
 from pytest_rockskip.graphs.results import Graphs
 from pytest_rockskip.graphs.snapshot import DETAILS, STAGES
 from pytest_rockskip.wording import unknown
 
 DEFAULT_STAGES = ("dynamo", "joint", "forward", "backward")
 
+_SOURCES_OF_STAGES = {
+    "post_grad": 'compile with backend="inductor"',
+    "inductor": 'compile with backend="inductor"',
+    "fx": "only assert_match has it",
+}
 _FLOORS = {"pytest": "8", "syrupy": "6", "depyf": "0.20", "torch": "2.9"}
 
 
@@ -77,6 +83,10 @@ def check_call(
         raise RockskipError("pass backend= to check itself, not in compile_options")
     if "inductor" in stages and backend != "inductor":
         raise RockskipError('the "inductor" stage needs backend="inductor"')
+    if "post_grad" in stages and backend in ("eager", "aot_eager"):
+        raise RockskipError(
+            'the "post_grad" stage needs backend="inductor", or a backend that calls Inductor'
+        )
 
 
 def check_captured(graphs: Graphs, compiles: int, stages: Sequence[str], detail: str) -> None:
@@ -88,12 +98,24 @@ def check_captured(graphs: Graphs, compiles: int, stages: Sequence[str], detail:
         raise RockskipError(f"no graph was captured: {hint}")
     if detail == "budget":  # It reads no graphs.
         return
-    if "inductor" in stages and not any(graph.stage == "inductor" for graph in graphs):
-        raise RockskipError('no graph was captured for the "inductor" stage: compile with backend="inductor"')
+    for stage, hint in _SOURCES_OF_STAGES.items():
+        if stage in stages and not any(graph.stage == stage for graph in graphs):
+            raise RockskipError(f'no graph was captured for the "{stage}" stage: {hint}')
     if not graphs:
         raise RockskipError(
             f"no graph was captured for stages={tuple(stages)!r}. Joint and backward graphs need an input "
             'that requires grad, and all but "dynamo" need a backend that uses AOTAutograd'
+        )
+
+
+def warn_of_meta_tensors(program: Program) -> None:
+    graphs = [function for item in program.compiles for stage, function in item.stages if stage == "dynamo"]
+    inputs = (tensor for graph in graphs for item in graph.inputs for tensor in tensor_types(item.type))
+    if any(tensor.device == "meta" for tensor in inputs):
+        warnings.warn(
+            "these tensors are on the meta device, so the graph is not the CPU's or a GPU's: attention and "
+            "autocast take other paths there. Build the model and its inputs under FakeTensorMode instead",
+            stacklevel=4,
         )
 
 

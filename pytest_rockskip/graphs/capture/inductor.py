@@ -1,27 +1,31 @@
-"""Collects what Inductor generates: the wrapper's source, and the ops fused into each kernel."""
+"""Watches Inductor: its graphs after the passes, the wrapper that it generates, and each kernel's ops."""
 
 from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
+import torch
+
 from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.graphs.capture.distributed import groups_in
 from pytest_rockskip.graphs.capture.patching import find, forced, intercepted
 from pytest_rockskip.graphs.capture.recorder import Original, Recorder
-from pytest_rockskip.graphs.program import GeneratedCode
+from pytest_rockskip.graphs.capture.triton_calls import defined_kernel
+from pytest_rockskip.graphs.program import GeneratedCode, TritonCall
+
+_Loops = tuple[tuple[str, ...], ...]
 
 _NO_COMPILER = re.compile(r"Compiler: \S+ is not found")
-_SETTINGS: dict[str, object] = {
-    # Inductor schedules differently for one thread and for several. This code runs on any number.
-    "cpp.threads": 8,
-    "cpp.dynamic_threads": True,
-    # Kernels are named through the function that tells us their ops only under this setting.
+# Kernels are named through the function that tells us their ops only under these settings.
+_NAMING: dict[str, object] = {
     "cpp.descriptive_names": "original_aten",
     "triton.descriptive_names": "original_aten",
-    "cpp_wrapper": False,
 }
+_WRAPPER = "torch._inductor.codegen.wrapper:PythonWrapperCodegen"
 
 
 @contextlib.contextmanager
@@ -40,51 +44,145 @@ def explaining_a_missing_compiler() -> Iterator[None]:
         ) from None
 
 
-@contextlib.contextmanager
-def watching_inductor(recorder: Recorder) -> Iterator[None]:
-    state = find("torch._inductor.virtualized:V")
-    kernels: dict[str, tuple[tuple[str, ...], ...]] = {}
-    pending: list[tuple[tuple[str, ...], ...]] = []
-
-    def on_naming(original: Original, schedule: Any, *args: Any, **kwargs: Any) -> Any:
-        with recorder.guarded():
-            pending[:] = [_fusions(schedule, getattr(state.graph, "scheduler", None))]
-        return original(schedule, *args, **kwargs)
-
-    def on_kernel(original: Original, wrapper: Any, kernel_name: str, *args: Any, **kwargs: Any) -> Any:
-        kernels[kernel_name] = pending.pop() if pending else ()
-        return original(wrapper, kernel_name, *args, **kwargs)
-
-    def on_module(original: Original, graph: Any, wrapper_code: Any, *args: Any, **kwargs: Any) -> Any:
-        __tracebackhide__ = True
-        with recorder.guarded():
-            if not graph.is_const_graph:
-                direction = "backward" if graph.is_backward else "forward"
-                recorder.add_generated(GeneratedCode(direction, wrapper_code.value, dict(kernels)))
-        kernels.clear()
-        return original(graph, wrapper_code, *args, **kwargs)
+def _compiling_backward_at_once() -> contextlib.AbstractContextManager[None]:
+    """Torch would compile a backward graph at the first call of it, which may never come."""
 
     def on_aot_config(original: Original, config: Any) -> Any:
-        # Torch generates the backward code at the first call of it, which may never come.
         object.__setattr__(config, "force_non_lazy_backward_lowering", True)
         return original(config)
 
+    return intercepted("torch._functorch._aot_autograd.schemas:AOTConfig.__post_init__", on_aot_config)
+
+
+@contextlib.contextmanager
+def watching_post_grad(recorder: Recorder) -> Iterator[None]:
+    depth = 0
+
+    def on_passes(original: Original, module: torch.fx.GraphModule, *args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        nonlocal depth
+        depth += 1  # it calls itself for each subgraph
+        try:
+            result = original(module, *args, **kwargs)
+        finally:
+            depth -= 1
+        with recorder.guarded():
+            if not depth and (attempt := recorder.attempt) and attempt.reader:
+                stage, function = attempt.reader.post_grad(module)
+                attempt.stages.append((stage, function))
+        return result
+
     with (
-        forced("torch._inductor.config", _SETTINGS),
-        intercepted("torch._inductor.utils:get_fused_kernel_name", on_naming),
-        intercepted("torch._inductor.codegen.wrapper:PythonWrapperCodegen.define_kernel", on_kernel),
-        intercepted("torch._inductor.graph:GraphLowering._compile_to_module_lines", on_module),
-        intercepted("torch._functorch._aot_autograd.schemas:AOTConfig.__post_init__", on_aot_config),
+        intercepted("torch._inductor.compile_fx:_recursive_post_grad_passes", on_passes),
+        _compiling_backward_at_once(),
     ):
         yield
 
 
-def _fusions(schedule: Any, scheduler: Any) -> tuple[tuple[str, ...], ...]:
-    """A kernel's ops, by loop: one C++ kernel also holds neighbouring loops that were not fused."""
-    fused_into = getattr(scheduler, "name_to_fused_node", {})
-    loops: dict[int, set[Any]] = {}
-    for group in schedule:
-        for node in group.get_nodes() if hasattr(group, "get_nodes") else ():
-            origins = loops.setdefault(id(fused_into.get(node.get_name(), group)), set())
-            origins.update(origin for origin in node.node.origins if hasattr(origin.target, "overloadpacket"))
-    return tuple(tuple(sorted(str(origin.target) for origin in origins)) for origins in loops.values())
+@contextlib.contextmanager
+def watching_inductor(recorder: Recorder) -> Iterator[None]:
+    watcher = _CodeWatcher(recorder)
+    hooks: dict[str, Original] = {
+        "torch._inductor.utils:get_fused_kernel_name": watcher.on_naming,
+        f"{_WRAPPER}.define_kernel": watcher.on_kernel,
+        f"{_WRAPPER}.define_user_defined_triton_kernel": watcher.on_users_kernel,
+        "torch._inductor.codegen.mps:MetalScheduling.define_kernel": watcher.on_metal_kernel,
+        "torch._inductor.codegen.multi_kernel:MultiKernelState.define_kernel": watcher.on_choice_of_kernels,
+        "torch._inductor.graph:GraphLowering._compile_to_module_lines": watcher.on_wrapper,
+    }
+    with (
+        forced("torch._inductor.config", _NAMING),
+        _compiling_backward_at_once(),
+        contextlib.ExitStack() as stack,
+    ):
+        for path, hook in hooks.items():
+            stack.enter_context(intercepted(path, hook))
+        yield
+
+
+@dataclass
+class _Kernels:
+    """Those of the wrapper that is being generated, as `GeneratedCode` describes them."""
+
+    with_every_origin: dict[str, _Loops] = field(default_factory=dict)
+    loops: dict[str, _Loops] = field(default_factory=dict)
+    triton_calls: dict[str, TritonCall] = field(default_factory=dict)
+    called_directly: dict[object, set[object]] = field(default_factory=dict)  # FX nodes, by Inductor's graph
+
+
+class _CodeWatcher:
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder, self._state = recorder, find("torch._inductor.virtualized:V")
+        self._kernels = _Kernels()
+        self._last_named: tuple[_Loops, _Loops] = (), ()
+
+    def on_naming(self, original: Original, schedule: Any, *args: Any, **kwargs: Any) -> Any:
+        with self._recorder.guarded():
+            self._last_named = self._loops(schedule, ()), self._loops(schedule, self._called_directly())
+        return original(schedule, *args, **kwargs)
+
+    def on_kernel(self, original: Original, wrapper: Any, kernel_name: str, *args: Any, **kwargs: Any) -> Any:
+        self._kernels.with_every_origin[kernel_name], self._kernels.loops[kernel_name] = self._last_named
+        self._last_named = (), ()
+        return original(wrapper, kernel_name, *args, **kwargs)
+
+    def on_users_kernel(self, original: Original, wrapper: Any, *args: Any, **kwargs: Any) -> Any:
+        defined = original(wrapper, *args, **kwargs)
+        with self._recorder.guarded():
+            self._kernels.triton_calls[defined[0]] = defined_kernel(*args[:3])
+        return defined
+
+    def on_metal_kernel(
+        self, original: Original, scheduling: Any, code: str, schedule: Any, *args: Any
+    ) -> Any:
+        name = original(scheduling, code, schedule, *args)
+        with self._recorder.guarded():
+            self._kernels.loops.setdefault(name, self._loops(schedule, self._called_directly()))
+        return name
+
+    def on_choice_of_kernels(
+        self, original: Original, state: Any, kernels: Any, *args: Any, **kwargs: Any
+    ) -> Any:
+        """Under `triton.multi_kernel`, the fastest of several kernels with the same ops runs."""
+        name = original(state, kernels, *args, **kwargs)
+        with self._recorder.guarded():
+            self._kernels.loops[name] = self._kernels.loops.get(kernels[0].kernel_name, ())
+        return name
+
+    def on_wrapper(self, original: Original, graph: Any, wrapper: Any, *args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        kernels, self._kernels = self._kernels, _Kernels()
+        with self._recorder.guarded():
+            if not graph.is_const_graph:
+                direction, groups = "backward" if graph.is_backward else "forward", groups_in(graph.module)
+                self._recorder.add_generated(
+                    GeneratedCode(
+                        direction,
+                        wrapper.value,
+                        kernels.with_every_origin,
+                        kernels.loops,
+                        kernels.triton_calls,
+                        groups,
+                    )
+                )
+        return original(graph, wrapper, *args, **kwargs)
+
+    def _called_directly(self) -> set[object]:
+        """Torch also counts such an op among the origins of the kernels that compute its inputs."""
+        graph, known = self._state.graph, self._kernels.called_directly
+        if graph not in known:
+            known[graph] = {getattr(item, "fx_node", None) for item in getattr(graph, "operations", ())}
+        return known[graph]
+
+    def _loops(self, schedule: Any, left_out: Container[object]) -> _Loops:
+        """A kernel's ops, by loop: one C++ kernel also holds neighbouring loops that were not fused."""
+        fused_into = getattr(getattr(self._state.graph, "scheduler", None), "name_to_fused_node", {})
+        loops: dict[int, set[Any]] = {}
+        for group in schedule:
+            for node in group.get_nodes() if hasattr(group, "get_nodes") else ():
+                origins = loops.setdefault(id(fused_into.get(node.get_name(), group)), set())
+                origins.update(item for item in node.node.origins if hasattr(item.target, "overloadpacket"))
+        return tuple(
+            tuple(sorted(str(item.target) for item in origins if item not in left_out))
+            for origins in loops.values()
+        )

@@ -12,13 +12,25 @@ from typing import Any
 import torch
 from torch._dynamo.source import TensorPropertySource, is_constant_source
 
+from pytest_rockskip.graphs.capture.distributed import collective_of
 from pytest_rockskip.graphs.capture.fx_nodes import NodeReader
 from pytest_rockskip.graphs.capture.names import Names
 from pytest_rockskip.graphs.capture.patching import InternalsMovedError
 from pytest_rockskip.graphs.capture.roles import Signature, moved_results, roles_from_joint
 from pytest_rockskip.graphs.capture.sources import InputLabels
+from pytest_rockskip.graphs.capture.triton_calls import is_triton_call, triton_call_of
 from pytest_rockskip.graphs.capture.values import Types, digest, value_of
-from pytest_rockskip.graphs.program import GET_ATTR, Call, Function, Input, Literal, Node, scope_of
+from pytest_rockskip.graphs.program import (
+    GET_ATTR,
+    Call,
+    Collective,
+    Function,
+    Input,
+    Literal,
+    Node,
+    TritonCall,
+    scope_of,
+)
 from pytest_rockskip.graphs.statements import Place
 
 _FRAME = re.compile(r'^ *File "(.+)", line (\d+), in ', re.MULTILINE)
@@ -32,6 +44,7 @@ class GraphReader:
         self._names, self._labels = names, labels
         self._owner = owner
         self._joint_roles: Sequence[Any] = ()
+        self._before_passes: dict[str, tuple[Function, Sequence[Any]]] = {}
         self._op_names: dict[int, tuple[str, object]] = {}
         self._scopes: dict[tuple[str, ...], str] = {}
         self.signature = self._aot_signature = Signature((), {}, {})
@@ -75,7 +88,28 @@ class GraphReader:
             raise InternalsMovedError(f"the {stage} graph does not describe its outputs")
         if stage == "backward":
             self._joint_roles = ()  # DDP splits a graph, and compiles one part after the other
-        return replace(function, outputs=self._aot_signature.aot_outputs(function.outputs, described))
+        function = replace(function, outputs=self._aot_signature.aot_outputs(function.outputs, described))
+        if stage == "forward":
+            self._before_passes.clear()
+        self._before_passes[stage] = function, described
+        return function
+
+    def post_grad(self, module: torch.fx.GraphModule) -> tuple[str, Function]:
+        """The stage and the graph. Passes keep inputs and outputs in place, but not what describes them."""
+        names = [node.name for node in module.graph.find_nodes(op="placeholder")]
+        nothing = Function((), (), ()), ()
+        backward_inputs = self._before_passes.get("backward", nothing)[0].inputs
+        direction = "backward" if names and names == [item.name for item in backward_inputs] else "forward"
+        before, described = self._before_passes.get(direction, nothing)
+        known = {item.name: item for item in before.inputs}
+        inputs = [known.get(name) or Input("", f"input{position}") for position, name in enumerate(names)]
+        function = self._read(module, inputs, direction)
+        if len(function.outputs) == len(before.outputs):
+            pairs = zip(
+                before.outputs, self._aot_signature.aot_outputs(function.outputs, described), strict=True
+            )
+            function = replace(function, outputs=tuple(replace(old, value=new.value) for old, new in pairs))
+        return "post_grad.backward" if direction == "backward" else "post_grad", function
 
     def _dynamo_input(self, source: Any, label: str) -> Input:
         value = self._labels.value(source)
@@ -106,7 +140,12 @@ class GraphReader:
                 if held and isinstance(value, torch.Tensor):
                     all_inputs.append(replace(held, name=node.name, type=type_ or types.of(value)))
                     continue
-                type_, call = type_ or types.of(value), self._constant(value)
+                # Inductor's freezing makes constants of the weights, whose values are not the program's.
+                is_frozen = node.target.startswith("_frozen_param")
+                type_, call = (
+                    type_ or types.of(value),
+                    Call("parameter") if is_frozen else self._constant(value),
+                )
             elif node.op == "call_module":
                 callee = self._constant(_attribute(module, node.target))
                 call = replace(
@@ -114,9 +153,19 @@ class GraphReader:
                 )
             backward = stage == "backward" or (stage == "joint" and _in_backward(node))
             scope = self._scope(node) if inputs is not None else ""
-            place = _place(node.meta.get("stack_trace"))
+            place, meaning = place_of(node.meta.get("stack_trace")), meaning_of(node, call)
             nodes.append(
-                Node(node.name, call, type_, scope, backward, _policy(node), _from_dropout(node), place)
+                Node(
+                    node.name,
+                    call,
+                    type_,
+                    scope,
+                    backward,
+                    _policy(node),
+                    _from_dropout(node),
+                    place,
+                    meaning,
+                )
             )
         return Function(tuple(all_inputs), tuple(nodes), reader.outputs())
 
@@ -145,8 +194,14 @@ class GraphReader:
         return ""
 
 
+def meaning_of(node: torch.fx.Node, call: Call) -> TritonCall | Collective | None:
+    if node.op != "call_function":
+        return None
+    return triton_call_of(node, call) if is_triton_call(node) else collective_of(node)
+
+
 @functools.lru_cache(maxsize=4096)
-def _place(stack_trace: str | None) -> Place | None:
+def place_of(stack_trace: str | None) -> Place | None:
     frames = reversed(_FRAME.findall(stack_trace or ""))
     return next(
         (Place(file, int(line)) for file, line in frames if not file.startswith(_NOT_THE_USERS)), None

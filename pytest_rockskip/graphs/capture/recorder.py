@@ -159,6 +159,11 @@ class Recorder:
         return frame.attempt if (frame := self._users_frame) else None
 
     @property
+    def next_graph(self) -> int:
+        """The number that the graph of `attempt` will have."""
+        return len(self._compiles) + 1
+
+    @property
     def _users_frame(self) -> _Frame | None:
         frames = self._thread.frames
         return frames[0] if len(frames) == 1 and frames[0].scope else None

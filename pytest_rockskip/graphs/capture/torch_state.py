@@ -10,7 +10,12 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch._dynamo import callback_handler, convert_frame
 
-from pytest_rockskip.graphs.capture.inductor import explaining_a_missing_compiler, watching_inductor
+from pytest_rockskip.graphs.capture.distributed import counting_ddp_splits
+from pytest_rockskip.graphs.capture.inductor import (
+    explaining_a_missing_compiler,
+    watching_inductor,
+    watching_post_grad,
+)
 from pytest_rockskip.graphs.capture.patching import forced, intercepted, without_trace_log
 from pytest_rockskip.graphs.capture.recorder import Original, Recorder, Watcher
 
@@ -33,8 +38,11 @@ def _missing_the_caches(recorder: Recorder) -> Iterator[None]:
 
 
 # For every capture that reads graphs, and for those that ask for a stage.
-WATCHERS: tuple[Watcher, ...] = (_missing_the_caches,)
-STAGE_WATCHERS: dict[str, Watcher] = {"inductor": watching_inductor}
+WATCHERS: tuple[Watcher, ...] = (
+    _missing_the_caches,
+    counting_ddp_splits,
+)
+STAGE_WATCHERS: dict[str, Watcher] = {"post_grad": watching_post_grad, "inductor": watching_inductor}
 
 
 @contextlib.contextmanager

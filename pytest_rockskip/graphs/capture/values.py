@@ -1,4 +1,4 @@
-"""What a live graph knows about its values and its dump does not: types and constants."""
+"""The types of a graph's values, and the fingerprints of its constants."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from torch._subclasses.fake_tensor import FakeTensor
 from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.utils._python_dispatch import _disable_current_modes
 
+from pytest_rockskip.graphs.capture.distributed import sharding_of
 from pytest_rockskip.graphs.program import SymbolicType, TensorType, Type
 
 # Our own table, not torch's, so that a new torch cannot change the text.
@@ -49,6 +50,15 @@ class Types:
             return tuple(self.of(item) for item in value)
         return None
 
+    def of_metadata(self, metadata: Any) -> Type:
+        """From what FX's `ShapeProp` notes, which has no device."""
+        if not hasattr(metadata, "shape"):
+            return tuple(map(self.of_metadata, metadata)) if isinstance(metadata, tuple | list) else None
+        shape, actual = (list(map(_expression, sizes)) for sizes in (metadata.shape, metadata.stride))
+        is_plain = 0 in shape or len(actual) != len(shape) or _is_contiguous(shape, actual)
+        strides = None if is_plain else self._strides(shape, actual)
+        return TensorType(_dtype(metadata.dtype), tuple(map(self._text, shape)), strides)
+
     def _tensor(self, tensor: torch.Tensor) -> TensorType:
         variety = "" if type(tensor) in _PLAIN_TENSORS else type(tensor).__name__
         shape = [_expression(size) for size in tensor.shape]
@@ -58,9 +68,8 @@ class Types:
         elif 0 not in shape:
             actual = [_expression(stride) for stride in tensor.stride()]
             strides = None if _is_contiguous(shape, actual) else self._strides(shape, actual)
-        return TensorType(
-            _dtype(tensor.dtype), tuple(map(self._text, shape)), strides, str(tensor.device), variety
-        )
+        sizes, sharding = tuple(map(self._text, shape)), sharding_of(tensor) if variety else None
+        return TensorType(_dtype(tensor.dtype), sizes, strides, str(tensor.device), variety, sharding)
 
     def _strides(self, shape: list[Any], strides: list[Any]) -> tuple[str, ...]:
         # The stride of a dimension of size 1 is never used, and differs between devices and versions.

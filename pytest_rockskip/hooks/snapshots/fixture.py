@@ -95,6 +95,16 @@ class GraphSnapshot:
                 yield graphs
             _compare(check, _program_of(capture), graphs)
 
+    def assert_match(self, graph: object, *, name: str | None = None, detail: str = "full") -> Graphs:
+        """Compare an `fx.GraphModule`, an `fx.Graph` or an `ExportedProgram` with the snapshot."""
+        __tracebackhide__ = True
+        from pytest_rockskip.graphs.capture.traced import read_traced
+
+        graphs = Graphs()
+        with _plain_errors():
+            _compare(self._new_check(name, ("fx",), detail), read_traced(graph, detail), graphs)
+        return graphs
+
     def _new_check(
         self, name: str | None, stages: Sequence[str], detail: str, backend: object = None
     ) -> SnapshotCheck:
@@ -121,6 +131,8 @@ def _compare(
     snapshot, rendered = check.render(program, capture_again)
     graphs._fill(rendered, *check.breaks_and_recompiles())
     requirements.check_captured(graphs, len(program.compiles), check.stages, check.detail)
+    if snapshot.format > 1:  # where warnings are errors, this would fail an unchanged file of format 1
+        requirements.warn_of_meta_tensors(program)
     check.compare(snapshot)
 
 

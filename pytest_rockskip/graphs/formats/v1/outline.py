@@ -25,20 +25,22 @@ _BUFFER = re.compile(r"buf\d+")
 _TOOLING = frozenset({"get_args", "benchmark_compiled_module", "__init__", "recursively_apply_fns"})
 
 
-def outline(code: GeneratedCode, input_names: Mapping[str, str], symbols: Symbols) -> Printed:
+def outline(
+    code: GeneratedCode, input_names: Mapping[str, str], symbols: Symbols, kind: type[Outline] | None = None
+) -> Printed:
     tree = ast.parse(code.source)
     functions = [
         item for item in ast.walk(tree) if isinstance(item, ast.FunctionDef) and item.name not in _TOOLING
     ]
     if not any(function.name == "call" for function in functions):
         raise RockskipError("cannot outline Inductor's code on this torch: its wrapper has no `call`")
-    writer = _Outline(code, input_names, symbols, [function.name for function in functions])
+    writer = (kind or Outline)(code, input_names, symbols, [function.name for function in functions])
     for function in sorted(functions, key=lambda function: function.name != "call"):
         writer.function(function)
     return Printed(statements_of("\n".join(writer.lines)), writer.ops, {})
 
 
-class _Outline(ast.NodeTransformer):
+class Outline(ast.NodeTransformer):
     def __init__(
         self, code: GeneratedCode, names: Mapping[str, str], symbols: Symbols, functions: list[str]
     ) -> None:

@@ -57,10 +57,10 @@ _SORTED_BY_NAME = frozenset({_COND, "higher_order.while_loop", "higher_order.whi
 
 
 def simplify(function: Function, *, is_backward: bool = False) -> Function:
-    return _without_idle_dropouts(_without_autograd_detaches(_fold(function, is_backward), is_backward))
+    return _without_idle_dropouts(_without_autograd_detaches(fold(function, is_backward), is_backward))
 
 
-def _fold(function: Function, is_backward: bool) -> Function:
+def fold(function: Function, is_backward: bool) -> Function:
     """Write tuple elements, subgraphs and size arithmetic where they are used, not on lines of their own.
 
     Torch versions differ in which of these lines they emit, and order size inputs by symbol name.

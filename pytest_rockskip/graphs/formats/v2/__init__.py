@@ -9,22 +9,32 @@ from pathlib import Path
 from pytest_rockskip.graphs.formats import v1
 from pytest_rockskip.graphs.formats.format import Format, TorchSettings
 from pytest_rockskip.graphs.formats.v1.assemble import assemble
-from pytest_rockskip.graphs.formats.v1.outline import outline
 from pytest_rockskip.graphs.formats.v1.sizes import Symbols
 from pytest_rockskip.graphs.formats.v2 import folded_file
 from pytest_rockskip.graphs.formats.v2.facts_and_notes import facts_of, note_of
+from pytest_rockskip.graphs.formats.v2.inductor_outline import outline
+from pytest_rockskip.graphs.formats.v2.meanings import with_meanings
 from pytest_rockskip.graphs.program import Program
 from pytest_rockskip.graphs.results import Graph
 from pytest_rockskip.graphs.snapshot import Fact, Snapshot
 
 # These run in order, ahead of format 1's.
-PASSES: tuple[Callable[[Program], Program], ...] = ()
+PASSES: tuple[Callable[[Program], Program], ...] = (with_meanings,)
 # The kinds of fact that say how a call is compiled, and not what it computes.
-STRUCTURAL_FACTS = frozenset({"compiled", "next call", "splits"})
+STRUCTURAL_FACTS = frozenset({"compiled", "next call", "range", "signature", "splits"})
 
 
 def settings(stages: Sequence[str], backend: object) -> TorchSettings:
-    return v1.settings(stages, backend)
+    chosen = v1.settings(stages, backend)
+    # On a GPU, Inductor would pad a matrix product or not after timing both, and remember that on disk.
+    chosen["torch._inductor.config"]["shape_padding"] = False
+    if backend is not None:
+        # With any backend, checkpointed dropout on a GPU would otherwise draw other numbers than eager.
+        chosen["torch._inductor.config"]["fallback_random"] = True
+    if "post_grad" in stages and "inductor" not in stages:
+        # A backward that is compiled ahead of its call could not learn of `retain_graph=True`.
+        chosen["torch._functorch.config"] = {"donated_buffer": False}
+    return chosen
 
 
 def render(
