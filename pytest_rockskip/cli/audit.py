@@ -4,25 +4,29 @@ from __future__ import annotations
 
 import argparse
 import importlib.util
-import sys
+from collections.abc import Sequence
+from pathlib import Path
 
 from pytest_rockskip.cli import common
 from pytest_rockskip.cli.record import show_or_save
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.platform.detect import requested_overrides
 from pytest_rockskip.skips.table import DEFAULT_NAME, load_tables
-from pytest_rockskip.upkeep.audit.handover import DEFAULT_TIME_LIMIT
-from pytest_rockskip.upkeep.audit.lifting import lift_fixed
-from pytest_rockskip.upkeep.audit.rounds import run_audit
-from pytest_rockskip.upkeep.audit.summary import summary_lines
-from pytest_rockskip.upkeep.audit.verdicts import Finding, judge
+from pytest_rockskip.upkeep.audit import Verdict, further_rounds, judge, summary_lines, surveys_in
+from pytest_rockskip.upkeep.journal import DEFAULT_TIME_LIMIT, Orders
+from pytest_rockskip.upkeep.lifting import lift_fixed
+from pytest_rockskip.upkeep.supervisor import Supervisor
 
 _A_WEEK = 7 * 24 * 3600
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("pytest_args", nargs="*", metavar="-- PYTEST_ARGS", help="passed on to pytest")
     parser.add_argument("--write", action="store_true", help="lift what passed repeatedly, on this platform")
+    add_run_options(parser)
+
+
+def add_run_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("pytest_args", nargs="*", metavar="-- PYTEST_ARGS", help="passed on to pytest")
     parser.add_argument(
         "--timeout",
         type=float,
@@ -34,23 +38,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(bundled=None)  # Then the project's pytest settings decide.
 
 
-def run(args: argparse.Namespace) -> int:
+def supervisor_from(args: argparse.Namespace, command: str, mode: str, tables: Sequence[Path]) -> Supervisor:
     if importlib.util.find_spec("xdist") is None:
-        raise RockskipError("audit needs xdist to survive crashes and hangs: pip install pytest-xdist")
+        raise RockskipError(f"{command} needs xdist to survive crashes and hangs: pip install pytest-xdist")
     if args.timeout is not None and not 0 < args.timeout <= _A_WEEK:
         raise RockskipError(f"--timeout takes more than 0 and at most {_A_WEEK} seconds")
     # Bad input is quicker to report from here than from pytest.
     requested_overrides(args.platform)
-    load_tables(common.named_table_paths(args))
-
-    options = [f"--rockskip-table={path}" for path in args.table]
+    load_tables(tables)
+    options = [f"--rockskip-mode={mode}", *(f"--rockskip-table={path}" for path in tables)]
     options += [] if args.bundled is None else [f"--rockskip-bundled={'on' if args.bundled else 'off'}"]
     options += [f"--rockskip-platform={args.platform}"] if args.platform else []
-    surveys = run_audit([*options, *args.pytest_args], args.timeout, _announce)
+    return Supervisor([*options, *args.pytest_args], Orders(args.timeout))
+
+
+def run(args: argparse.Namespace) -> int:
+    supervisor = supervisor_from(args, "audit", "audit", common.named_table_paths(args))
+    supervisor.run_suite(shows_pytest=True)
+    surveys = surveys_in(supervisor.first)
     if not any(survey.tables or survey.claims for survey in surveys):
         raise RockskipError(
             f"pytest found no {DEFAULT_NAME}; name a table with --table=PATH, or use --bundled"
         )
+    supervisor.follow([further_rounds(survey, supervisor.first.on(survey.platform)) for survey in surveys])
     for line in summary_lines(surveys):
         print(line)
 
@@ -62,10 +72,6 @@ def run(args: argparse.Namespace) -> int:
     for problem in not_lifted:
         common.warn(problem)
     has_changes = show_or_save(editors, args.write)
-    findings = {verdict.finding for verdict in judge(surveys)}
-    needs_hand = not_lifted or findings & {Finding.FAILING_DIFFERENTLY, Finding.DEAD}
+    verdicts = {audit.verdict for audit in judge(surveys)}
+    needs_hand = not_lifted or verdicts & {Verdict.FAILING_DIFFERENTLY, Verdict.DEAD}
     return 1 if needs_hand or (has_changes and not args.write) else 0
-
-
-def _announce(line: str) -> None:
-    print(f"\n{line}", file=sys.stderr, flush=True)

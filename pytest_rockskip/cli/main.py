@@ -25,6 +25,7 @@ COMMANDS = {
     "import": "turn other tools' skip lists into a table",
     "export": "print what this platform skips, for other runners",
     "record": "turn the failures in JUnit files or logs into rules",
+    "triage": "run a suite to its end through crashes and hangs, and turn what really fails into rules",
     "audit": "rerun the tests that rules cover, and lift what now passes",
     "accept": "merge received snapshots from a CI matrix",
     "diff": "compare two snapshot files or folders, or two depyf dump folders",

@@ -20,6 +20,8 @@ from pytest_rockskip.upkeep.record.recording import RuleOptions, record
 from pytest_rockskip.upkeep.table_editor import TableEditor, locked
 from pytest_rockskip.wording import printable
 
+DEFAULT_KEYS = "os,gpu,tag"
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
@@ -35,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def add_rule_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--by", default="os,gpu,tag", metavar="KEY,...", help="the keys of conditions (default: %(default)s)")
+    add("--by", default=DEFAULT_KEYS, metavar="KEY,...", help="the keys of conditions (default: %(default)s)")
     add("--compact", action="store_true", help="write a * for xfail tests that all failed alike")
     add("--reason", metavar="TEXT", help="the reason of the new rules (default: each one's error)")
     add("--issue", metavar="URL", help="the link of the new rules")

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from traceback import walk_tb
 from typing import Any
 
 import pytest
+from _pytest.fixtures import FixtureDef
 from _pytest.junitxml import LogXML
 from _pytest.outcomes import Failed as Failed
 from _pytest.skipping import evaluate_xfail_marks
@@ -25,9 +27,47 @@ def unreported_errors(item: pytest.Item) -> list[pytest.ExceptionInfo[BaseExcept
     return list(getattr(item, "_excinfo", None) or ())
 
 
+def shared_fixtures_of(item: pytest.Item) -> list[str]:
+    """Until its teardown, the fixtures of a wider scope that the test uses, also by `getfixturevalue`."""
+    in_use = getattr(getattr(item, "_request", None), "_fixture_defs", {})
+    return [name for name, fixture in in_use.items() if fixture.scope != "function"]
+
+
+def by_shared_fixture(
+    failure: BaseException, name: str | None = None
+) -> list[tuple[str | None, BaseException]]:
+    """A failure's parts, each with the fixture of a wider scope in whose teardown it arose, if any."""
+    is_ending = False
+    for frame, _ in walk_tb(failure.__traceback__):
+        if frame.f_code is FixtureDef.finish.__code__:
+            fixture = frame.f_locals["self"]
+            name = None if fixture.scope == "function" else fixture.argname
+        is_ending = frame.f_code.co_name in ("finish", "teardown_exact")
+    # pytest raises a group of its own where several teardowns fail.
+    members = getattr(failure, "exceptions", ()) if is_ending else ()
+    return [part for member in members for part in by_shared_fixture(member, name)] or [(name, failure)]
+
+
+def end_fixtures(session: pytest.Session) -> None:
+    session._setupstate.teardown_exact(None)
+
+
 def junit_writers(config: pytest.Config) -> list[LogXML]:
     """pytest's own, and subclasses such as PyTorch's."""
     return [plugin for plugin in config.pluginmanager.get_plugins() if isinstance(plugin, LogXML)]
+
+
+def withhold_reports(config: pytest.Config) -> None:
+    """In a worker, keep xdist from sending the five messages that go with each test."""
+    plugins = config.pluginmanager.get_plugins()
+    interactor: Any = next(one for one in plugins if type(one).__name__ == "WorkerInteractor")
+    send = interactor.sendevent
+
+    def send_others(name: str, **values: object) -> None:
+        if name not in ("logstart", "testreport", "logfinish"):
+            send(name, **values)
+
+    interactor.sendevent = send_others
 
 
 def worker_pid(node: Any) -> int | None:

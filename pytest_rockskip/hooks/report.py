@@ -105,9 +105,9 @@ def _review(session: pytest.Session, failures: Sequence[Failure]) -> Review:
     reasons = [listing.reason for listing in (*first, *failing, *rest) if listing.reason]
     audit = []
     if mode_of(config) == "audit":
-        from pytest_rockskip.upkeep.audit.session import verdicts_of
+        from pytest_rockskip.hooks.supervised.audit import audits_of, lifting_command
 
-        audit = audit_listings(verdicts_of(config), ["rockskip", "audit", "--write"])
+        audit = audit_listings(audits_of(config), lifting_command(config))
     return Review(
         f"pytest: {counted(session.testscollected, 'test')}, {counted(session.testsfailed, 'failure')}",
         _banner(session, reasons, groups),

@@ -11,8 +11,7 @@ from pytest_rockskip.report.groups import Command
 from pytest_rockskip.report.review import Item, Listing, Tone
 from pytest_rockskip.skips.condition import ALWAYS, NEVER
 from pytest_rockskip.skips.rule import Rule
-from pytest_rockskip.upkeep.audit.verdicts import Finding as Verdict
-from pytest_rockskip.upkeep.audit.verdicts import Verdict as PatternAudit
+from pytest_rockskip.upkeep.audit import PatternAudit, Verdict
 from pytest_rockskip.wording import counted, shell_command
 
 if TYPE_CHECKING:
@@ -194,27 +193,23 @@ def _rule_item(covered: RuleCoverage, surprises: Sequence[Ruling]) -> Item:
 
 def audit_listings(audits: Iterable[PatternAudit], lifting_command: Sequence[str]) -> list[Listing]:
     by_platform = defaultdict(list)
-    for audit in sorted(audits, key=lambda one: (list(Verdict).index(one.finding), one.rule.file, one.line)):
+    for audit in sorted(audits, key=lambda one: (list(Verdict).index(one.verdict), one.rule.file, one.line)):
         by_platform[str(audit.platform)].append(audit)
     lift = Command("To lift the tests that passed, run on this platform", shell_command(lifting_command))
     listings = []
     for platform, found in sorted(by_platform.items()):
-        counts = Counter(audit.finding for audit in found)
+        counts = Counter(audit.verdict for audit in found)
         total = ", ".join(f"{count:,} {verdict.value}" for verdict, count in counts.items())
-        commands = (lift,) if any(getattr(audit, "passed", ()) for audit in found) else ()
+        commands = (lift,) if any(audit.passed for audit in found) else ()
         listings.append(Listing(platform, total, tuple(map(_audit_item, found)), commands))
     return listings
 
 
 def _audit_item(audit: PatternAudit) -> Item:
-    rule, label = audit.rule, (audit.finding.value, _TONES.get(audit.finding, "plain"))
+    rule, label = audit.rule, (audit.verdict.value, _TONES.get(audit.verdict, "plain"))
     facts = {"result": audit.detail, "action": rule.action, "reason": rule.reason} | _rule_facts(rule)
     # A pattern that is one test's id has said it all.
-    passed = (
-        []
-        if getattr(audit, "passed", ()) == (audit.pattern,)
-        else [f"passed: {test}" for test in sorted(getattr(audit, "passed", ()))]
-    )
+    passed = [] if audit.passed == (audit.pattern,) else [f"passed: {test}" for test in sorted(audit.passed)]
     return Item(
         (label,),
         audit.pattern,

@@ -19,7 +19,8 @@ _FATAL = re.compile(
     | memory\ access\ fault\ by\ GPU
     # The same by their codes, as CuPy, Numba and the drivers give them.
     | (cuda|hip)_?error_?(illegal_?(address|instruction) | assert | launch_?(failure|failed|timeout)
-        | misaligned_?address | hardware_?stack_?error | invalid_?(pc|address_?space) | ecc_?(un|not)correctable)
+        | misaligned_?address | hardware_?stack_?error | invalid_?(pc|address_?space)
+        | ecc_?(un|not)correctable)
     | HSA_STATUS_ERROR_(MEMORY_(FAULT|APERTURE_VIOLATION) | EXCEPTION | ILLEGAL_INSTRUCTION)
     # XPU, through Level Zero and its wrappers.
     | (UR|ZE|PI)_(RESULT_)?ERROR_DEVICE_(LOST|REQUIRES_RESET)
@@ -34,26 +35,38 @@ def is_fatal(error: str) -> bool:
     return _FATAL.search(error) is not None
 
 
-def devices_in_use() -> list[Any]:
-    """torch's modules for the devices that this process has started. Neither torch nor a device is started."""
-    torch = sys.modules.get("torch")
-    if torch is None:
-        return []
-    modules = (getattr(torch, name, None) for name in {*_BUILT_IN_BACKENDS, *_accelerator_of(torch)})
-    return [module for module in modules if _is_started(module)]
+class DeviceCheck:
+    """Asks the devices that this process has started. It starts none, and does not import torch."""
+
+    def __init__(self) -> None:
+        self._answered: set[str] = set()
+
+    @property
+    def is_possible(self) -> bool:
+        """Whether a device has answered, so that no error means a healthy process."""
+        return bool(self._answered)
+
+    def error(self) -> str | None:
+        """Wait for all that was launched: a kernel's error shows only now if nobody read its result."""
+        if (torch := sys.modules.get("torch")) is None:
+            return None
+        for name in {*_BUILT_IN_BACKENDS, *_accelerator_of(torch)}:
+            if not _is_started(device := getattr(torch, name, None)):
+                continue
+            # An error that is gone once it has been reported leaves the process usable.
+            if (error := _synchronize(device) and _synchronize(device)) is None:
+                self._answered.add(name)
+            # A backend that has never answered may just not know how to.
+            elif name in self._answered or is_fatal(error):
+                return error
+        return None
 
 
-def pending_error(devices: list[Any]) -> str | None:
-    """Wait for all that was launched. A kernel's error shows only now if its test never read the result."""
-    for device in devices:
-        try:
-            device.synchronize()
-        except Exception:
-            # One that is gone once it has been reported leaves the process usable.
-            try:
-                device.synchronize()
-            except Exception as error:
-                return describe_exception(error)
+def _synchronize(device: Any) -> str | None:
+    try:
+        device.synchronize()
+    except Exception as error:
+        return describe_exception(error)
     return None
 
 
@@ -67,6 +80,6 @@ def _accelerator_of(torch: Any) -> list[str]:
 
 def _is_started(module: Any) -> bool:
     try:
-        return bool(module.is_initialized()) and callable(module.synchronize)
+        return bool(module.is_initialized())
     except Exception:
         return False

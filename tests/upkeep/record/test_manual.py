@@ -8,7 +8,7 @@ import pytest
 
 from tests.command import rockskip, write
 from tests.docs_examples import blocks
-from tests.upkeep.audit.helpers import audit_in_this_process  # noqa: F401
+from tests.supervised import pytest_in_this_process  # noqa: F401
 from tests.upkeep.record.results import GFX942, GFX950, action, junit
 
 PAGE = "docs/upkeep.md"
@@ -28,7 +28,7 @@ def test_the_log():
     assert action("test_ops.py::test_add", GFX942) == "xfail"
 
 
-@pytest.mark.usefixtures("audit_in_this_process")
+@pytest.mark.usefixtures("pytest_in_this_process")
 @pytest.mark.parametrize("language", ["console", "yaml"])
 def test_the_commands_record_a_failure_and_lift_it_once_fixed(pytester, language, monkeypatch):
     monkeypatch.setenv("ROCKSKIP_PLATFORM", GFX942)

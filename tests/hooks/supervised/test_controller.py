@@ -1,31 +1,30 @@
 """Audits in real xdist workers, which crash and hang."""
 
 import sys
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
+from pytest_rockskip.upkeep.journal import Orders
 from tests.command import rockskip, table
-from tests.upkeep.audit.helpers import findings
+from tests.supervised import findings, quick_workers  # noqa: F401
 from tests.upkeep.record.results import GFX942, GFX950, action
 
 AUDIT = ("--rockskip-mode=audit", f"--rockskip-platform={GFX942}")
 
 
-@pytest.fixture(autouse=True)
-def quick_workers(pytester, monkeypatch):
-    """Each crash starts a worker, which would otherwise load every installed plugin."""
-    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
-    monkeypatch.setenv("PYTEST_ADDOPTS", "")
+pytestmark = pytest.mark.usefixtures("quick_workers")
 
 
 def run_pytest(pytester, *arguments):
     return pytester.runpytest("-p", "pytest_rockskip.plugin", "-p", "xdist.plugin", *arguments)
 
 
-def test_crashes_and_hangs_cost_one_test_each(pytester):
+def test_crashes_and_hangs_cost_one_test_each(pytester, monkeypatch):
     """Seven deaths, where xdist would give up after four."""
+    monkeypatch.setattr("pytest_rockskip.cli.audit.Orders", partial(Orders, least_import_time=0))
     pytester.makeini("[pytest]\naddopts = -x\nfaulthandler_timeout = 600")
     pytester.makepyfile(
         test_crashing_import="import os; os._exit(1)",

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from pytest_rockskip.skips.index import Match, RuleIndex
 from pytest_rockskip.skips.rule import Rule
-from pytest_rockskip.upkeep.audit.verdicts import Survey
+from pytest_rockskip.upkeep.audit import Survey
 from pytest_rockskip.upkeep.conditions import lifted, struck_out
 from pytest_rockskip.upkeep.record.exact import ExactPatterns
 from pytest_rockskip.upkeep.record.regions import this_platform

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from tests.command import rockskip, table, write
-from tests.upkeep.audit.helpers import audit_in_this_process, findings  # noqa: F401
+from tests.supervised import findings, pytest_in_this_process  # noqa: F401
 from tests.upkeep.record.results import action, rules
 
-pytestmark = pytest.mark.usefixtures("audit_in_this_process")
+pytestmark = pytest.mark.usefixtures("pytest_in_this_process")
 
 HERE = "os=linux,gpu=gfx942,torch=2.13.0,rocm=7.2.0"
 ELSEWHERE = [

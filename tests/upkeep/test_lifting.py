@@ -11,9 +11,10 @@ from pytest_rockskip.platform.value import Platform
 from pytest_rockskip.skips.index import Match, RuleIndex
 from pytest_rockskip.skips.rule import Rule
 from pytest_rockskip.skips.table import load_table
-from pytest_rockskip.upkeep.audit.lifting import lift_fixed
-from pytest_rockskip.upkeep.audit.verdicts import Claim, Run, Survey
+from pytest_rockskip.upkeep.audit import Claim, Survey
 from pytest_rockskip.upkeep.conditions import condition_of, struck_out
+from pytest_rockskip.upkeep.journal import Attempt
+from pytest_rockskip.upkeep.lifting import lift_fixed
 from pytest_rockskip.upkeep.record.result import Outcome
 from tests.command import rockskip, table, write
 from tests.upkeep.record.results import GFX942, GFX950, action, junit, rules
@@ -39,8 +40,10 @@ def survey(text, passing, marked=()):
         for pattern in rule.patterns
         if (tests := tuple(t for t in TESTS if t not in exempted and Match(rule, pattern) in matches[t]))
     ]
-    runs = {test: [Run(Outcome.PASSED if test in passing else Outcome.FAILED)] * 3 for test in TESTS}
-    return Survey(platform, False, (loaded,), tuple(claims), exempted, runs)
+    runs = {
+        test: [Attempt(test, Outcome.PASSED if test in passing else Outcome.FAILED)] * 3 for test in TESTS
+    }
+    return Survey(platform, False, (loaded,), claims=tuple(claims), exempted=exempted, attempts=runs)
 
 
 def save(*surveys):

@@ -1,0 +1,244 @@
+"""`--rockskip-mode=audit`: runs only the tests that rules cover, and reports on each pattern."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Generator, Iterator, Sequence
+from itertools import takewhile
+from typing import Any
+
+import pytest
+
+from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.hooks import account, collection, workers
+from pytest_rockskip.hooks.account import Notice
+from pytest_rockskip.hooks.failures import raised_in
+from pytest_rockskip.hooks.node_ids import node_id_of, path_in_root
+from pytest_rockskip.hooks.skipping.loaded_rules import Skips, skips_of
+from pytest_rockskip.hooks.supervised.runner import Runner
+from pytest_rockskip.skips.dead import Seen, fully_seen
+from pytest_rockskip.skips.expected_error import (
+    MAX_ERROR_LENGTH,
+    Raised,
+    accepting_rule,
+    raised_by,
+    raised_in_text,
+)
+from pytest_rockskip.skips.index import Match
+from pytest_rockskip.skips.rule import Rule
+from pytest_rockskip.upkeep.audit import (
+    Claim,
+    PatternAudit,
+    Survey,
+    Verdict,
+    judge,
+    summary_lines,
+    surveys_after_one_round,
+)
+from pytest_rockskip.upkeep.journal import Attempt, FixtureFailed, Journal, Suite
+from pytest_rockskip.upkeep.record.printed_errors import last_exception
+from pytest_rockskip.upkeep.record.result import Outcome
+from pytest_rockskip.wording import counted
+
+_RULES = pytest.StashKey[list[Rule]]()
+_JOURNAL = pytest.StashKey[Journal]()
+_TOPIC = "rockskip audit"
+
+
+def install_auditor(config: pytest.Config, runner: Runner) -> None:
+    """In the process that runs the tests."""
+    collection.install(config)
+    config.pluginmanager.register(_Auditor(config, runner), "rockskip-auditor")
+
+
+def install_summary(config: pytest.Config, journal: Journal, *, is_shown: bool) -> None:
+    """In the process that reports. Under the command, the verdicts wait for further rounds."""
+
+    def close(session: pytest.Session) -> Iterator[Notice]:
+        if journal.suites:
+            account.allow_no_tests(config)  # That no rule covers a test here is a fine result.
+        if config.option.collectonly or not is_shown:
+            return
+        surveys = surveys_after_one_round(journal)
+        yield Notice(_TOPIC, "\n".join(summary_lines(surveys)))
+        # A ruined process, or a shared fixture, fails no test of its own.
+        if count := sum(one.verdict is Verdict.FAILING_DIFFERENTLY for one in judge(surveys)):
+            yield Notice(_TOPIC, f"The tests of {counted(count, 'pattern')} fail differently.", fails=True)
+
+    config.stash[_JOURNAL] = journal
+    account.at_end(config, account.Turn.JUDGE, close)
+    config.pluginmanager.register(_Crashes(journal), "rockskip-audit")
+
+
+def audits_of(config: pytest.Config) -> list[PatternAudit]:
+    """On the controller, at the end of the session. Empty in any other mode."""
+    return judge(surveys_after_one_round(config.stash[_JOURNAL])) if _JOURNAL in config.stash else []
+
+
+def lifting_command(config: pytest.Config) -> list[str]:
+    """The words of the command that repeats this audit, and lifts what keeps passing."""
+    option = config.option
+    words = ["rockskip", "audit", "--write", *(f"--table={path}" for path in option.rockskip_table or ())]
+    words += [f"--bundled={option.rockskip_bundled}"] if option.rockskip_bundled else []
+    words += [f"--platform={option.rockskip_platform}"] if option.rockskip_platform else []
+    selection = [*option.file_or_dir, *(["-k", option.keyword] if option.keyword else [])]
+    selection += ["-m", option.markexpr] if option.markexpr else []
+    return [*words, "--", *selection] if selection else words
+
+
+class _Crashes:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_handlecrashitem(self, report: Any) -> None:
+        history = self._journal.histories[workers.worker_id(report.node)]
+        survey, death = history.platform and self._journal.suites[history.platform], history.attempts[-1]
+        for claim in survey.claims if isinstance(survey, Survey) else ():
+            if claim.rule.action == "skip" and death.test in claim.tests:
+                report.outcome, report.wasxfail = "skipped", f"{death.outcome.value} - {claim.rule.place}"
+
+
+class _Auditor:
+    def __init__(self, config: pytest.Config, runner: Runner) -> None:
+        self._config, self._runner = config, runner
+        self._broken_files: set[str] = set()
+        self._covered: list[tuple[pytest.Item, list[Rule]]] = []
+        self._failures: list[Attempt] = []
+        self._calls_passed: list[bool] = []
+        runner.describe = self._survey
+        runner.on_shared_failure = self._blame_users
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, None]:
+        result = yield
+        is_in_file = collection.is_test_file(collector) or isinstance(collector, pytest.Class)
+        if result.excinfo or not is_in_file or (report := result.get_result()).passed:
+            return
+        file = path_in_root(self._config, collector.path)
+        self._broken_files.add(file)
+        if report.skipped:
+            if self._runner.briefing.batch.tests is None:
+                self._runner.note(Attempt(file, Outcome.SKIPPED))
+            return
+        matches = skips_of(self._config).index.whole_file_matches(file)
+        rules = [match.rule for match in matches if match.rule.action == "skip"]
+        attempt = _failure(
+            file, Outcome.NOT_COLLECTED, rules, raised_in_text(last_exception(report.longreprtext))
+        )
+        self._runner.note(attempt)
+        if attempt.expected_by or (rules and file in self._runner.briefing.deadly_files):
+            report.outcome = "skipped"
+            report.longrepr = (str(collector.path), 1, f"Skipped: {rules[0].reported_reason}")
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None, Any, None]:
+        skips = skips_of(self._config)
+        try:
+            # Counted before `-k` or a shard takes any away, since a pattern covers those too.
+            self._covered = [(item, rules) for item in items if (rules := skips.rules_for(item))]
+        except RockskipError as error:  # A bad marker.
+            if link := workers.link_of(self._config):
+                link.stop_run(str(error))
+            raise pytest.UsageError(str(error)) from None
+        for item, rules in self._covered:
+            if all(rule.audit and rule.action != "run" for rule in rules):
+                item.stash[_RULES] = rules
+        yield
+        self._config.hook.pytest_deselected(items=[item for item in items if _RULES not in item.stash])
+        items[:] = [item for item in items if _RULES in item.stash]
+
+    def _survey(self, suite: Suite) -> Suite | None:
+        if (collected := collection.collection_of(self._config)) is None:
+            return None  # Collection was cut short, and every pattern would look dead.
+        if self._runner.briefing.batch.tests is not None:
+            return suite
+        seen = collection.seen_in(self._config, collected)
+        claims = _claims(skips_of(self._config), self._covered, seen, self._broken_files)
+        exempted = {
+            node_id_of(item): not all(rule.patterns for rule in rules)
+            for item, rules in self._covered
+            if any(rule.action == "run" for rule in rules)
+        }
+        return Survey(**vars(suite), claims=claims, exempted=exempted)
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, Any, None]:
+        self._failures, self._calls_passed = [], []
+        yield
+        self._runner.note(self._attempt(node_id_of(item)))
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, None]:
+        report = (yield).get_result()
+        if report.when == "call":
+            self._calls_passed.append(report.passed)
+        if report.failed:
+            rules, raised = item.stash.get(_RULES, []), raised_in(item, report)
+            self._failures.append(_failure(node_id_of(item), Outcome.FAILED, rules, raised))
+            if rule := accepting_rule(rules, raised):
+                report.outcome, report.wasxfail = "skipped", rule.reported_reason
+
+    def _blame_users(self, failure: BaseException, users: list[pytest.Item]) -> None:
+        raised, outcome = raised_by(failure), Outcome.FAILED_IN_TEARDOWN
+        blamed = (_failure(node_id_of(item), outcome, item.stash.get(_RULES, []), raised) for item in users)
+        self._runner.tell(FixtureFailed(tuple(blamed)))
+
+    def _attempt(self, test: str) -> Attempt:
+        if not self._failures:
+            # The test's own report follows those of its subtests, and passes even if all were skipped.
+            *subtests, own = self._calls_passed or [False]
+            return Attempt(
+                test, Outcome.PASSED if own and (any(subtests) or not subtests) else Outcome.SKIPPED
+            )
+        unexpected = next((failure for failure in self._failures if not failure.expected_by), None)
+        places = frozenset().union(*(failure.expected_by for failure in self._failures))
+        return unexpected or Attempt(test, Outcome.FAILED, self._failures[0].errors, places)
+
+
+def _failure(test: str, outcome: Outcome, rules: Sequence[Rule], raised: Sequence[Raised]) -> Attempt:
+    """With the unexpected errors first. Several rules may each expect one member of a group."""
+    expecting = [[rule.place for rule in rules if accepting_rule([rule], [one])] for one in raised]
+    places = frozenset().union(*expecting) if all(expecting) else frozenset()
+    errors = sorted(zip(expecting, raised, strict=True), key=lambda pair: bool(pair[0]))
+    return Attempt(test, outcome, tuple(one.text[:MAX_ERROR_LENGTH] for _, one in errors), places)
+
+
+def _claims(
+    skips: Skips, covered: list[tuple[pytest.Item, list[Rule]]], seen: Seen, broken_files: Collection[str]
+) -> tuple[Claim, ...]:
+    """`broken_files` were skipped or could not be imported."""
+    tests: dict[Match, list[str]] = defaultdict(list)
+    exempt: Counter[Match] = Counter()
+    marked: dict[Rule, list[str]] = defaultdict(list)
+    for item, rules in covered:
+        if any(rule.action == "run" for rule in rules):
+            exempt.update(skips.matches(item))
+            continue
+        test = node_id_of(item)
+        for match in skips.matches(item):
+            tests[match].append(test)
+        for rule in rules:
+            if not rule.patterns:
+                marked[rule].append(test)
+    for file in sorted(broken_files):
+        for match in skips.index.whole_file_matches(file):
+            tests[match].append(file)
+
+    matches = [match for match in skips.index.all() if match.rule.action != "run"]
+    complete = set(fully_seen(skips.index, matches, seen))
+    return (
+        *(
+            Claim(m.rule, m.pattern.text, m.pattern.line, tuple(tests[m]), m in complete, exempt[m])
+            for m in matches
+        ),
+        *(Claim(rule, _common_start(ids), rule.line, tuple(ids), True) for rule, ids in marked.items()),
+    )
+
+
+def _common_start(tests: Sequence[str]) -> str:
+    """The file, class or function that a marker is on."""
+    if len(tests) == 1:
+        return tests[0]
+    levels = zip(*(test.partition("[")[0].split("::") for test in tests), strict=False)
+    return "::".join(names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels))

@@ -1,1 +1,0 @@
-"""Rerunning what rules cover, and lifting what is fixed."""
