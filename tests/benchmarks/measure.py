@@ -18,12 +18,12 @@ class Cost:
     megabytes: float
 
 
-def run_pytest(folder, arguments, under=()):
-    """The cost of one run with no plugins but those that the arguments name."""
+def run_pytest(folder, arguments, under=(), python=None):
+    """The cost of one run with no plugins but those that the arguments name, or that `python` has."""
     unwanted = ("PYTEST_", "ROCKSKIP_", "PYTHONDONTWRITEBYTECODE")
     environment = {name: value for name, value in os.environ.items() if not name.startswith(unwanted)}
-    environment |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONHASHSEED": "0"}
-    command = [*under, sys.executable, "-m", "pytest", "-p", "no:cacheprovider", *arguments]
+    environment |= {"PYTHONHASHSEED": "0"} | ({} if python else {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})
+    command = [*under, python or sys.executable, "-m", "pytest", "-p", "no:cacheprovider", *arguments]
     with tempfile.TemporaryFile() as output:
         child = subprocess.Popen(command, cwd=folder, env=environment, stdout=output, stderr=output)
         _, status, usage = os.wait4(child.pid, 0)
@@ -35,11 +35,11 @@ def run_pytest(folder, arguments, under=()):
     return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / unit)
 
 
-def instructions_of(folder, arguments):
+def instructions_of(folder, arguments, python=None):
     """Counted by valgrind. That takes some twenty times as long, but no other work disturbs it."""
     counts = Path(folder, "instructions.out")
     valgrind = ["valgrind", "--tool=cachegrind", "--cache-sim=no", f"--cachegrind-out-file={counts}"]
-    run_pytest(folder, arguments, under=valgrind)
+    run_pytest(folder, arguments, under=valgrind, python=python)
     return int(counts.read_text().rpartition("summary:")[2].split()[0])
 
 
