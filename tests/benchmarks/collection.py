@@ -1,4 +1,8 @@
-"""CPU time and peak memory of collecting a large suite under a skip list, against bare pytest."""
+"""The cost of collecting a large suite under a skip table, against pytest with syrupy alone.
+
+It counts instructions, which needs valgrind and takes some ten minutes a run at the default size. With
+`--rounds` it measures CPU time and peak memory instead, also of the alternatives.
+"""
 
 import argparse
 import importlib.util
@@ -10,6 +14,7 @@ import suite
 from measure import INSTALLED, instructions_of, run_in_turn, run_pytest, spread
 
 K_NAMES = 292
+BASELINE = "pytest with syrupy"
 
 
 def contenders(folder, ids, patterns):
@@ -17,48 +22,51 @@ def contenders(folder, ids, patterns):
     ours = [*INSTALLED, "--rockskip-table=table.toml", "--rockskip-platform=gpu=gfx942"]
     names = (node_id.rpartition("::")[2] for node_id in suite.sample(ids, K_NAMES))
     found = {
-        "bare pytest": [],
-        "syrupy alone": ["-p", "syrupy"],  # Ours loads it, and it keeps a record of every test.
+        BASELINE: ["-p", "syrupy"],  # Ours loads it, and it keeps a record of every test.
         "rockskip": ours,
         # A plain run matches each test as it is about to run. A strict one matches all while collecting.
         "rockskip, strict": [*ours, "--rockskip-strict"],
-        f"-k, {K_NAMES} names": ["-k", " and ".join(f"not {name}" for name in names)],
+        f"-k, {K_NAMES} names": ["-p", "syrupy", "-k", " and ".join(f"not {name}" for name in names)],
     }
     if importlib.util.find_spec("pytest_skip"):
         (folder / "skip.txt").write_text("\n".join(suite.sample(ids, patterns)))
-        found["pytest-skip, exact ids"] = ["-p", "pytest_skip.plugin", "--skip-from-file=skip.txt"]
+        found["pytest-skip, exact ids"] = [
+            "-p",
+            "syrupy",
+            "-p",
+            "pytest_skip.plugin",
+            "--skip-from-file=skip.txt",
+        ]
     else:
         print("pytest-skip is not installed, and is left out")
     return {name: ["--collect-only", "-qq", *arguments] for name, arguments in found.items()}
 
 
 def print_instructions(folder, commands):
-    bare = instructions_of(folder, commands.pop("bare pytest"))
-    print(f"{'bare pytest':24}{bare:,} instructions", flush=True)
-    for name, arguments in commands.items():
-        if not name.startswith("-k"):  # It would take an hour, and is far beyond the noise.
-            print(f"{name:24}{instructions_of(folder, arguments) / bare:.3f}x", flush=True)
+    baseline = instructions_of(folder, commands[BASELINE])
+    print(f"{BASELINE:24}{baseline:,} instructions", flush=True)
+    for name, target in ("rockskip", " (must reach 1.03x, aim 1.01x)"), ("rockskip, strict", ""):
+        print(f"{name:24}{instructions_of(folder, commands[name]) / baseline:.4f}x{target}", flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tests", type=int, default=140_000)
     parser.add_argument("--patterns", type=int, default=5_000)
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--instructions", action="store_true", help="count instructions; needs valgrind")
+    parser.add_argument("--rounds", type=int, help="measure CPU time this often")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder, ids = Path(name), suite.node_ids(options.tests)
         suite.write_tests(ids, folder)
         commands = contenders(folder, ids, options.patterns)
         run_pytest(folder, commands["rockskip, strict"])  # Fills the bytecode caches.
-        if options.instructions:
+        print(f"collecting {options.tests:,} tests under {options.patterns:,} patterns", flush=True)
+        if options.rounds is None:
             return print_instructions(folder, commands)
         costs = run_in_turn(folder, commands, options.rounds)
-    bare = costs.pop("bare pytest")
+    bare = costs.pop(BASELINE)
     seconds = statistics.median(cost.seconds for cost in bare)
-    print(f"collecting {options.tests:,} tests under {options.patterns:,} patterns, {options.rounds} rounds")
-    print(f"{'bare pytest':24}{seconds:.2f} s of CPU, {bare[0].megabytes:.0f} MB")
+    print(f"{BASELINE:24}{seconds:.2f} s of CPU, {bare[0].megabytes:.0f} MB")
     for name, rounds in costs.items():
         pairs = list(zip(rounds, bare, strict=True))
         time = spread([cost.seconds / base.seconds for cost, base in pairs])
