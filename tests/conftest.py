@@ -2,6 +2,7 @@ import contextlib
 import importlib
 import os
 import pkgutil
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -36,3 +37,18 @@ def pytester(pytester, monkeypatch):
     unwanted = ("randomly", "rerunfailures", "timeout", "cov", "pytest_cov", "hypothesispytest", "anyio")
     monkeypatch.setenv("PYTEST_ADDOPTS", " ".join(f"-p no:{name}" for name in unwanted))
     return pytester
+
+
+@pytest.fixture
+def forked(monkeypatch):
+    """pytest-forked 1.7 cannot send the reports of pytest 9.2, whose id is no string. This mends that."""
+    if sys.platform == "win32":
+        pytest.skip("needs fork")
+    plugin = pytest.importorskip("pytest_forked")
+    serialize = plugin.serialize_report
+
+    def with_plain_id(report):
+        fields = {name: value for name, value in serialize(report).items() if name != "_id"}
+        return fields | {"nodeid": report.nodeid}
+
+    monkeypatch.setattr(plugin, "serialize_report", with_plain_id)

@@ -49,7 +49,7 @@ def printed_errors_of(report: pytest.TestReport) -> list[str] | None:
 
 
 @dataclass
-class Attempt:
+class AttemptReports:
     """One run of a test, from its reports."""
 
     outcome: Outcome = Outcome.SKIPPED

@@ -17,7 +17,7 @@ import pytest
 
 from pytest_rockskip.hooks import failures
 from pytest_rockskip.hooks.account import Notice, notify
-from pytest_rockskip.hooks.failures import Attempt, RuinWatch
+from pytest_rockskip.hooks.failures import AttemptReports, RuinWatch
 from pytest_rockskip.hooks.node_ids import node_id_of, path_in_root
 from pytest_rockskip.hooks.platform import platform_of
 from pytest_rockskip.platform.detect import requested_overrides
@@ -51,7 +51,7 @@ class RunEvents:
     def __init__(self, write: Callable[[Event], None]) -> None:
         self._write = write
         self._test = ""
-        self._attempt = Attempt()
+        self._attempt = AttemptReports()
         self._ruin = RuinWatch()
 
     @pytest.hookimpl(hookwrapper=True)
@@ -84,7 +84,7 @@ class RunEvents:
 
     # Once for each attempt, where a plugin reruns a test.
     def pytest_runtest_logstart(self) -> None:
-        self._attempt = Attempt()
+        self._attempt = AttemptReports()
         self._write({"start": self._test})
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:

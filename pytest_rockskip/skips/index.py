@@ -49,21 +49,17 @@ class RuleIndex:
 
     def __init__(self, rules: Iterable[Rule]) -> None:
         self._paths: WildcardTrie[PathPattern] = WildcardTrie()
-        self._names: dict[PathPattern | None, WildcardTrie[_Entry]] = {None: WildcardTrie()}
-        self._anchored: dict[PathPattern | None, WildcardTrie[_Entry]] = {}
         self._entries: dict[PathPattern | None, list[_Entry]] = {None: []}
+        self._tries: dict[PathPattern | None, tuple[WildcardTrie[_Entry], WildcardTrie[_Entry]]] = {}
         self._scopes: dict[tuple[str, tuple[str, ...]], Scope] = {}
         for entry in enumerate(Match(rule, pattern) for rule in rules for pattern in rule.patterns):
-            pattern = entry[1].pattern
-            if pattern.path is not None and pattern.path not in self._names:
-                self._names[pattern.path], self._entries[pattern.path] = WildcardTrie(), []
-                self._paths.add(pattern.path.components, pattern.path)
-            names = pattern.names
-            if pattern.is_anchored:
-                self._anchored.setdefault(pattern.path, WildcardTrie()).add(names, entry)
-                names = (f"/{names[0]}", *names[1:])  # A plugin's test may have such a name.
-            self._names[pattern.path].add(names, entry)
-            self._entries[pattern.path].append(entry)
+            self._entries.setdefault(entry[1].pattern.path, []).append(entry)
+        for path in filter(None, self._entries):
+            self._paths.add(path.components, path)
+        self._alone = {
+            path: [entry for entry in entries if not entry[1].pattern.names]
+            for path, entries in self._entries.items()
+        }
 
     def matches(self, node_id: str) -> list[Match]:
         path, names = split_node_id(node_id)
@@ -80,14 +76,13 @@ class RuleIndex:
     def scope(self, path: str, classes: tuple[str, ...]) -> Scope:
         """For the tests of one file and class. Paths are below the root directory, with forward slashes."""
         if (path, classes) not in self._scopes:
-            keys = (None, *self._path_patterns(path))
-            anchored = (self._anchored[key] for key in keys if key in self._anchored)
-            self._scopes[path, classes] = Scope(*walk([self._names[key] for key in keys], classes, anchored))
+            free, anchored = zip(*map(self._tries_of, (None, *self._path_patterns(path))), strict=True)
+            self._scopes[path, classes] = Scope(*walk(list(free), classes, anchored))
         return self._scopes[path, classes]
 
     def whole_file_matches(self, path: str) -> list[Match]:
         """The patterns that are a path alone and cover this file."""
-        return _in_order(entry for key in self._path_patterns(path) for entry in self._names[key].values)
+        return _in_order(entry for key in self._path_patterns(path) for entry in self._alone[key])
 
     def pointing_into(self, paths: Iterable[str]) -> list[Match]:
         """The patterns whose path matches one of these files, whatever names follow it."""
@@ -100,6 +95,18 @@ class RuleIndex:
     def without_path(self) -> list[Match]:
         """The patterns that may match in any file."""
         return _in_order(self._entries[None])
+
+    def _tries_of(self, path: PathPattern | None) -> tuple[WildcardTrie[_Entry], WildcardTrie[_Entry]]:
+        """The names that follow a path: the free ones, and the anchored. Many files are never asked about."""
+        if path not in self._tries:
+            free, anchored = self._tries[path] = WildcardTrie(), WildcardTrie()
+            for entry in self._entries[path]:
+                names = entry[1].pattern.names
+                if entry[1].pattern.is_anchored:
+                    anchored.add(names, entry)
+                    names = (f"/{names[0]}", *names[1:])  # A plugin's test may have such a name.
+                free.add(names, entry)
+        return self._tries[path]
 
     def _path_patterns(self, path: str) -> set[PathPattern]:
         components = path.split("/")

@@ -54,7 +54,7 @@ def split_node_id(node_id: str) -> tuple[str, tuple[str, ...]]:
 def _split_names(text: str) -> tuple[str, ...]:
     """Within a parametrization's brackets, `::` is data. A class may have brackets too, but closes them."""
     pieces = text.split("::")
-    for index, piece in enumerate(pieces[:-1]):
+    for index, piece in enumerate(pieces[:-1] if "[" in text else ()):
         if "[" not in piece:
             continue
         next_bracket = _BRACKET.search(pieces[index + 1])
@@ -138,6 +138,6 @@ def _parse_names(text: str) -> tuple[str, ...]:
             raise RockskipError("a name is missing beside '::' or before '['")
         if name != name.strip():
             raise RockskipError("it has a space beside '::'")
-    if "[" in _without_parameters(text) and "]" not in text and not text.endswith("*"):
+    if "[" in text and "]" not in text and "[" in _without_parameters(text) and not text.endswith("*"):
         raise RockskipError("its '[' is never closed; brackets are literal, and '*' is the only wildcard")
     return names

@@ -95,10 +95,14 @@ def _parse_patterns(given: object, place: Place) -> tuple[Pattern, ...]:
         raise place.error("tests must be a list of one or more patterns")
     patterns = []
     for index, text in enumerate(texts):
-        here = place / index
-        if not isinstance(text, str):
-            raise here.error(f"a pattern must be a string, not {text!r}")
-        patterns.append(here.parse(parse_pattern, text, here.line))
+        # Without a `Place` for each, as a table may have thousands.
+        line = place.lines.get((*place.keys, index)) or place.line
+        try:
+            if not isinstance(text, str):
+                raise RockskipError(f"a pattern must be a string, not {text!r}")
+            patterns.append(parse_pattern(text, line))
+        except RockskipError as error:
+            raise RockskipError(error.cause, place.file, line) from None
     return tuple(patterns)
 
 

@@ -1,7 +1,8 @@
 """The cost of collecting a large suite under a skip table, against pytest with syrupy alone.
 
-It counts instructions, which needs valgrind and takes some ten minutes a run at the default size. With
-`--rounds` it measures CPU time and peak memory instead, also of the alternatives.
+It counts instructions, which needs valgrind and takes some ten minutes a run at the default size;
+`--sample` estimates the ratio sooner. With `--rounds` it measures CPU time and peak memory instead, also
+of the alternatives.
 """
 
 import argparse
@@ -14,6 +15,8 @@ import suite
 from measure import INSTALLED, instructions_of, run_in_turn, run_pytest, spread
 
 K_NAMES = 292
+SMALLEST_SUITE = 70
+TARGET = " (must reach 1.03x, aim 1.01x)"
 BASELINE = "pytest with syrupy"
 
 
@@ -45,8 +48,24 @@ def contenders(folder, ids, patterns):
 def print_instructions(folder, commands):
     baseline = instructions_of(folder, commands[BASELINE])
     print(f"{BASELINE:24}{baseline:,} instructions", flush=True)
-    for name, target in ("rockskip", " (must reach 1.03x, aim 1.01x)"), ("rockskip, strict", ""):
+    for name, target in ("rockskip", TARGET), ("rockskip, strict", ""):
         print(f"{name:24}{instructions_of(folder, commands[name]) / baseline:.4f}x{target}", flush=True)
+
+
+def print_estimate(folder, commands, ids, sample):
+    """From two small suites under the whole table. The garbage collector's share grows a little faster."""
+    counts = []
+    for size in (SMALLEST_SUITE, sample):
+        suite.write_tests(ids[:size], folder)
+        run_pytest(folder, commands["rockskip"])  # Fills the bytecode caches.
+        counts.append([instructions_of(folder, commands[name]) for name in (BASELINE, "rockskip")])
+        print(
+            f"{size:>9,} tests: {counts[-1][0]:,} instructions, and {counts[-1][1]:,} with rockskip",
+            flush=True,
+        )
+    factor = (len(ids) - SMALLEST_SUITE) / (sample - SMALLEST_SUITE)
+    baseline, ours = (small + factor * (large - small) for small, large in zip(*counts, strict=True))
+    print(f"{len(ids):>9,} tests: {ours / baseline:.4f}x by linear extrapolation{TARGET}")
 
 
 def main():
@@ -54,13 +73,16 @@ def main():
     parser.add_argument("--tests", type=int, default=140_000)
     parser.add_argument("--patterns", type=int, default=5_000)
     parser.add_argument("--rounds", type=int, help="measure CPU time this often")
+    parser.add_argument("--sample", type=int, help="collect only this many tests, and extrapolate")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder, ids = Path(name), suite.node_ids(options.tests)
-        suite.write_tests(ids, folder)
         commands = contenders(folder, ids, options.patterns)
-        run_pytest(folder, commands["rockskip, strict"])  # Fills the bytecode caches.
         print(f"collecting {options.tests:,} tests under {options.patterns:,} patterns", flush=True)
+        if options.sample:
+            return print_estimate(folder, commands, ids, options.sample)
+        suite.write_tests(ids, folder)
+        run_pytest(folder, commands["rockskip, strict"])  # Fills the bytecode caches.
         if options.rounds is None:
             return print_instructions(folder, commands)
         costs = run_in_turn(folder, commands, options.rounds)

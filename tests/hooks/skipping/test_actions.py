@@ -315,3 +315,32 @@ def test_a_marker_takes_sets_and_none(project):
     marker = "rockskip(gpu={'gfx942', 'gfx950'}, unless=None, issue=None, reason='r')"
     project.write("test_a.py", f"import pytest\n@pytest.mark.{marker}\ndef test_a(): ...")
     project.run(on="gpu=gfx950").assert_outcomes(skipped=1)
+
+
+def test_the_summary_counts_each_test_once_under_what_its_rule_made_of_it(project):
+    project.write("test_whole.py", "")
+    project.write(
+        "test_a.py",
+        """
+        import pytest
+
+        @pytest.fixture
+        def leak():
+            yield
+            raise OSError("known")
+
+        def test_skip(): ...
+        def test_xfail_twice(leak): raise OSError("known")
+        def test_xfail_otherwise(leak): raise OSError("other")
+        def test_xfail_passes(): ...
+        def test_flaky_passes(): ...
+        def test_flaky_fails(): raise OSError
+        """,
+    )
+    project.table(
+        rule("test_skip", "test_whole.py"),
+        rule("test_xfail_*", action="xfail", error="known"),
+        rule("test_flaky_*", action="flaky"),
+    )
+    line = "rockskip: rockskip.toml skipped 1 test and 1 whole file; 1 xfailed; 2 flaky"
+    assert line in project.run().outlines

@@ -16,21 +16,6 @@ HERE = f"--rockskip-platform={GFX942}"
 both_formats = pytest.mark.parametrize("output", ["--junitxml=out/a.xml", "--rockskip-log=out"])
 
 
-@pytest.fixture
-def forked(monkeypatch):
-    """pytest-forked 1.7 cannot send the reports of pytest 9.2, whose id is no string. This mends that."""
-    if sys.platform == "win32":
-        pytest.skip("needs fork")
-    plugin = pytest.importorskip("pytest_forked")
-    serialize = plugin.serialize_report
-
-    def with_plain_id(report):
-        fields = {name: value for name, value in serialize(report).items() if name != "_id"}
-        return fields | {"nodeid": report.nodeid}
-
-    monkeypatch.setattr(plugin, "serialize_report", with_plain_id)
-
-
 def record():
     result = rockskip("record", "out", "--write")
     assert result.status == 0, result.err

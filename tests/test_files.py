@@ -1,0 +1,25 @@
+import pytest
+
+from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.files import open_text, read_text, read_text_file
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+def test_every_way_to_save_a_text_reads_alike_and_an_edit_keeps_the_line_endings(
+    tmp_path, encoding, mark, newline
+):
+    path = tmp_path / "file"
+    path.write_bytes(f"{mark}a{newline}é{newline}".encode(encoding))
+    with open_text(path, max_megabytes=1) as stream:
+        assert read_text(path, max_megabytes=1) == stream.read() == "a\né\n"
+    saved = read_text_file(path, max_megabytes=1)
+    assert saved.encode("b\nc\n").decode(saved.encoding) == f"b{newline}c{newline}"
+
+
+@pytest.mark.parametrize("data", [b"a\ncaf\xe9", b"\xef\xbb\xbfa\ncaf\xe9", "a\nb".encode("utf-16") + b"c"])
+def test_bytes_that_are_no_text_are_refused_with_their_line(tmp_path, data):
+    (tmp_path / "file").write_bytes(data)
+    with pytest.raises(RockskipError, match=r"file:2: not valid UTF-.*save it as UTF-8"):
+        read_text(tmp_path / "file", max_megabytes=1)
