@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pytest_rockskip.graphs.parity import torch_internals
+from pytest_rockskip.graphs.parity.named_values import Unreadable, Wrapper, describe_tensor
 from pytest_rockskip.graphs.parity.saved_tensors import layout_of
 
 _RTOL = {
@@ -24,66 +24,87 @@ _RTOL = {
     torch.complex32: 2e-3,
     torch.bfloat16: 1.6e-2,
 }
-# In multiples of the measured noise: how far one element may stray, and how far all may together.
-_ELEMENT_MARGIN = 8
-_OVERALL_MARGIN = 2
+# In multiples of what the noisy runs did: of an element's usual move, and of the largest move of any kind.
+_USUAL_MARGIN = 8
+_LARGEST_MARGIN = 2
+# From this many noisy runs on, an element's usual move is known well enough to tell a jump from it.
+RUNS_TO_TELL_JUMPS = 16
+# What counts as a mask: values this large and this far above the rest, or one that fills such a share.
+_MASK_SIZE, _MASK_GAP, _MASK_SHARE = 64, 4, 1 / 8
 
 _short = reprlib.Repr()
 _short.maxstring = _short.maxother = 200
 
 
+class CannotCompareError(Exception):
+    """The two values may or may not agree. Its text says why."""
+
+
 @dataclass(frozen=True)
 class Tolerance:
-    """The user's choice. None leaves a term to the dtype and the values."""
+    """`rtol` and `atol` are the user's choice. None leaves a term to the dtype and the values."""
 
     rtol: float | None = None
     atol: float | None = None
+    through_16_bits: bool = False  # whether the call computes anything in half precision
 
 
 def difference(
-    actual: Any,
-    eager: Any,
-    tolerance: Tolerance,
-    coarser: Sequence[tuple[Any, int]],
-    labels: tuple[str, str],
+    actual: Any, eager: Any, tolerance: Tolerance, noisy: Sequence[Any], labels: tuple[str, str]
 ) -> str | None:
-    """None if they agree. `coarser` holds the same value from `rounding.coarser_outcomes`."""
+    """None if they agree. `noisy` holds the same value from eager runs that rounded more coarsely."""
+    if unreadable := [each for each in (actual, eager) if isinstance(each, Unreadable)]:
+        if _describe(actual) == _describe(eager):
+            raise CannotCompareError(unreadable[0].why)
+        return _both(actual, eager, labels)
     if actual is eager:
         return None
+    try:
+        return _difference(actual, eager, tolerance, noisy, labels)
+    except Exception as error:  # A dtype or layout that lacks an op, or an `==` that gives no truth value.
+        raise CannotCompareError(f"comparing raised {type(error).__name__}") from error
+
+
+def _difference(
+    actual: Any, eager: Any, tolerance: Tolerance, noisy: Sequence[Any], labels: tuple[str, str]
+) -> str | None:
     left, right = _as_tensor(actual, eager), _as_tensor(eager, actual)
     if left is None and right is None and _equal(actual, eager):
         return None
     if left is None or right is None or _form(left) != _form(right):
-        return f"{labels[0]} {_describe(actual)}, {labels[1]} {_describe(eager)}"
-    samples = [(_as_tensor(value, eager), factor) for value, factor in coarser]
-    samples = [(each, factor) for each, factor in samples if each is not None and _form(each) == _form(right)]
+        return _both(actual, eager, labels)
+    found = (_as_tensor(value, eager) for value in noisy)
+    samples = [each for each in found if each is not None and _form(each) == _form(right)]
     # A Python float is a double, but most come from `.item()` of a single.
     dtype = torch.float32 if type(eager) in (float, complex) else right.dtype
-    for first, second, *others in _dense_parts([left, right, *(each for each, _ in samples)]):
+    for first, second, *others in _dense_parts([left, right, *samples]):
         if first.shape != second.shape:
             return f"{labels[0]} holds {_describe(first)}, {labels[1]} {_describe(second)}"
-        if second.is_meta or layout_of(first) == layout_of(second):
+        if layout_of(first) == layout_of(second) or torch.equal(first, second):
             continue
-        alike = [
-            (each, n) for each, (_, n) in zip(others, samples, strict=True) if each.shape == second.shape
-        ]
+        alike = [each for each in others if each.shape == second.shape]
         precision = dtype if second.dtype == right.dtype else second.dtype
         if problem := _compare_elements(first, second, precision, tolerance, alike, labels):
             return problem
     return None
 
 
-def is_zero(tensor: Tensor) -> bool:
-    return tensor.is_meta or not any(_widened(part).any() for (part,) in _dense_parts([tensor]))
+def is_zero(value: Any) -> bool:
+    """Whether a gradient has no element that is known to differ from zero."""
+    return not any(part.any() for part in _inexact_parts(value))
 
 
-def rounding_at_largest(tensor: Tensor | None) -> float:
-    """The default tolerance of the tensor's largest finite element."""
-    if tensor is None or tensor.is_meta:
-        return 0.0
-    parts = [part for (part,) in _dense_parts([tensor]) if part.numel()]
-    largest = max((float(_sizes(_widened(part)).max()) for part in parts), default=0.0)
-    return largest * _default_rtol(tensor.dtype)
+def rounding_at_largest(value: Any) -> float:
+    """The default tolerance of a gradient's largest finite element."""
+    parts = [part for part in _inexact_parts(value) if part.numel()]
+    return max((float(_sizes(_widened(part)).max()) * _default_rtol(part.dtype) for part in parts), default=0)
+
+
+def _inexact_parts(value: Any) -> list[Tensor]:
+    if isinstance(value, Wrapper):
+        return [part for inner in value.parts.values() for part in _inexact_parts(inner)]
+    is_inexact = isinstance(value, Tensor) and _is_inexact(value)
+    return [part for (part,) in _dense_parts([value])] if is_inexact else []
 
 
 def _default_rtol(dtype: torch.dtype) -> float:
@@ -120,20 +141,18 @@ def _form(tensor: Tensor) -> tuple[object, ...]:
     return tensor.dtype, tensor.device, tensor.is_nested, tensor.size(0) if tensor.is_nested else tensor.shape
 
 
+def _both(actual: Any, eager: Any, labels: tuple[str, str]) -> str:
+    return f"{labels[0]} {_describe(actual)}, {labels[1]} {_describe(eager)}"
+
+
 def _describe(value: Any) -> str:
-    if not isinstance(value, Tensor):
-        return _short.repr(value)
-    shape = f"[{value.size(0)}, ...]" if value.is_nested else list(value.shape)
-    return f"{str(value.dtype).removeprefix('torch.')}{shape} on {value.device}"
+    return describe_tensor(value) if isinstance(value, Tensor) else _short.repr(value)
 
 
 def _dense_parts(tensors: list[Tensor]) -> list[list[Tensor]]:
     """Tensors of one form as plain strided ones: a list for each part, with that part of each tensor."""
     if tensors[0].is_nested:
         return [list(rows) for rows in zip(*(each.unbind() for each in tensors), strict=True)]
-    inner = [torch_internals.inner_tensors(each) for each in tensors]
-    if inner[0] and all(each.keys() == inner[0].keys() for each in inner):
-        return [part for name in inner[0] for part in _dense_parts([each[name] for each in inner])]
     if all(each.layout != torch.strided and not each.is_mkldnn for each in tensors):
         return [_stored_values([each.to_sparse_coo().coalesce() for each in tensors])]
     return [[each.dequantize() if each.is_quantized else each.to_dense() for each in tensors]]
@@ -162,56 +181,102 @@ def _compare_elements(
     eager: Tensor,
     dtype: torch.dtype,
     tolerance: Tolerance,
-    coarser: list[tuple[Tensor, int]],
+    noisy: list[Tensor],
     labels: tuple[str, str],
 ) -> str | None:
-    if torch.equal(actual, eager):
-        return None
+    shape, actual, eager = eager.shape, actual.flatten(), eager.flatten()
+    noisy = [each.flatten() for each in noisy]
     if _is_inexact(eager):
         actual, eager = _widened(actual), _widened(eager)
         same = (actual == eager) | (actual.isnan() & eager.isnan())
         gap = (actual - eager).abs().nan_to_num(math.inf, math.inf).masked_fill(same, 0)
-        allowed = _allowed(gap, eager, dtype, tolerance, coarser)
+        allowed, noisy = torch.empty_like(gap), [each.cpu() for each in noisy]
+        for part in _apart_from_masks(_sizes(eager)):
+            samples = [each[part] for each in noisy]
+            allowed[part] = _allowed(actual[part], eager[part], dtype, tolerance, samples)
         wrong = (gap > allowed) | gap.isinf()
         worst = int((gap - allowed).nan_to_num(math.inf).masked_fill(~wrong, -1).argmax())
-        limit = f", allowed difference {float(allowed.flatten()[worst]):.2g}"
+        limit = f", allowed difference {float(allowed[worst]):.2g}"
     else:
         wrong = actual != eager
+        for each in noisy:  # Rounding can tip a comparison or an `argmax`.
+            wrong &= actual != each
         worst, limit = int(wrong.byte().argmax()), ""
     if not wrong.any():
         return None
     pair = zip(labels, (actual, eager), strict=True)
-    numbers = ", ".join(f"{label} {_number(each.flatten()[worst].item())}" for label, each in pair) + limit
-    if eager.dim() == 0:
+    numbers = ", ".join(f"{label} {_number(each[worst].item())}" for label, each in pair) + limit
+    if not shape:
         return numbers
-    index = [int(each) for each in torch.unravel_index(torch.tensor(worst, device="cpu"), eager.shape)]
+    index = [int(each) for each in torch.unravel_index(torch.tensor(worst, device="cpu"), shape)]
     return f"{int(wrong.sum())} of {eager.numel()} elements differ; at {index}: {numbers}"
 
 
+def _apart_from_masks(size: Tensor) -> list[Tensor]:
+    """Selects the ordinary elements, and then those of each mask, so that a mask sets only its own scale."""
+    sizes, places, counts = size.unique(return_inverse=True, return_counts=True)
+    below = torch.cat([sizes.new_zeros(1), sizes[:-1]])
+    is_far_above = (sizes >= _MASK_SIZE) & (sizes > _MASK_GAP * below)
+    is_filling = (counts > max(1, _MASK_SHARE * size.numel())) & (below > 0)
+    groups = (is_far_above | is_filling).cumsum(0)
+    of_elements = groups[places]
+    return [of_elements == each for each in groups.unique()]
+
+
 def _allowed(
-    gap: Tensor, eager: Tensor, dtype: torch.dtype, tolerance: Tolerance, coarser: list[tuple[Tensor, int]]
+    actual: Tensor, eager: Tensor, dtype: torch.dtype, tolerance: Tolerance, noisy: list[Tensor]
 ) -> Tensor:
+    """How far each element may be from eager's."""
     size, default = _sizes(eager), _default_rtol(dtype)
-    allowed = size * (default if tolerance.rtol is None else tolerance.rtol)
+    rtol = default if tolerance.rtol is None else tolerance.rtol
     if tolerance.atol is not None:
-        return allowed + tolerance.atol
+        return size * rtol + tolerance.atol
     # In step with the values, since a fixed `atol` would pass any gradient that is small enough.
-    allowed += default * max(_typical(size), torch.finfo(dtype).tiny)
-    if not coarser:
+    allowed = size * rtol + default * max(_quantile(size, 0.5), torch.finfo(dtype).tiny)
+    error = _move(actual, eager)
+    if not noisy or (error.abs() <= allowed).all():
         return allowed
-    moves = [_sizes(_widened(each) - eager) / factor for each, factor in coarser]
-    noise = torch.stack(moves).amax(0)
-    noise = noise.clamp(min=_typical(noise))
-    # A wrong factor moves every element a little, where rounding moves a few a lot.
-    margin = _OVERALL_MARGIN + (_ELEMENT_MARGIN - _OVERALL_MARGIN) / math.sqrt(gap.numel())
-    is_systematic = (gap - allowed).clamp(min=0).norm() > margin * max(each.norm() for each in moves)
-    return allowed if is_systematic else allowed + _ELEMENT_MARGIN * noise
+    moves = [_move(each, eager) for each in noisy]
+    if _is_systematic(error, moves, eager, allowed, rtol):
+        return allowed
+    return _with_noise(allowed, error.abs(), torch.stack([each.abs() for each in moves]), tolerance)
 
 
-def _typical(sizes: Tensor) -> float:
-    """The median, so that neither a mask's huge values nor its zeros set the scale."""
+def _quantile(sizes: Tensor, share: float) -> float:
+    """Of those that are not zero. `torch.quantile` refuses a large tensor."""
     sizes = sizes[sizes > 0]
-    return float(sizes.median()) if sizes.numel() else 0.0
+    return float(sizes.kthvalue(math.ceil(share * len(sizes))).values) if len(sizes) else 0.0
+
+
+def _move(moved: Tensor, eager: Tensor) -> Tensor:
+    return (_widened(moved) - eager).nan_to_num(0, 0, 0)
+
+
+def _is_systematic(error: Tensor, moves: list[Tensor], eager: Tensor, allowed: Tensor, rtol: float) -> bool:
+    """A wrong constant moves all elements a little and in step, where rounding moves them any way."""
+    margin = _LARGEST_MARGIN + (_USUAL_MARGIN - _LARGEST_MARGIN) / math.sqrt(error.numel())
+    if (error.abs() - allowed).clamp(min=0).norm() > margin * max(each.norm() for each in moves):
+        return True
+    # The part of a move that only scales the values. It shows a wrong factor even among jumps.
+    eager = eager.nan_to_num(0, 0, 0)
+    scaling, *by_noise = (float(torch.vdot(eager, each).abs()) for each in (error, *moves))
+    return scaling > rtol * float(eager.norm().square()) + margin * max(by_noise)
+
+
+def _with_noise(allowed: Tensor, gap: Tensor, moves: Tensor, tolerance: Tolerance) -> Tensor:
+    """Widen by what the noisy runs did to each element. `moves` has a row for each run."""
+    usual = moves.kthvalue(len(moves) // 2 + 1, dim=0).values
+    # Half precision swallows the noise of some elements, so each gets at least the median. In wide types
+    # that would let rows that a mask has made noisy set the tolerance of the others.
+    least = _quantile(usual, 0.5 if tolerance.through_16_bits else 0.05)
+    smooth = allowed + _USUAL_MARGIN * usual.clamp(min=least)
+    widened = smooth.maximum(allowed + _LARGEST_MARGIN * moves.amax(0))
+    # Where rounding crosses a `relu`, a gradient jumps. Among many elements, the compiled run crosses a few
+    # that no noisy run did. It may, if those runs made as many jumps elsewhere, and as far.
+    jumps = moves > smooth
+    if len(moves) >= RUNS_TO_TELL_JUMPS and 0 < (gap > widened).sum() <= jumps.sum(1).min():
+        return widened.maximum(allowed + _LARGEST_MARGIN * moves[jumps].max())
+    return widened
 
 
 def _number(value: complex) -> str:

@@ -2,26 +2,34 @@
 
 from __future__ import annotations
 
+import copy
 import enum
+import functools
+import inspect
 import sys
 import types
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
-from typing import Any
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from pytest_rockskip.graphs.objects import attribute_path, holders_of, is_data
+from pytest_rockskip.graphs.objects import attribute_path, holders_of, is_data, walk
 from pytest_rockskip.graphs.parity import torch_internals
-from pytest_rockskip.graphs.parity.saved_state import module_members
 
-_SINGLETONS = (types.NoneType, enum.Enum, torch.dtype, torch.layout, torch.memory_format)
+NO_VALUES = "fake or meta tensors"
+_SCALARS = (
+    *(types.NoneType, enum.Enum, str, bytes, int, float),
+    *(torch.dtype, torch.layout, torch.memory_format, torch.device),
+)
+_SEQUENCES = (list, tuple, deque, set, frozenset)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Outline:
-    """Stands for a container: its class and keys, without its contents."""
+    """Stands for a container or tensor: its class and its keys or shape, without its contents."""
 
     text: str
 
@@ -29,75 +37,187 @@ class Outline:
         return self.text
 
 
-@dataclass(frozen=True)
-class Value:
+@dataclass(frozen=True, repr=False)
+class Wrapper(Outline):
+    """A tensor subclass whose contents are the tensors that it holds."""
+
+    parts: Mapping[str, Any] = field(compare=False)
+
+
+@dataclass(frozen=True, repr=False)
+class Unreadable(Outline):
+    """A tensor whose elements cannot be had."""
+
+    why: str
+
+
+OPAQUE = Outline("an object that cannot be compared")
+NOT_SET = Outline("not set")
+
+
+class Scope(enum.Enum):
+    """How much of an object counts."""
+
+    ALL = enum.auto()
+    # A module's attributes count one by one, since one may be a default on its class.
+    STATE = enum.auto()
+    # Dynamo rearranges an optimizer, and distributed wrappers keep half of their state in C++.
+    TENSORS = enum.auto()
+
+
+class Label(NamedTuple):
     role: str
     path: str
-    value: Any
-    # Modules keep caches and flags that rightly differ under the compiler, so only their tensors count.
-    in_module: bool = False
+    scope: Scope = Scope.ALL
+    attribute: tuple[type, str] | None = None  # in a module's state: the owner's class, and the name
 
     @property
     def name(self) -> str:
         return self.path if self.role == "output" else f"{self.role} {self.path}"
 
+    def when_unset(self) -> Any:
+        """What the attribute is in a run that did not set it. `OPAQUE` if it then does not count."""
+        if self.attribute is None or self.scope is not Scope.STATE:
+            return OPAQUE
+        kind, name = self.attribute
+        default = inspect.getattr_static(kind, name, NOT_SET)
+        if default is NOT_SET:
+            # Libraries, torch among them, leave private caches and marks in one mode only.
+            return OPAQUE if name.startswith("_") else NOT_SET
+        return default if _is_plain(default) else OPAQUE
 
-def values_in(roots: Iterable[Value]) -> Iterator[Value]:
+
+Named = tuple[Label, Any]
+
+
+def values_in(roots: Iterable[Named]) -> Iterator[Named]:
     """Depth first: each tensor, each plain value that can be compared, and an outline of each container."""
-    stack, seen = list(roots)[::-1], {}
-    while stack:
-        found = stack.pop()
-        value = found.value
-        if issubclass(type(value), Tensor):
-            yield found
+    for label, value in walk(roots, _members, depth_first=True, again=_has_no_identity):
+        if is_tensor(value):
+            yield label, value
+        elif label.scope is Scope.TENSORS or isinstance(value, (nn.Module, torch.optim.Optimizer)):
+            continue
         elif _is_plain(value):
-            if not found.in_module:
-                yield found
-        elif is_data(value) and id(value) not in seen:
-            if not isinstance(value, tuple):  # Equal constant tuples may or may not be one object.
-                seen[id(value)] = value
-            members = list(_members(found))
-            if not (found.in_module or isinstance(value, (nn.Module, torch.optim.Optimizer))):
-                yield replace(found, value=_outline(found, members))
-            stack += reversed(members)
-        elif not found.in_module and not is_data(value):
-            yield replace(found, value=Outline("an object that cannot be compared"))
+            yield label, value
+        elif not is_data(value):
+            yield label, OPAQUE
+        elif label.scope is Scope.ALL or isinstance(value, (dict, *_SEQUENCES)):
+            yield label, _outline(label, value)
+
+
+def is_tensor(value: object) -> bool:
+    return issubclass(type(value), Tensor)  # `isinstance` would believe a mock's `__class__`.
+
+
+def module_members(module: nn.Module, path: str) -> Iterator[tuple[str, str, Any]]:
+    """The role, state-dict path and value of each parameter, buffer and child."""
+    for role, members in torch_internals.module_tables(module):
+        for name, member in members.items():
+            if member is not None:
+                yield role, attribute_path(path, name), member
+
+
+def describe_tensor(tensor: Tensor) -> str:
+    shape = f"[{tensor.size(0)}, ...]" if tensor.is_nested else list(tensor.shape)
+    return f"{str(tensor.dtype).removeprefix('torch.')}{shape} on {tensor.device}"
+
+
+def frozen(name: str, value: Any, is_intact: Callable[[Tensor], bool]) -> dict[str, Any]:
+    """The value as it is now, safe from later runs; after a wrapper, the tensors that it holds.
+
+    A tensor that `is_intact` is on memory that will be put back as it is now, and needs no copy.
+    """
+    if is_tensor(value):
+        return dict(_with_parts(name, _frozen_tensor(value, is_intact)))
+    numpy = sys.modules.get("numpy")
+    is_mutable = isinstance(value, (set, bytearray)) or (numpy and isinstance(value, numpy.ndarray))
+    return {name: copy.copy(value) if is_mutable else value}
+
+
+def _with_parts(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    yield name, value
+    if isinstance(value, Wrapper):
+        for attribute, part in value.parts.items():
+            yield from _with_parts(f"{name}.{attribute}", part)
+
+
+def _frozen_tensor(tensor: Tensor, is_intact: Callable[[Tensor], bool]) -> Tensor | Outline:
+    kind = type(tensor).__name__
+    try:
+        tensor = torch_internals.once_arrived(tensor)
+        if torch_internals.has_no_values(tensor):
+            return Unreadable(describe_tensor(tensor), NO_VALUES)
+        if torch_internals.is_wrapper(tensor) and not tensor.is_nested:
+            # Its own ops are not asked: it may lack them, or talk to other ranks.
+            text = f"{kind} of {describe_tensor(tensor)} {getattr(tensor, 'placements', '')}".strip()
+            inner = torch_internals.inner_tensors(tensor)
+            parts = {name: _frozen_tensor(part, is_intact) for name, part in inner.items()}
+            return Wrapper(text, parts) if parts else Unreadable(text, f"a {kind} hides its values")
+        if torch_internals.is_freed(tensor):
+            return Unreadable(describe_tensor(tensor), "freed memory")
+        plain = torch_internals.as_plain(tensor)
+        return plain if is_intact(plain) else plain.clone()
+    except Exception as error:
+        return Unreadable(kind, f"reading a {kind} raised {type(error).__name__}")
+
+
+def _has_no_identity(value: Any) -> bool:
+    """Equal constant tuples may or may not be one object, and a tensor counts under each of its names."""
+    return issubclass(type(value), (*_SCALARS, Tensor, tuple)) or not is_data(value) or _is_plain(value)
 
 
 def _is_plain(value: Any) -> bool:
     kind: Any = type(value)
     numpy = sys.modules.get("numpy")
-    if issubclass(kind, (*_SINGLETONS, str, bytes, int, float, torch.device)):
-        return True
-    if numpy and issubclass(kind, (numpy.ndarray, numpy.generic)):
+    if issubclass(kind, _SCALARS) or (numpy and issubclass(kind, (numpy.ndarray, numpy.generic))):
         return True
     if issubclass(kind, (set, frozenset)):
         return all(map(_is_plain, value))
     return not is_data(value) and not callable(value) and kind.__eq__ is not object.__eq__
 
 
-def _members(parent: Value) -> Iterator[Value]:
-    value, path = parent.value, parent.path
+def _members(label: Label, value: Any) -> Iterator[Named]:
+    # The order of a set is chance.
+    if issubclass(type(value), (*_SCALARS, Tensor, set, frozenset)) or not is_data(value) or _is_plain(value):
+        return
+    role, path, scope, _ = label
     if isinstance(value, nn.Module):
-        value = torch_internals.uncompiled(value)
-        yield from (Value(*member, in_module=True) for member in module_members(value, path))
-        for name, member in vars(value).items():
-            if name not in torch_internals.MODULE_TABLES:
-                yield Value("attribute", attribute_path(path, name), member, in_module=True)
+        yield from _module_state(torch_internals.uncompiled(value), path)
     elif isinstance(value, torch.optim.Optimizer):
-        # Dynamo rearranges an optimizer's state. What that state does to the parameters is what matters.
-        yield Value("parameter", attribute_path(path, "param_groups"), value.param_groups, in_module=True)
-    elif not isinstance(value, (set, frozenset)):  # Their order is chance.
+        # What its state does to the parameters is what matters.
+        yield Label("parameter", attribute_path(path, "param_groups"), Scope.TENSORS), value.param_groups
+    elif not str(type(value).__module__).startswith("torch.distributed.fsdp."):  # That is scratch memory.
+        scope = Scope.TENSORS if _is_distributed(type(value)) else scope
         for holder in holders_of(value):
             # A `ModelOutput` holds each field twice, as an item and as an attribute.
             if holder.by_attribute and isinstance(value, dict) and hasattr(value, "__dataclass_fields__"):
                 continue
-            yield from (replace(parent, path=at, value=member) for at, member in holder.members(path))
+            for (key, _), (at, member) in zip(holder.read(), holder.members(path), strict=True):
+                yield Label(role, at, scope, (type(value), key) if holder.by_attribute else None), member
 
 
-def _outline(parent: Value, members: list[Value]) -> Outline:
-    kind = type(parent.value).__name__
-    if isinstance(parent.value, (list, tuple, set, frozenset)):
-        return Outline(f"{kind} of {len(parent.value)}")
-    steps = sorted(member.path.removeprefix(parent.path) for member in members)
+def _module_state(module: nn.Module, path: str) -> Iterator[Named]:
+    kind = type(module)
+    for role, at, member in module_members(module, path):
+        yield Label(role, at, Scope.STATE), member
+    scope = Scope.TENSORS if _is_distributed(kind) else Scope.STATE
+    for name, member in vars(module).items():
+        if name not in torch_internals.MODULE_MACHINERY:
+            yield Label("attribute", attribute_path(path, name), scope, (kind, name)), member
+
+
+@functools.lru_cache(maxsize=256)
+def _is_distributed(kind: type) -> bool:
+    """`fully_shard` derives a class from the user's, whose attributes stay the user's."""
+    packages = ("torch.distributed.", "torch.nn.parallel.")
+    return not torch_internals.is_fsdp2_class(kind) and any(
+        str(owner.__module__).startswith(packages) for owner in kind.__mro__
+    )
+
+
+def _outline(label: Label, value: Any) -> Outline:
+    kind = type(value).__name__
+    if isinstance(value, _SEQUENCES):
+        return Outline(f"{kind} of {len(value)}")
+    steps = sorted(member.path.removeprefix(label.path) for member, _ in _members(label, value))
     return Outline(f"{kind} with {', '.join(steps) or 'nothing'}")

@@ -2,36 +2,43 @@
 
 from __future__ import annotations
 
-import copy
 import inspect
-import sys
 import warnings
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from pytest_rockskip.graphs.objects import walk
 from pytest_rockskip.graphs.parity import torch_internals
-from pytest_rockskip.graphs.parity.named_values import Value, values_in
-from pytest_rockskip.graphs.parity.saved_state import SavedState, lazy_modules, reach_of
+from pytest_rockskip.graphs.parity.named_values import Label, Named, Scope, frozen, is_tensor, values_in
+from pytest_rockskip.graphs.parity.saved_state import Reach, SavedState, lazy_modules, random_state
 from pytest_rockskip.graphs.parity.saved_tensors import StandIns
 
 Function = Callable[..., Any]
+GRADIENT, OWN_GRADIENT = "gradient of ", ".grad of "
 
 
-@dataclass(frozen=True)
+@dataclass
 class Observation:
     """What one run computed, by name: its outputs and the state that it left, and then its gradients."""
 
-    values: dict[str, Any]
-    gradients: dict[str, Tensor | None]
-    random_state: Tensor
+    values: dict[str, Any] = field(default_factory=dict)
+    labels: dict[str, Label] = field(default_factory=dict)
+    # For each tensor, the inputs whose memory it is on.
+    shares_with: dict[str, list[str]] = field(default_factory=dict)
+    random_state: list[bytes] = field(default_factory=list)
     # Code for inference may overwrite a tensor that the backward needs, or use an op without a derivative.
     backward_error: RuntimeError | None = None
+    why_no_backward: str | None = None
+
+
+class _NoBackwardError(Exception):
+    """Parity cannot start a backward. Its text says why."""
 
 
 class Replay:
@@ -39,8 +46,8 @@ class Replay:
         self.fn, self._args, self._kwargs = fn, list(args), dict(kwargs)
         self._owner = fn.__self__ if inspect.ismethod(fn) else fn
         self._arg_names = _positional_names(fn, len(self._args))
-        roots = [(root.path, root.value) for root in self._own_roots()]
-        reach = reach_of([*roots, ("fn", fn), ("args", self._args), ("kwargs", self._kwargs)])
+        roots = [(label.path, value) for label, value in self._own_roots()]
+        reach = Reach([*roots, ("fn", fn), ("args", self._args), ("kwargs", self._kwargs)])
         self._state = SavedState(reach)
         # Modules first, so that a parameter is named by its module and not by its optimizer.
         self._closed_over = sorted(reach.closed_over, key=lambda each: not isinstance(each[1], nn.Module))
@@ -48,6 +55,8 @@ class Replay:
         self.submodules = [(path, module) for path, module in self.modules if path]
         self._lazy_modules = lazy_modules(each for _, each in self.submodules)
         self._unnamed_leaves: dict[int, tuple[str, Tensor]] = {}
+        self.is_sharded = any(torch_internals.is_sharded(module) for _, module in self.modules)
+        self.is_fake = self._state.is_all_fake or torch_internals.is_faking()
 
     def run(self, fn: Function, around: AbstractContextManager[Any]) -> None:
         """Run `fn`, which is this call's function in some form, only for what `around` sees of it."""
@@ -59,21 +68,24 @@ class Replay:
         """Run `fn` and its backward."""
         __tracebackhide__ = True
         with self._borrowed() as stand_ins, around:
-            before = _tensors(values_in(self._roots(stand_ins)))
             with torch_internals.bookkeeping():
-                histories = {id(each.value): each.value.grad_fn for each in before}
-            outputs = list(values_in([Value("output", "output", fn(*self._args, **self._kwargs))]))
-            state = list(values_in(self._roots(stand_ins)))
+                before = _tensors(values_in(self._roots(stand_ins)))
+                histories = {id(tensor): tensor.grad_fn for _, tensor in before}
+                memory = _memory_of(before)
+            result = fn(*self._args, **self._kwargs)
             with torch_internals.bookkeeping():
-                values = _frozen_values(outputs, state, self._state.tensors.freezer())
+                outputs = list(values_in([(Label("output", "output"), result)]))
+                state = list(values_in(self._roots(stand_ins)))
+                observed = _observed([*outputs, *state], memory, self._state.tensors.intact_now())
                 results = _differentiable(outputs, state, histories)
                 leaves = _named_leaves([*before, *_tensors(state)], stand_ins)
-            random_state = torch.get_rng_state()
             try:
-                gradients = self._gradients(results, leaves)
+                observed.values |= self._gradients(results, leaves)
             except RuntimeError as error:
-                return Observation(values, {}, random_state, error)
-            return Observation(values, gradients, random_state)
+                observed.backward_error = error
+            except _NoBackwardError as error:
+                observed.why_no_backward = str(error)
+            return observed
 
     @contextmanager
     def _borrowed(self) -> Iterator[StandIns]:
@@ -84,34 +96,38 @@ class Replay:
             for module in self._lazy_modules:
                 module.remember()
 
-    def _own_roots(self) -> list[Value]:
+    def _own_roots(self) -> list[Named]:
         arguments = [*zip(self._arg_names, self._args, strict=True), *self._kwargs.items()]
         path = "" if isinstance(self._owner, nn.Module) else "fn"
-        owner = Value("attribute", path, self._owner, in_module=True)
-        return [owner, *(Value("input", name, value) for name, value in arguments)]
+        owner = Label("attribute", path, Scope.STATE), self._owner
+        return [owner, *((Label("input", name), value) for name, value in arguments)]
 
-    def _roots(self, stand_ins: StandIns) -> list[Value]:
+    def _roots(self, stand_ins: StandIns) -> list[Named]:
         closed_over = [
-            Value("closed-over", path, stand_ins.replace(each)) for path, each in self._closed_over
+            (Label("closed-over", path), stand_ins.replace(each)) for path, each in self._closed_over
         ]
         return self._own_roots() + closed_over
 
-    def _gradients(
-        self, results: dict[str, Tensor], leaves: dict[int, tuple[str, Tensor]]
-    ) -> dict[str, Tensor | None]:
+    def _gradients(self, results: dict[str, Tensor], leaves: dict[int, tuple[str, Tensor]]) -> dict[str, Any]:
         __tracebackhide__ = True
         if not results:
             # Not an empty answer: that the other run does have gradients would be a mismatch.
-            return {f"gradient of {name}": None for name, _ in leaves.values()}
+            return {GRADIENT + name: None for name, _ in leaves.values()}
         # Whatever a backward would compile must not reach the snapshot, which is the same without parity.
         with torch.compiler.set_stance("eager_on_recompile"):
-            found = gradients_of(results, [leaf for _, leaf in leaves.values()])
-        gradients = {}
-        for leaf, gradient in found:
-            if id(leaf) not in leaves:
-                name = f"closed-over tensor {len(self._unnamed_leaves) + 1} of shape {list(leaf.shape)}"
-                leaves[id(leaf)] = self._unnamed_leaves.setdefault(id(leaf), (name, leaf))
-            gradients[f"gradient of {leaves[id(leaf)][0]}"] = gradient
+            found = _backward(
+                results, [leaf for _, leaf in leaves.values()], memory_is_refilled=self.is_sharded
+            )
+        gradients: dict[str, Any] = {}
+        with torch_internals.bookkeeping():
+            for leaf, gradient in found:
+                if id(leaf) not in leaves and gradient is None and self.is_sharded:
+                    continue  # FSDP's gathered copy of a parameter.
+                if id(leaf) not in leaves:
+                    name = f"closed-over tensor {len(self._unnamed_leaves) + 1} of shape {list(leaf.shape)}"
+                    leaves[id(leaf)] = self._unnamed_leaves.setdefault(id(leaf), (name, leaf))
+                # Copied, since DDP and CUDA graphs write every run's gradients to the same memory.
+                gradients |= frozen(GRADIENT + leaves[id(leaf)][0], gradient, lambda _: False)
         return gradients
 
 
@@ -123,44 +139,59 @@ def eagerly() -> Iterator[None]:
         yield
 
 
-def _tensors(values: Iterable[Value]) -> list[Value]:
-    return [each for each in values if isinstance(each.value, Tensor)]
+def _tensors(values: Iterable[Named]) -> list[Named]:
+    return [(label, value) for label, value in values if is_tensor(value)]
 
 
-def _frozen_values(
-    outputs: list[Value], state: list[Value], freeze: Callable[[Tensor], Tensor]
-) -> dict[str, Any]:
-    """The values as they are now, safe from the backward and from the state being put back."""
-    values = {each.name: each.value for each in outputs}
-    for each in state:
-        values[f"mutated {each.name}" if each.role == "input" else each.name] = each.value
-        if isinstance(each.value, Tensor) and each.value.is_leaf and each.value.requires_grad:
-            values[f".grad of {each.name}"] = each.value.grad
-    numpy = sys.modules.get("numpy")
-    for name, value in values.items():
-        if isinstance(value, Tensor):
-            values[name] = freeze(value)
-        elif isinstance(value, (set, bytearray)) or (numpy and isinstance(value, numpy.ndarray)):
-            values[name] = copy.copy(value)
-    return values
+def _memory_of(tensors: list[Named]) -> dict[int, tuple[str, Any]]:
+    """By its id, each storage of these tensors, with the name of the first on it."""
+    memory: dict[int, tuple[str, Any]] = {}
+    for label, tensor in tensors:
+        for storage in _storages(tensor):
+            memory.setdefault(id(storage), (label.name, storage))
+    return memory
 
 
-def _differentiable(outputs: list[Value], state: list[Value], histories: dict[int, Any]) -> dict[str, Tensor]:
+def _storages(tensor: Tensor) -> list[Any]:
+    try:
+        return torch_internals.storages_behind(tensor)
+    except Exception:  # Its values will be reported as unreadable.
+        return []
+
+
+def _observed(
+    values: list[Named], memory: dict[int, tuple[str, Any]], is_intact: Callable[[Tensor], bool]
+) -> Observation:
+    observed = Observation(random_state=random_state())
+    for label, value in values:
+        name = f"mutated {label.name}" if label.role == "input" else label.name
+        observed.labels[name] = label
+        observed.values |= frozen(name, value, is_intact)
+        if is_tensor(value):
+            observed.shares_with[name] = [
+                memory[id(each)][0] for each in _storages(value) if id(each) in memory
+            ]
+            if label.role != "output" and value.is_leaf and value.requires_grad:
+                observed.values |= frozen(OWN_GRADIENT + label.name, value.grad, is_intact)
+    return observed
+
+
+def _differentiable(outputs: list[Named], state: list[Named], histories: dict[int, Any]) -> dict[str, Tensor]:
     """The outputs, and the arguments whose autograd history the call has changed."""
-    results = {each.name: each.value for each in _tensors(outputs) if each.value.requires_grad}
-    for each in _tensors(state):
-        if not each.in_module and each.value.grad_fn not in (None, histories.get(id(each.value))):
-            results[each.name] = each.value
+    results = {label.name: tensor for label, tensor in _tensors(outputs) if tensor.requires_grad}
+    for label, tensor in _tensors(state):
+        if label.scope is Scope.ALL and tensor.grad_fn not in (None, histories.get(id(tensor))):
+            results[label.name] = tensor
     return results
 
 
-def _named_leaves(tensors: list[Value], stand_ins: StandIns) -> dict[int, tuple[str, Tensor]]:
+def _named_leaves(tensors: list[Named], stand_ins: StandIns) -> dict[int, tuple[str, Tensor]]:
     leaves: dict[int, tuple[str, Tensor]] = {}
     names = set()
-    for each in sorted(tensors, key=lambda each: not each.value.is_leaf):
-        leaf = stand_ins.leaf_behind(each.value)
-        is_view = leaf is not each.value and torch_internals.base_of(each.value) is not None
-        name = f"the base of {each.name}" if is_view else each.name
+    for label, tensor in sorted(tensors, key=lambda each: not each[1].is_leaf):
+        leaf = stand_ins.leaf_behind(tensor)
+        is_view = leaf is not tensor and torch_internals.base_of(tensor) is not None
+        name = f"the base of {label.name}" if is_view else label.name
         if leaf.is_leaf and leaf.requires_grad and id(leaf) not in leaves and name not in names:
             leaves[id(leaf)] = name, leaf
             names.add(name)
@@ -181,17 +212,23 @@ def _positional_names(fn: Function, count: int) -> list[str]:
     return [names[index] if index < len(names) else f"args[{index}]" for index in range(count)]
 
 
-def gradients_of(
-    results: Mapping[str, Tensor], known_leaves: Iterable[Tensor]
+def _backward(
+    results: Mapping[str, Tensor], known_leaves: Iterable[Tensor], *, memory_is_refilled: bool
 ) -> list[tuple[Tensor, Tensor | None]]:
     """The known leaves and any others that the results depend on, each with its gradient.
 
     Empty if the function has spent the graph on a backward of its own. No `.grad` is left changed.
     """
+    __tracebackhide__ = True
     with torch_internals.bookkeeping():
-        ends = {name: _with_strides(result) for name, result in results.items()}
-        cotangents = [_cotangent(name, end) for name, end in ends.items()]
-        leaves = {id(leaf): leaf for leaf in (*known_leaves, *_leaves_under(ends.values()))}.values()
+        ends, cotangents = _ends_and_cotangents(results)
+        nodes = _nodes_under(ends)
+        saved = (tensor for node in nodes for tensor in torch_internals.saved_for_backward(node))
+        if not memory_is_refilled and any(map(torch_internals.is_freed, saved)):
+            raise _NoBackwardError("the backward needs freed memory")
+        found = [node.variable for node in nodes if node.name() == "torch::autograd::AccumulateGrad"]
+    with torch_internals.with_autograd():
+        leaves = {id(leaf): leaf for leaf in (*known_leaves, *found)}.values()
         before = [leaf.grad for leaf in leaves]
         try:
             for leaf in leaves:
@@ -199,7 +236,7 @@ def gradients_of(
             # `autograd.grad` cannot pass a reentrant checkpoint. The graph is retained because a part of it
             # may be the caller's.
             with torch_internals.retained_graph_allowed():
-                torch.autograd.backward(list(ends.values()), cotangents, retain_graph=True)
+                torch.autograd.backward(ends, cotangents, retain_graph=True)
             return [(leaf, leaf.grad) for leaf in leaves]
         except RuntimeError as error:
             if "backward through the graph a second time" in str(error):
@@ -208,6 +245,21 @@ def gradients_of(
         finally:
             for leaf, grad in zip(leaves, before, strict=True):
                 leaf.grad = grad
+
+
+def _ends_and_cotangents(results: Mapping[str, Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+    ends, cotangents = [], []
+    for name, result in results.items():
+        if torch_internals.is_fake(result):  # On a GPU that is not there, its backward would abort.
+            raise _NoBackwardError(f"{name} is fake")
+        if torch_internals.is_freed(result):
+            raise _NoBackwardError(f"the memory of {name} is freed")
+        try:
+            ends.append(_with_strides(result))
+            cotangents.append(_cotangent(name, ends[-1]))
+        except Exception as error:
+            raise _NoBackwardError(f"making a cotangent for {name} raised {type(error).__name__}") from error
+    return ends, cotangents
 
 
 def _with_strides(result: Tensor) -> Tensor:
@@ -222,7 +274,8 @@ def _with_strides(result: Tensor) -> Tensor:
 
 def _cotangent(name: str, result: Tensor) -> Tensor:
     """Random, since ones would send a zero gradient through softmax. A wrapper needs one of its own class."""
-    cotangent = torch.empty_like(result, requires_grad=False)
+    like = torch_internals.once_arrived(result)
+    cotangent = torch_internals.as_cotangent(torch.empty_like(like, requires_grad=False))
     _fill(cotangent, torch.Generator("cpu").manual_seed(zlib.crc32(name.encode(errors="replace"))))
     return cotangent
 
@@ -237,14 +290,9 @@ def _fill(tensor: Tensor, generator: torch.Generator) -> None:
         tensor.copy_(noise.to(tensor.dtype))
 
 
-def _leaves_under(results: Iterable[Tensor]) -> Iterator[Tensor]:
-    nodes = [torch.autograd.graph.get_gradient_edge(result).node for result in results]
-    seen = set(nodes)
-    while nodes:
-        node = nodes.pop()
-        if node.name() == "torch::autograd::AccumulateGrad":
-            yield node.variable
-        for following, _ in node.next_functions:
-            if following is not None and following not in seen:
-                seen.add(following)
-                nodes.append(following)
+def _nodes_under(results: Iterable[Tensor]) -> list[Any]:
+    roots = [(None, each.grad_fn or torch.autograd.graph.get_gradient_edge(each).node) for each in results]
+    found = walk(
+        roots, lambda _, node: [(None, below) for below, _ in node.next_functions if below is not None]
+    )
+    return [node for _, node in found]

@@ -6,7 +6,7 @@ import functools
 import numbers
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from typing import Any
 
 import torch
@@ -16,12 +16,14 @@ from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs.capture.patching import without_trace_log
 from pytest_rockskip.graphs.parity import torch_internals
 from pytest_rockskip.graphs.parity.compare import Tolerance
-from pytest_rockskip.graphs.parity.mismatch import Mismatch, mismatch_with_eager
-from pytest_rockskip.graphs.parity.replay import Function, Replay, eagerly
+from pytest_rockskip.graphs.parity.mismatch import Findings, compare_with_eager
+from pytest_rockskip.graphs.parity.named_values import NO_VALUES
+from pytest_rockskip.graphs.parity.replay import Function, Observation, Replay, eagerly
 
 Compile = Callable[[Function], Function]
 
 _VALUES_LISTED = 8
+_NO_VALUES = f"parity had no values to compare ({NO_VALUES})"
 
 
 class ParityError(AssertionError):
@@ -43,37 +45,44 @@ def run_checked(
     compile: Compile,
     recording: AbstractContextManager[Any],
     parity: bool,
-    backend: str,
     rtol: float | None,
     atol: float | None,
-) -> None:
+) -> str | None:
     """Call `compile(fn)` once inside `recording`, and leave the caller's state as it was.
 
-    The compiled run comes first, so that no eager run has warmed a cache or initialised a lazy module.
+    Says what parity could not compare, if anything. The compiled run comes first, so that no eager run has
+    warmed a cache or initialised a lazy module.
     """
     __tracebackhide__ = True
     tolerance = Tolerance(_checked("rtol", rtol), _checked("atol", atol))
     call = Replay(fn, args, kwargs or {})
+    drew_as_eager = False
 
     def compiled(*args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
+        nonlocal drew_as_eager
+        drew_as_eager = torch_internals.draws_as_eager()
         return compile(fn)(*args, **kwargs)
 
-    if not parity:
+    if not parity or call.is_fake:
         call.run(compiled, recording)
-        return
-    outcome = call.observe(compiled, recording)
+        return _NO_VALUES if parity else None
+    observed = call.observe(compiled, recording)
     try:
         with without_trace_log():
-            mismatch = mismatch_with_eager(call, outcome, tolerance)
-        if mismatch is None:
-            return
-        if not mismatch.repeatable:
-            raise ParityError(_not_repeatable(mismatch))
-        diverges = functools.partial(_diverges, mismatch, compile, backend, tolerance)
-        with without_trace_log():
-            culprit = first_diverging(call, diverges) if call.submodules else None
-        raise ParityError(_disagrees(mismatch, culprit, bool(call.submodules)))
+            found = compare_with_eager(call, observed, tolerance)
+            if found.differences and found.repeatable and found.draws_random_numbers and not drew_as_eager:
+                # The snapshot keeps the graph that its format asks for; parity takes one that it can judge.
+                found = compare_with_eager(call, _compiled_anew(call, compile), tolerance)
+            if not found.differences:
+                return _not_compared(found)
+            if not found.repeatable:
+                raise ParityError(_not_repeatable(found))
+            diverges = functools.partial(_diverges, found, compile, tolerance)
+            # A part of a sharded model cannot be run alone: the root gathers and frees its parameters.
+            can_search = bool(call.submodules) and not call.is_sharded
+            culprit = _first_diverging(call, diverges) if can_search else None
+        raise ParityError(_disagrees(found, culprit, can_search))
     finally:
         torch.compiler.reset()  # `torch.cond` compiles even in eager mode.
 
@@ -86,37 +95,58 @@ def _checked(name: str, value: Any) -> float | None:
     return float(value)
 
 
-def _diverges(whole: Mismatch, compile: Compile, backend: str, tolerance: Tolerance, part: Replay) -> bool:
-    """Whether a submodule, compiled alone in the middle of an eager run, could explain the mismatch."""
+def _compiled_anew(call: Replay, compile: Compile) -> Observation:
+    __tracebackhide__ = True
     torch.compiler.reset()
     with torch.compiler.set_stance("default"):
-        random_numbers = torch_internals.eager_random_numbers() if backend == "inductor" else nullcontext()
-        outcome = part.observe(compile(part.fn), random_numbers)
-    found = mismatch_with_eager(part, outcome, tolerance)
-    return found is not None and found.repeatable and (whole.in_backward or not found.in_backward)
+        return call.observe(
+            lambda *args, **kwargs: compile(call.fn)(*args, **kwargs), torch_internals.eager_random_numbers()
+        )
 
 
-def _disagrees(mismatch: Mismatch, culprit: str | None, has_submodules: bool) -> str:
+def _diverges(whole: Findings, compile: Compile, tolerance: Tolerance, part: Replay) -> bool:
+    """Whether a submodule, compiled alone in the middle of an eager run, could explain the mismatch."""
+    found = compare_with_eager(part, _compiled_anew(part, compile), tolerance)
+    return bool(found.differences) and found.repeatable and (whole.in_backward or not found.in_backward)
+
+
+def _not_compared(found: Findings) -> str | None:
+    if not found.compared_values and set(found.not_compared.values()) == {NO_VALUES}:
+        return _NO_VALUES
+    by_cause: dict[str, list[str]] = {}
+    for name, why in found.not_compared.items():
+        by_cause.setdefault(why, []).append(name.removeprefix("mutated "))
+    parts = [
+        f"{names[0]}{f' and {len(names) - 1} more' if names[1:] else ''} ({why})"
+        for why, names in by_cause.items()
+    ]
+    return f"parity could not compare {'; '.join(parts)}" if parts else None
+
+
+def _disagrees(mismatch: Findings, culprit: str | None, searched: bool) -> str:
     head = f"compiled and eager results differ in {next(iter(mismatch.differences))}"
     lines = [f"{head}; first submodule that diverges: {culprit}" if culprit else head, *_listed(mismatch)]
-    if has_submodules and not culprit:
+    if searched and not culprit:
         lines.append("No submodule diverges when compiled alone, so look at the code that calls them.")
     if mismatch.other_random_numbers:
         lines.append(
             "The two runs drew different amounts of random numbers. The compiler drops an unused draw and"
             " replaces NumPy's; if that is the cause, pass parity=False."
         )
-    lines.append("Nothing was recorded. If this much error is expected, pass rtol= and atol= to check().")
+    if any(", allowed difference " in problem for problem in mismatch.differences.values()):
+        lines.append("Nothing was recorded. If this much error is expected, pass rtol= and atol= to check().")
+    else:
+        lines.append("Nothing was recorded. If the difference is meant, pass parity=False to check().")
     return "\n".join(lines)
 
 
-def _not_repeatable(mismatch: Mismatch) -> str:
+def _not_repeatable(mismatch: Findings) -> str:
     head = "the function is not repeatable even in eager mode; pass parity=False to check only its graphs"
     cause = "Two eager runs from the same arguments, module and random state differ in:"
     return "\n".join([head, cause, *_listed(mismatch)])
 
 
-def _listed(mismatch: Mismatch) -> list[str]:
+def _listed(mismatch: Findings) -> list[str]:
     lines = [f"  {name}: {problem}" for name, problem in mismatch.differences.items()]
     if len(lines) > _VALUES_LISTED:
         lines[_VALUES_LISTED:] = [f"  and {len(lines) - _VALUES_LISTED} more"]
@@ -129,8 +159,12 @@ Diverges = Callable[[Replay], bool]
 _CHECKS_PER_MODULE = 3
 
 
-def first_diverging(call: Replay, diverges: Diverges) -> str | None:
-    """Its path and class."""
+def _first_diverging(call: Replay, diverges: Diverges) -> str | None:
+    """The path and class of the first submodule that diverges.
+
+    During an eager run, each is compiled alone and checked on the very inputs that it is about to get. The
+    search enters one that diverges and passes over one that does not, so it ends on the innermost.
+    """
     # A scripted module takes no hooks.
     modules = [(path, each) for path, each in call.submodules if not isinstance(each, torch.jit.ScriptModule)]
     search = _Search(diverges)

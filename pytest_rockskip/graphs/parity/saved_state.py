@@ -9,10 +9,8 @@ import functools
 import random
 import sys
 import types
-from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -22,22 +20,24 @@ from pytest_rockskip.graphs.objects import (
     MACHINERY,
     Holder,
     Items,
-    attribute_path,
     holders_of,
     is_data,
     same_items,
     variables_of,
+    walk,
 )
 from pytest_rockskip.graphs.parity import torch_internals
+from pytest_rockskip.graphs.parity.named_values import is_tensor, module_members
 from pytest_rockskip.graphs.parity.saved_tensors import SavedTensors, StandIns, needs_stand_in
 
 
 class SavedState:
     def __init__(self, reach: Reach) -> None:
-        tensors = [each for each in reach.objects if issubclass(type(each), Tensor)]
+        tensors = [each for each in reach.objects if is_tensor(each)]
         self.tensors = SavedTensors(tensors)
         with torch_internals.bookkeeping():
             self._replaceable = list(filter(needs_stand_in, tensors))
+            self.is_all_fake = bool(tensors) and all(map(torch_internals.is_fake, tensors))
         self._own = [(holder, holder.read()) for holder in reach.holders]
         self._outer = reach.outer_holders
         self._undos = list(save_global_generators(self.tensors.device_types))
@@ -101,79 +101,74 @@ def _set_class(value: Any, kind: type) -> None:
 _ATOMS = frozenset({bool, bytes, complex, float, int, str, types.NoneType})
 
 
-@dataclass
 class Reach:
-    """What is to be put back after a run, and the closures and globals beside it, which are not.
+    """What a call can change: what is put back after a run, and the closures and globals beside it.
 
     Of those only modules, optimizers and trainable tensors are put back. A flag or a cache there may stand
     for something that cannot be undone, such as a registered op.
     """
 
-    objects: list[Any] = field(default_factory=list)
-    holders: list[Holder] = field(default_factory=list)
-    outer_holders: list[Holder] = field(default_factory=list)
-    closed_over: list[tuple[str, Any]] = field(default_factory=list)
-    modules: list[tuple[str, nn.Module]] = field(default_factory=list)
+    def __init__(self, roots: Iterable[tuple[str, Any]]) -> None:
+        self.objects: list[Any] = []
+        self.holders: list[Holder] = []
+        self.outer_holders: list[Holder] = []
+        self.closed_over: list[tuple[str, Any]] = []
+        self.modules: list[tuple[str, nn.Module]] = []
+        self._own: dict[int, Any] = {}
+        self._classes: set[type] = set()
+        self._outside: list[tuple[str, Any]] = []
+        # The caller's own objects go first, so that one which a closure holds too is still put back.
+        self._add_own(roots)
+        seen: dict[int, Any] = {}
+        while self._outside:
+            outside, self._outside = self._outside, []
+            for path, value in walk(outside, self._inside_outer, seen=seen):
+                if id(value) not in self._own and _is_model_state(value):
+                    self.closed_over.append((path, value))
+                    self._add_own([(path, value)])
 
+    def _add_own(self, roots: Iterable[tuple[str, Any]]) -> None:
+        self.objects += [value for _, value in walk(roots, self._inside_own, seen=self._own)]
 
-def reach_of(roots: Iterable[tuple[str, Any]]) -> Reach:
-    reach = Reach()
-    # The caller's own objects go first, so that one which a closure holds too is still put back.
-    own, outer = deque(roots), deque[tuple[str, Any]]()
-    seen_own: dict[int, Any] = {}
-    seen_outer: dict[int, Any] = {}
-    while own or outer:
-        queue, seen = (own, seen_own) if own else (outer, seen_outer)
-        path, value = queue.popleft()
-        if type(value) in _ATOMS or id(value) in seen_own or id(value) in seen:
-            continue
-        seen[id(value)] = value
+    def _inside_own(self, path: str, value: Any) -> Iterator[tuple[str, Any]]:
+        if type(value) is types.FunctionType:
+            self._outside.append((path, value))
+        elif is_tensor(value):
+            yield from ((path, related) for related in _related_tensors(value))
+        elif issubclass(type(value), nn.Module):
+            if (inner := torch_internals.uncompiled(value)) is not value:
+                yield path, inner
+            else:
+                self.modules.append((path, value))
+                yield from ((at, member) for _, at, member in module_members(value, path))
+        yield from self._held_by(path, value, self.holders)
+
+    def _inside_outer(self, path: str, value: Any) -> Iterator[tuple[str, Any]]:
         if type(value) is types.FunctionType:
             for holder in variables_of(value, with_globals=_is_users(value)):
-                reach.outer_holders.append(holder)
-                outer.extend(holder.members(""))
-            continue
-        if queue is own:
-            reach.objects.append(value)
-        if not is_data(value):
-            continue
-        if queue is outer and _is_model_state(value):
-            reach.closed_over.append((path, value))
-            own.append((path, value))
-            continue
-        if isinstance(value, nn.Module) and (inner := torch_internals.uncompiled(value)) is not value:
-            own.appendleft((path, inner))
-        elif isinstance(value, nn.Module):
-            reach.modules.append((path, value))
-            own.extend((member_path, member) for _, member_path, member in module_members(value, path))
-        elif isinstance(value, Tensor) and queue is own:
-            own.extend((path, related) for related in _related_tensors(value))
+                self.outer_holders.append(holder)
+                yield from holder.members("")
+        elif id(value) not in self._own:
+            yield from self._held_by(path, value, self.outer_holders)
+
+    def _held_by(self, path: str, value: Any, holders: list[Holder]) -> Iterator[tuple[str, Any]]:
+        if type(value) in _ATOMS or not is_data(value):
+            return
         for holder in holders_of(value):
-            (reach.holders if queue is own else reach.outer_holders).append(holder)
-            queue.extend(holder.members(path))
-            queue.extend((path, key) for key, _ in holder.read() if type(key) not in _ATOMS)
-        if id(type(value)) not in seen_outer:
-            seen_outer[id(type(value))] = type(value)
-            outer.extend(_class_members(type(value)))
-    return reach
-
-
-def module_members(module: nn.Module, path: str) -> Iterator[tuple[str, str, Any]]:
-    """The role, state-dict path and value of each parameter, buffer and child."""
-    for role, members in (
-        ("parameter", nn.Module.named_parameters(module, recurse=False)),
-        ("buffer", nn.Module.named_buffers(module, recurse=False)),
-        ("module", nn.Module.named_children(module)),
-    ):
-        for name, member in members:
-            yield role, attribute_path(path, name), member
+            holders.append(holder)
+            if items := holder.read():
+                yield from (member for member in holder.members(path) if type(member[1]) not in _ATOMS)
+                yield from ((path, key) for key, _ in items if type(key) not in _ATOMS)
+        if type(value) not in self._classes:
+            self._classes.add(type(value))
+            self._outside += _class_members(type(value))
 
 
 def _is_model_state(value: object) -> bool:
-    if isinstance(value, Tensor):
+    if is_tensor(value):
         with torch_internals.bookkeeping():
             return bool(value.requires_grad)
-    return isinstance(value, (nn.Module, torch.optim.Optimizer))
+    return issubclass(type(value), (nn.Module, torch.optim.Optimizer))
 
 
 def _related_tensors(tensor: Tensor) -> list[Tensor | None]:
@@ -218,6 +213,14 @@ def save_global_generators(device_types: Collection[str]) -> Iterator[Undo]:
         yield functools.partial(torch.mps.set_rng_state, torch.mps.get_rng_state())
 
 
+def random_state() -> list[bytes]:
+    """Where torch's global generators stand: the CPU's, and those of GPUs that are in use."""
+    with torch_internals.bookkeeping():
+        started = [gpus for gpus in (torch.cuda, torch.xpu) if gpus.is_initialized()]
+        states = [torch.get_rng_state(), *(state for gpus in started for state in gpus.get_rng_state_all())]
+        return [bytes(state.tolist()) for state in states]
+
+
 def save_generator(value: Any) -> Iterator[Undo]:
     """Nothing, unless the value is a generator."""
     kind, numpy = type(value), sys.modules.get("numpy")
@@ -232,6 +235,12 @@ def save_generator(value: Any) -> Iterator[Undo]:
 
 
 class LazyModule:
+    """Gives an eager run the weights that a lazy module got in the compiled run.
+
+    Dynamo initialises it while it traces, and then winds the random state back. Eager mode would draw other
+    weights, and other dropout masks after them.
+    """
+
     def __init__(self, module: nn.Module) -> None:
         self._module = module
         self._lazy = [each for each in module.parameters(recurse=False) if nn.parameter.is_lazy(each)]

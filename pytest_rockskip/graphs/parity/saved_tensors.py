@@ -1,8 +1,9 @@
-"""Saves tensors, to put them back in place: memory, layout, gradient and autograd's view of them."""
+"""Saves tensors to put them back in place, and gives a run stand-ins for those that could not be."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -16,18 +17,20 @@ class SavedTensors:
         with torch_internals.bookkeeping():
             # Bases first: a view that is looked at while its base has changed takes on the base's history.
             ordered = sorted(tensors, key=lambda each: torch_internals.base_of(each) is not None)
-            self._tensors = [_SavedTensor(tensor) for tensor in ordered]
+            self._tensors: list[_SavedTensor] = []
+            for tensor in ordered:
+                # One that cannot even be copied, as after escaping from `vmap`, stays as the runs leave it.
+                with suppress(RuntimeError):
+                    self._tensors.append(_SavedTensor(tensor))
             storages = {id(each.storage): each.storage for each in self._tensors if each.storage is not None}
             # On the host, since a model may fill most of its GPU.
             self._memory = {key: (each, _words(each).to("cpu", copy=True)) for key, each in storages.items()}
         self.device_types = {each.data.device.type for each in self._tensors}
 
-    def freezer(self) -> Callable[[Tensor], Tensor]:
-        """Gives a tensor's present value for keeps. Memory that is as it was saved needs no copy."""
+    def intact_now(self) -> Callable[[Tensor], bool]:
+        """Tells whether a tensor is on memory that is, at this moment, as it was saved."""
         intact = {key for key, saved in self._memory.items() if _holds(*saved)}
-        return lambda tensor: (
-            tensor.detach() if id(_storage_of(tensor)) in intact else tensor.detach().clone()
-        )
+        return lambda tensor: id(torch_internals.storage_of(tensor)) in intact
 
     def restore(self) -> None:
         with torch_internals.bookkeeping():
@@ -46,11 +49,16 @@ class _SavedTensor:
 
     def __init__(self, tensor: Tensor) -> None:
         self._tensor = tensor
-        self.storage = _storage_of(tensor)
+        self.storage = torch_internals.storage_of(tensor)
         self._version = torch_internals.version_of(tensor)
         # A wrapper's contents are the tensors among its attributes, which are saved in their own right.
-        self._is_copy = self.storage is None and not torch_internals.is_wrapper(tensor)
-        self.data = tensor.data.clone() if self._is_copy else tensor if self.storage is None else tensor.data
+        self._is_copy = self.storage is None and not (
+            torch_internals.is_wrapper(tensor) or tensor.is_meta or torch_internals.is_freed(tensor)
+        )
+        self.data = tensor
+        if self.storage is not None or self._is_copy:
+            plain = torch_internals.data_of(tensor)
+            self.data = plain.clone() if self._is_copy else plain
         self._is_leaf, self._requires_grad = tensor.is_leaf, tensor.requires_grad
         self._has_grad = tensor.is_leaf or tensor.retains_grad
         self._grad = tensor.grad if self._has_grad else None
@@ -83,17 +91,6 @@ def layout_of(tensor: Tensor) -> tuple[object, ...]:
     return *where, tensor.shape, tensor.dtype, tensor.is_conj(), tensor.is_neg()
 
 
-def _storage_of(tensor: Tensor) -> Any:
-    if (
-        tensor.layout != torch.strided
-        or tensor.is_nested
-        or tensor.is_meta
-        or torch_internals.is_wrapper(tensor)
-    ):
-        return None
-    return tensor.untyped_storage()
-
-
 def _words(storage: Any) -> Tensor:
     """The memory as integers, so that NaN equals itself; wide ones compare faster."""
     dtype = torch.uint8 if storage.nbytes() % 8 or storage.data_ptr() % 8 else torch.int64
@@ -105,14 +102,21 @@ def _holds(storage: Any, words: Tensor) -> bool:
 
 
 class StandIns:
-    """The stand-ins of one run. A tensor that is met twice gets the same one."""
+    """The stand-ins of one run. A tensor that is met twice gets the same one.
+
+    An in-place op rewrites the autograd history of a view or a non-leaf for good, and a backward would run on
+    into the caller's graph. A stand-in has the same memory, layout, class and attributes, but its own
+    history.
+    """
 
     def __init__(self, tensors: list[Tensor]) -> None:
         self._replaced: dict[int, Any] = {}
         self._leaves: dict[int, Tensor] = {}
         with torch_internals.bookkeeping():
             for tensor in tensors:
-                self._stand_in(tensor)
+                # A subclass may lack the ops, and freed memory takes no view. The run then gets the original.
+                with suppress(Exception):
+                    self._stand_in(tensor)
 
     def replace(self, value: Any) -> Any:
         """The value's stand-in, or the value. A tuple is rebuilt around any that it holds."""

@@ -14,6 +14,7 @@ from pytest_rockskip.graphs import requirements
 from pytest_rockskip.graphs.capture.session import Capture
 from pytest_rockskip.graphs.requirements import DEFAULT_STAGES, load_capture
 from pytest_rockskip.graphs.results import Graphs
+from pytest_rockskip.hooks import account
 
 if TYPE_CHECKING:
     from pytest_rockskip.graphs.formats import TorchSettings
@@ -57,17 +58,19 @@ class GraphSnapshot:
         def run(settings: TorchSettings, *, parity: bool = False) -> Program:
             __tracebackhide__ = True
             capture = Capture(settings=settings, stages=stages, light=detail == "budget")
-            run_checked(
+            not_compared = run_checked(
                 fn,
                 tuple(args),
                 dict(kwargs or {}),
                 compile=functools.partial(capture.compile, backend=backend, **(compile_options or {})),
                 recording=capture,
                 parity=parity,
-                backend=str(backend),
                 rtol=rtol,
                 atol=atol,
             )
+            if not_compared:  # No warning: where those are errors, it would fail a sound test.
+                test = self._item.nodeid.partition("[")[0]
+                account.notify(self._item.config, account.Notice("parity", f"{test}: {not_compared}"))
             return _program_of(capture)
 
         graphs = Graphs()

@@ -4,25 +4,26 @@ import contextlib
 
 import torch
 
+from pytest_rockskip.graphs.capture.patching import without_trace_log
 from pytest_rockskip.graphs.parity.run import run_checked
 
 
 @contextlib.contextmanager
 def fresh_dynamo():
     torch.compiler.reset()
-    yield
+    with without_trace_log():
+        yield
     torch.compiler.reset()
 
 
 def check(fn, *args, kwargs=None, backend="aot_eager", parity=True, rtol=None, atol=None, compile=None):
-    run_checked(
+    return run_checked(
         fn,
         args,
         kwargs or {},
         compile=compile or (lambda function: torch.compile(function, backend=backend)),
         recording=fresh_dynamo(),
         parity=parity,
-        backend=str(backend),
         rtol=rtol,
         atol=atol,
     )
@@ -30,7 +31,7 @@ def check(fn, *args, kwargs=None, backend="aot_eager", parity=True, rtol=None, a
 
 def check_pair(as_compiled, as_eager, *args, **options):
     """Check `as_eager` under a compiler that turns it into `as_compiled`."""
-    check(as_eager, *args, compile=lambda function: as_compiled, **options)
+    return check(as_eager, *args, compile=lambda function: as_compiled, **options)
 
 
 def leaf(*shape, **options):

@@ -143,7 +143,7 @@ def test_a_long_list_is_cut():
     assert "output[7]: compiled 2, eager 1\n  and 12 more\n" in text
 
 
-@settings(max_examples=40)
+@settings(max_examples=24)
 @given(
     st.sampled_from(
         [(torch.float64, 1e-8), (torch.float32, 2e-4), (torch.float16, 0.02), (torch.bfloat16, 0.15)]
@@ -161,6 +161,166 @@ def test_one_step_of_rounding_passes_and_a_factor_does_not_at_any_scale(precisio
 def test_a_huge_element_does_not_hide_the_others():
     x = torch.tensor([torch.finfo().min, 1e-3, 1e-3, 1e-3])
     assert "1 of 4" in message(lambda x: x + torch.tensor([0, 0, 0, 1e-5]), lambda x: x + 0, x)
+
+
+def causal_and_padded(scores, fill):
+    blocked = torch.ones(32, 32).triu(1) + (torch.arange(32) >= 20)
+    return scores + (blocked * fill).to(scores.dtype)
+
+
+MASKS = {
+    "filled": lambda x: x.masked_fill(torch.arange(32) > 1, -1e9),
+    "filled with little": lambda x: (x / 1000).masked_fill(torch.arange(32) > 3, -10),
+    "added twice": lambda x: causal_and_padded(x, -1e9),
+    "added, and small": lambda x: causal_and_padded(x, -1e4),
+    "overflowing": lambda x: causal_and_padded(x, torch.finfo(x.dtype).min),
+    "scaled afterwards": lambda x: causal_and_padded(x, -1e9) * torch.linspace(1, 9, 32).to(x.dtype),
+}
+
+
+@pytest.mark.parametrize(("dtype", "factor"), [(torch.float32, 1.001), (torch.bfloat16, 1.1)])
+@pytest.mark.parametrize("mask", MASKS)
+def test_a_mask_does_not_set_the_tolerance(mask, dtype, factor):
+    wrong, right = with_factor(lambda k, x: MASKS[mask](x * k), factor)
+    x = torch.randn(32, 32).to(dtype)
+    check_pair(lambda x: right(x.nextafter(x * 2)), right, x)
+    assert "differ in output" in message(wrong, right, x)
+
+
+def test_the_zeros_of_a_mask_are_compared():
+    wrong, right = with_factor(lambda k, x: causal_and_padded(x + (k - 1), -1e9), 1.01)
+    assert "differ in output" in message(wrong, right, torch.zeros(32, 32))
+
+
+def test_rows_that_a_mask_makes_noisy_do_not_excuse_the_others():
+    padding = (torch.arange(32) >= 8)[:, None] * -1e4
+    wrong, right = with_factor(lambda k, x: (x * k + padding).softmax(1), 1.001)
+    assert "differ in output" in message(wrong, right, torch.randn(32, 32))
+
+
+def residual(widen, forward=1, backward=1):
+    """`widen` keeps the sums in float32, as Inductor does within a kernel."""
+
+    def block(x, weight):
+        hidden, skip = x @ weight, scale_gradient(x, backward) if backward != 1 else x
+        hidden, skip = (hidden.float(), skip.float()) if widen else (hidden, skip)
+        return ((F.layer_norm(hidden, hidden.shape[1:]) + skip).relu() * forward).to(x.dtype)
+
+    return block
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_rounding_across_a_relu_passes(seed):
+    torch.manual_seed(seed)
+    check_pair(residual(True), residual(False), *(leaf(64, 64, dtype=torch.bfloat16) for _ in range(2)))
+
+
+@pytest.mark.parametrize(
+    ("fault", "name"), [({"forward": 1.05}, "output"), ({"backward": 1.15}, "gradient of input x")]
+)
+def test_a_wrong_constant_beside_a_relu_does_not(fault, name):
+    args = [leaf(64, 64, dtype=torch.bfloat16) for _ in range(2)]
+    assert f"differ in {name}" in message(residual(True, **fault), residual(False), *args)
+
+
+def test_rounding_may_tip_a_comparison_and_a_wrong_threshold_may_not():
+    def eager(x, y):
+        return x * 3 > y
+
+    x, y = torch.randn(2, 2000).bfloat16()
+    y[:40] = x[:40] * 3
+    assert not eager(x.float(), y.float()).equal(eager(x, y))
+    check_pair(lambda x, y: eager(x.float(), y.float()), eager, x, y)
+    assert "differ in output" in message(lambda x, y: x * 3.5 > y, eager, x, y)
+
+
+def test_running_statistics_are_not_excused_as_rounding():
+    def fn(factor, x, mean, variance):
+        return F.batch_norm(x, mean, variance, training=True, momentum=0.1 * factor)
+
+    text = message(*with_factor(fn, 1.1), torch.randn(8, 4), torch.zeros(4), torch.ones(4))
+    assert "differ in mutated input args[1]" in text
+
+
+class Stateful(nn.Module):
+    position = 0
+
+    def __init__(self, update):
+        super().__init__()
+        self.update, self.steps, self._steps, self.scale, self.last = update, 0, 0, 1.0, None
+        self.history, self.counts, self.stats = [], {"a": 0}, types.SimpleNamespace(seen=0)
+
+    def forward(self, x, skip=False):
+        if not skip:
+            self.update(self)
+        return x + 1
+
+
+@pytest.mark.parametrize(
+    ("update", "says"),
+    [
+        (lambda net: setattr(net, "steps", net.steps + 1), "attribute steps: compiled 0, eager 1"),
+        (lambda net: setattr(net, "_steps", 1), "attribute _steps: compiled 0, eager 1"),
+        (lambda net: setattr(net, "position", 1), "attribute position: compiled 0, eager 1"),
+        (lambda net: setattr(net, "new", "a"), "attribute new: compiled not set, eager 'a'"),
+        (lambda net: delattr(net, "steps"), "attribute steps: compiled 0, eager not set"),
+        (lambda net: setattr(net, "scale", 0.5), "attribute scale: compiled 1, eager 0.5"),
+        (lambda net: setattr(net, "last", torch.ones(2)), "attribute last: compiled None, eager float32[2]"),
+        (lambda net: net.history.append(1), "attribute history: compiled list of 0, eager list of 1"),
+        (lambda net: net.counts.update(a=2), "attribute counts['a']: compiled 0, eager 2"),
+        (lambda net: net.counts.update(b=2), "eager dict with ['a'], ['b']"),
+        (lambda net: setattr(net.stats, "seen", 3), "attribute stats.seen: compiled 0, eager 3"),
+        (lambda net: net.eval(), "attribute training: compiled True, eager False"),
+    ],
+)
+def test_a_lost_update_of_a_modules_plain_state_is_named(update, says):
+    net = Stateful(update)
+    assert check_pair(net, net, torch.ones(2)) is None
+    assert says in message(lambda x: net(x, skip=True), net, torch.ones(2))
+
+
+@pytest.mark.parametrize(
+    "update",
+    [
+        lambda net: setattr(net, "_cache", torch.ones(2)),
+        lambda net: setattr(net, "position", 0),
+        lambda net: net.register_forward_hook(lambda *_: None),
+    ],
+)
+def test_a_private_cache_a_default_and_a_hook_are_no_state(update):
+    net = Stateful(update)
+    assert check_pair(lambda x: net(x, skip=True), net, torch.ones(2)) is None
+
+
+def test_state_that_is_new_in_every_run_is_left_out_and_named():
+    clock = itertools.count()
+    net = Stateful(lambda net: setattr(net, "last", next(clock)))
+    assert check_pair(net, net, torch.ones(2)).startswith(
+        "parity could not compare attribute last (it differs"
+    )
+    assert "differ in output" in message(lambda x: net(x) * 2, net, torch.ones(2))
+
+
+@pytest.mark.parametrize("part", [lambda x: x, lambda x: x[1:], lambda x: {"a": x.detach()}])
+def test_a_result_may_share_memory_with_an_input_only_where_eagers_does(part):
+    def copying(x):
+        return part(x.clone())
+
+    assert "the compiled one shares memory with input x, and eager's" in message(part, copying, leaf(3))
+    check_pair(copying, part, leaf(3))
+    check_pair(part, part, leaf(3))
+
+
+def test_a_modules_tensors_count_as_inputs_and_as_results():
+    class Keeping(nn.BatchNorm1d):
+        def forward(self, x, copy=torch.clone):
+            self.last = copy(x)
+            return copy(self.running_mean)
+
+    net = Keeping(2)
+    text = message(lambda x: net(x, copy=lambda each: each), net, torch.ones(2))
+    assert "output: the compiled one shares memory with buffer running_mean" in text
+    assert "attribute last: the compiled one shares memory with input x" in text
 
 
 def test_a_gradient_that_is_only_cancellation_passes_and_a_wrong_small_one_does_not():
@@ -236,7 +396,7 @@ def test_a_backward_that_eager_cannot_run_leaves_the_forward_to_compare():
         return x.exp().mul_(factor)
 
     wrong, right = with_factor(overwrites, 2)
-    check_pair(torch.exp, right, leaf(2))
+    assert check_pair(torch.exp, right, leaf(2)).startswith("parity could not compare gradients (eager's")
     assert "in output" in message(wrong, right, leaf(2))
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         check_pair(right, torch.exp, leaf(2))

@@ -9,3 +9,21 @@ def test_the_example_prints_what_the_manual_shows_and_records_nothing(pytester):
     result.assert_outcomes(passed=1)
     assert blocks("docs/parity.md", "text")[0] in result.stdout.str()
     assert not list(pytester.path.rglob("*.fx"))
+
+
+def test_fake_tensors_pass_where_warnings_are_errors_and_the_summary_says_what_was_not_compared(pytester):
+    pytester.makepyfile(
+        test_big="""
+        import pytest, torch
+        from torch._subclasses.fake_tensor import FakeTensorMode
+
+        @pytest.mark.parametrize("rows", [2, 3])
+        def test_fake(graph_snapshot, rows):
+            with FakeTensorMode():
+                graph_snapshot.check(torch.nn.Sequential(torch.nn.Linear(4, 4)), (torch.ones(rows, 4),))
+        """
+    )
+    result = pytester.runpytest_subprocess("-W", "error", "--snapshot-update")
+    result.assert_outcomes(passed=2)
+    line = "test_big.py::test_fake: parity had no values to compare (fake or meta tensors)"
+    assert result.outlines.count(line) == 1

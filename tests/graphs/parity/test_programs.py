@@ -1,5 +1,6 @@
 """Right programs raise no alarm under the real compiler, and wrong ones are traced to a submodule."""
 
+import functools
 import shutil
 
 import pytest
@@ -84,6 +85,24 @@ def test_inductors_rounding_passes():
 
     with torch_internals.eager_random_numbers():
         check(fn, torch.randn(5000), torch.randn(64), backend="inductor")
+
+
+def test_a_compile_that_draws_other_numbers_is_judged_by_one_that_does_not():
+    """As checkpointed dropout does on a GPU, where format 1 leaves `fallback_random` off."""
+    compiles = []
+
+    def backend(graph, inputs, factor=1):
+        compiles.append(torch_internals.draws_as_eager())
+        skipped = 0 if compiles[-1] else 1
+        return lambda x: [torch.rand(skipped), graph(x)[0] * factor][1:]
+
+    def noisy(x):
+        return x + torch.rand(8)
+
+    check(noisy, leaf(8), backend=backend)
+    assert compiles == [False, True]
+    with pytest.raises(ParityError, match="differ in output"):
+        check(noisy, leaf(8), backend=functools.partial(backend, factor=2))
 
 
 def test_a_compile_inside_the_function_is_off_in_the_eager_run():
