@@ -113,7 +113,7 @@ class SnapshotCheck:
         format = self._format_for(file.version) if program.compiles else formats.NEWEST
         snapshot, graphs = self._rendered(format, program)
         settings = self._settings_of(format)
-        if snapshot != file.snapshot and self._captured_with not in (None, settings):
+        if program.compiles and snapshot != file.snapshot and self._captured_with not in (None, settings):
             if capture_again:
                 return self._rendered(format, capture_again(settings))
             self._has_foreign_settings = True
@@ -204,6 +204,9 @@ class SnapshotCheck:
 
     def _format_for(self, version: int | None) -> Format:
         format = formats.BY_VERSION.get(version or 0, formats.NEWEST)
+        # Format 1 cannot say that a file is a whole test's, and pruning has to know.
+        if self._whole_test and self._settings.update and format.version == 1:
+            return formats.NEWEST
         return format if format.holds(self.stages, self.detail) else formats.NEWEST
 
     def _settings_of(self, format: Format) -> TorchSettings:
@@ -312,8 +315,7 @@ class SnapshotCheck:
         if self._settings.upgrade and file.snapshot.format < formats.NEWEST.version:
             return True
         # `graph_snapshot` recorded it. Unless it says that it has changed hands, pruning would take it.
-        changes_hands = self._whole_test and not file.snapshot.whole_test and self._settings.update
-        return changes_hands and self._captured_with in (None, self._settings_of(formats.NEWEST))
+        return self._whole_test and not file.snapshot.whole_test and self._settings.update
 
     def _explain(self, file: _File, new: Snapshot, result: CheckResult) -> list[str]:
         config, old = self._item.config, file.snapshot
@@ -337,10 +339,12 @@ class SnapshotCheck:
         if self._may_fail:
             return [*lines, "nothing is recorded while the test is marked xfail or flaky"]
         if self._has_foreign_settings and old:
-            lines.append(
-                f"this block was captured with other torch settings than format {old.format} has; "
-                "if nothing else changed, delete the file and record it again"
+            way_out = (
+                "if the test passes without --rockskip-upgrade, delete the file and record it again"
+                if self._settings.upgrade
+                else "upgrade this check's other files, so that all have one format"
             )
+            lines.append(f"torch's settings were not those of the file's format {old.format}; {way_out}")
         return [*lines, f"{advice}: {result.command}"]
 
     @property

@@ -93,7 +93,7 @@ def _captured_tests(config: pytest.Config, results: Sequence[CheckResult]) -> It
 def _top_causes(tests: dict[str, tuple[CompileEvent, ...]], here: Path) -> Iterator[str]:
     """By the line that breaks, as that is what one fix mends."""
     hit: dict[tuple[str, int], list[str]] = defaultdict(list)
-    causes = {}
+    causes: dict[tuple[str, int], str] = {}
     for nodeid, events in tests.items():
         for event in events:
             if event.kind == "break":

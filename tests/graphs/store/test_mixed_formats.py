@@ -143,7 +143,7 @@ def test_the_settings_are_those_of_the_file_that_is_read(formats_with_other_sett
     run(machine=ROCM, repeatable=False).assert_outcomes(passed=1)
     run(machine="2.13-cpu", repeatable=True).assert_outcomes(passed=1)
     wrong_guess = run(machine="2.13-cpu", repeatable=False)
-    wrong_guess.stdout.fnmatch_lines(["this block was captured with other torch settings than format 1*"])
+    wrong_guess.stdout.fnmatch_lines(["torch's settings were not those of the file's format 1; upgrade*"])
 
 
 def test_an_upgrade_compares_with_the_old_settings_and_records_with_the_new(
