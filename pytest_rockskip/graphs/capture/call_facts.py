@@ -51,10 +51,19 @@ class CompiledCall:
     outermost: list[tuple[Scope, Sequence[types.CellType]]] = field(default_factory=list)
     expected: list[_Expected] = field(default_factory=list)
 
+    @property
+    def owner(self) -> object:
+        return getattr(self.callee, "__self__", None)
+
     def passes(self, scope: Scope, name: str) -> bool:
         """Whether the caller gave this parameter, and did not leave it to its default."""
-        label = scope.labels.get((name,))
-        return label is None or name in self.kwargs or int(label.removeprefix("arg")) < len(self.args)
+        if (name,) not in scope.labels or name in self.kwargs:
+            return True
+        positional = scope.code.co_varnames[: scope.code.co_argcount]
+        is_method = bool(positional) and (
+            positional[0] == "self" or scope.locals[positional[0]] is self.owner
+        )
+        return name in positional[: len(self.args) + is_method]
 
 
 def running_call() -> CompiledCall | None:
@@ -132,26 +141,26 @@ class Numbers:
         if not is_number(value) or any(isinstance(link, kinds.TensorPropertySource) for link in chain):
             return None
         local = getattr(chain[-1], "local_name", None)
-        holders = list(_bases(source, namespace))
-        is_the_models = any(is_module(each) or type(each) is types.FunctionType for each in holders)
-        unchanged = self._is_unchanged(*_holder_and_key(source, namespace), value)
-        outermost = frame.outermost
-        if local and not is_the_models:
+        if local and not any(
+            is_module(each) or type(each) is types.FunctionType or frame.is_called(each)
+            for each in _bases(source, namespace)
+        ):
+            outermost = frame.outermost
             is_shared = local in outermost.locals and outermost.locals[local] is scope.locals[local]
             if is_shared and any(slot[0] == local for slot in outermost.labels):
                 return value if frame.call and not frame.call.passes(outermost, local) else None
             if not (is_shared and (local in outermost.code.co_freevars or local == "self")):
-                is_argument = frame.call and any(
-                    value is each for each in (*frame.call.args, *frame.call.kwargs.values())
-                )
-                has_identity = type(value) is not int or not -5 <= value <= 256
-                return (
-                    value
-                    if has_identity and not is_argument and self.at_first.is_of_the_model(value)
-                    else None
-                )
+                return value if self._comes_from_the_model(value, frame.call) else None
+        unchanged = self._is_unchanged(*_holder_and_key(source, namespace), value)
         # A number that first becomes an input in a recompile has changed since the first compile.
         return value if unchanged or (unchanged is None and not frame.is_recompile) else None
+
+    def _comes_from_the_model(self, value: Any, call: CompiledCall | None) -> bool:
+        """After a break a number is only a local variable, and so goes by identity. Small ints have none."""
+        if type(value) is int and -5 <= value <= 256:
+            return False
+        arguments = (*call.args, *call.kwargs.values()) if call else ()
+        return self.at_first.is_of_the_model(value) and not any(value is each for each in arguments)
 
     def _is_unchanged(self, holder: object, key: object, value: object) -> bool | None:
         """None if there is no telling."""
@@ -171,6 +180,9 @@ class FrameOfCall:
     outermost: Scope
     call: CompiledCall | None
     is_recompile: bool = False
+
+    def is_called(self, value: object) -> bool:
+        return value is not None and self.call is not None and value is self.call.owner
 
 
 @dataclass(frozen=True)

@@ -77,10 +77,11 @@ def _torchs_function(path: str) -> types.FunctionType:
     return _functions.get(path, found)
 
 
-def hide_from_dynamo(code: types.CodeType) -> None:
+def hide_from_dynamo(code: types.CodeType, *, with_callees: bool = True) -> None:
     """For a hook that runs while Dynamo is watching, as when compiled autograd logs its graph."""
-    skip = find("torch._dynamo.types:FrameAction.SKIP")
-    strategy = find("torch._dynamo.types:FrameExecStrategy")(skip, skip)
+    actions = find("torch._dynamo.types:FrameAction")
+    for_callees = actions.SKIP if with_callees else actions.DEFAULT
+    strategy = find("torch._dynamo.types:FrameExecStrategy")(actions.SKIP, for_callees)
     find("torch._C._dynamo.eval_frame:set_code_exec_strategy")(code, strategy)
 
 

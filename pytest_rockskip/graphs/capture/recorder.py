@@ -485,11 +485,9 @@ class Recorder:
         numbers = attempt.numbers
         signature = attempt.reader.signature if attempt.reader else None
 
-        @functools.wraps(compiled)
-        def run(*inputs: Any) -> Any:
-            __tracebackhide__ = True
+        def before() -> None:
             if outermost and self._is_installed:
-                caller = sys._getframe(1)
+                caller = sys._getframe(2)
                 variables = caller.f_locals
                 with self.guarded():
                     if self._modules.add_run(outermost, variables, caller.f_globals) and numbers:
@@ -497,13 +495,23 @@ class Recorder:
                         self._call_facts.numbers.keep_for_other_modules(numbers, namespace)
                 if isinstance(variables, dict):
                     variables.clear()  # Before Python 3.13 it is a copy, which would keep tensors alive.
-            outputs = compiled(*inputs)
+
+        def after(outputs: object) -> None:
             if signature and self._is_installed and isinstance(outputs, tuple | list):
                 results = {signature.result_label(n): value for n, value in enumerate(outputs)}
                 self._names.add_results(graph, results)
+
+        @functools.wraps(compiled)
+        def run(*inputs: Any) -> Any:
+            __tracebackhide__ = True
+            before()
+            outputs = compiled(*inputs)
+            after(outputs)
             return outputs
 
-        hide_from_dynamo(run.__code__)
+        hide_from_dynamo(before.__code__)
+        hide_from_dynamo(after.__code__)
+        hide_from_dynamo(run.__code__, with_callees=False)
         return run
 
 

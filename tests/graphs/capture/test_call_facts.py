@@ -40,6 +40,14 @@ class Method(nn.Module):
         return self.body(self, x)
 
 
+class Plain:
+    def __init__(this):
+        this.gain = 0.7
+
+    def apply(this, x, shift=0.25):
+        return x * this.gain + shift
+
+
 def closing_over(number):
     return lambda x: x * number
 
@@ -89,6 +97,8 @@ def passed_on(x, scale):
             {"self.config.eps": "1e-05"},
         ),
         (closing_over(0.125), (), {"free0": "0.125"}),
+        (Plain().apply, (), {"arg0.gain": "0.7", "default of arg2": "0.25"}),
+        (Plain().apply, (0.5,), {"arg0.gain": "0.7"}),
         (closing_over(7), (), {"free0": "7"}),
         (lambda x: x * SLOPE, (), {"free0": "0.375"}),
         (with_default, (), {"default of arg1": "0.75"}),
