@@ -75,6 +75,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add(
         "--rockskip-upgrade", action="store_true", help="rewrite passing graph snapshots in the newest format"
     )
+    add("--rockskip-dump", metavar="DIR", help="keep depyf's files for each graph check that fails")
     add("--rockskip-prune", action="store_true", help="delete graph snapshots that no test owns")
     add("--rockskip-report", metavar="FILE", help="write the review page (.html) or a job summary (.md)")
 
@@ -127,6 +128,10 @@ def pytest_configure(config: pytest.Config) -> None:
         from pytest_rockskip.hooks.snapshots import pruning
 
         pruning.install(config)
+    if option.rockskip_dump:
+        from pytest_rockskip.hooks.snapshots import dumps
+
+        dumps.install(config)
     if option.rockskip_capture or config.getini("rockskip_capture"):
         _capture_tests(config)
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from pytest_rockskip.cli.common import warn
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs import formats
-from pytest_rockskip.graphs.depyf_folder import is_depyf_folder, read_depyf_folders
+from pytest_rockskip.graphs.depyf_folder import is_depyf_folder, pair_depyf_folders, read_depyf_folders
 from pytest_rockskip.graphs.diff.comparison import differ
 from pytest_rockskip.graphs.diff.describe import unified_diff, with_summary
 from pytest_rockskip.graphs.snapshot import Snapshot
@@ -121,6 +121,8 @@ def _pairs(old: Path, new: Path) -> tuple[list[_Pair], Callable[..., _Snapshots]
         )
     pairs = _pair_files(old, new)
     if not pairs and not any(map(is_received, folders)):
+        if pairs := pair_depyf_folders(old, new):
+            return pairs, _read_dumps
         raise RockskipError(f"neither {old} nor {new} holds graph snapshots (.fx) or graphs dumped by depyf")
     return pairs, _read_files
 
@@ -129,7 +131,10 @@ def _read_files(old: Path | None, new: Path | None) -> _Snapshots:
     return formats.read(old) if old else None, formats.read(new) if new else None
 
 
-def _read_dumps(old: Path, new: Path) -> _Snapshots:
+def _read_dumps(old: Path | None, new: Path | None) -> _Snapshots:
+    if not (old and new):
+        alone = [read_depyf_folders(path, path)[0] if path else None for path in (old, new)]
+        return alone[0], alone[1]
     before, after = read_depyf_folders(old, new)
     if before.stages == ("dynamo",):
         warn(

@@ -1,23 +1,37 @@
-"""Reads the folder that `depyf.prepare_debug` writes as a snapshot. Its files are parsed, never run.
+"""Reads a folder of `depyf.prepare_debug` or `--rockskip-dump` as a snapshot. Files are parsed, never run.
 
-A stock dump has no strides, module paths or constants' values, so such a snapshot holds less than
+A dump has no strides, module paths or constants' values, so such a snapshot holds less than
 the fixture's, and compares only with another folder.
 """
 
 from __future__ import annotations
 
+import os
 import re
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pytest_rockskip.errors import RockskipError
-from pytest_rockskip.files import read_text_file
+from pytest_rockskip.files import read_text
 from pytest_rockskip.graphs.formats import NEWEST
-from pytest_rockskip.graphs.formats.v1.stock import label_stages
 from pytest_rockskip.graphs.fx_code import DumpError, parse_dump
-from pytest_rockskip.graphs.program import Compiled, CompileEvent, Function, Program
+from pytest_rockskip.graphs.program import (
+    GET_ATTR,
+    SYMBOL,
+    Call,
+    Compiled,
+    CompileEvent,
+    Function,
+    Input,
+    Literal,
+    Node,
+    Output,
+    Program,
+    Ref,
+    SymbolicType,
+)
 from pytest_rockskip.graphs.snapshot import Section, Snapshot
 
 _MAX_MEGABYTES = 256
@@ -30,6 +44,8 @@ _WITH_UUID = re.compile(r"__compiled_fn_\d+_\w+")
 _SHORTEST_COMPILE_NS = 5_000_000
 _SIGNATURE = re.compile(r"^def \w+\(([^)]*)\)", re.MULTILINE)
 _RESUMED = re.compile(r"resume_in_\w+")
+# l_self_modules_fc_parameters_weight_
+_STATE = re.compile(r"[lg]_\w+?((?:_modules_\w+?)*)_(parameter|buffer)s_(\w+?)_?")
 
 
 @dataclass(frozen=True, order=True)
@@ -47,6 +63,19 @@ class _Run:
 
 def is_depyf_folder(path: Path) -> bool:
     return path.is_dir() and any(_GRAPH_FILE.fullmatch(file.name) for file in path.iterdir())
+
+
+def pair_depyf_folders(old: Path, new: Path) -> list[tuple[Path | None, Path | None]]:
+    """The dumps below two folders, as `--rockskip-dump` leaves them, by their path there."""
+    before, after = (
+        {
+            Path(parent).relative_to(top): Path(parent)
+            for parent, _, names in os.walk(top)
+            if any(map(_GRAPH_FILE.fullmatch, names))
+        }
+        for top in (old, new)
+    )
+    return [(before.get(path), after.get(path)) for path in sorted(before.keys() | after.keys())]
 
 
 def read_depyf_folders(old: Path, new: Path) -> tuple[Snapshot, Snapshot]:
@@ -94,7 +123,7 @@ def _read_run(folder: Path) -> _Run:
         signature = _SIGNATURE.search(source)
         names = re.findall(r"\w+", signature[1]) if signature else []
         graphs = {stage: _parse(files[stage]) for stage in _STAGES if stage in files}
-        run.compiles.append(Compiled(label_stages(graphs, names)))
+        run.compiles.append(Compiled(_label_stages(graphs, names)))
     return run
 
 
@@ -160,7 +189,7 @@ def _function_name(number: int, dynamo_file: Path | None) -> str:
 
 
 def _text(path: Path) -> str:
-    return read_text_file(path, max_megabytes=_MAX_MEGABYTES).text
+    return read_text(path, max_megabytes=_MAX_MEGABYTES)
 
 
 def _parse(path: Path) -> Function:
@@ -168,3 +197,80 @@ def _parse(path: Path) -> Function:
         return parse_dump(_text(path))
     except DumpError as error:
         raise RockskipError(str(error), path, error.line) from None
+
+
+def _label_stages(
+    graphs: Mapping[str, Function], signature: Sequence[str]
+) -> tuple[tuple[str, Function], ...]:
+    """Work out from torch's names what the inputs and outputs are.
+
+    `signature` holds the argument names of the function that Dynamo compiled, where they are known.
+    """
+    known = _dynamo_inputs(graphs["dynamo"].inputs, signature) if "dynamo" in graphs else []
+    forward, backward = graphs.get("forward"), graphs.get("backward")
+    in_forward = {node.name for node in forward.nodes} if forward else None
+    saved = {item.name for item in backward.inputs if not _is_tangent(item)} if backward else set()
+    labelled = []
+    for stage, graph in graphs.items():
+        tangents = [item for item in graph.inputs if _is_tangent(item)]
+        others = [item for item in graph.inputs if not _is_tangent(item)]
+        if stage == "backward":
+            others = [replace(item, kind="size" if _is_size(item) else "saved") for item in others]
+        elif len(others) == len(known):
+            others = [
+                replace(item, label=k.label, kind=k.kind) for item, k in zip(others, known, strict=True)
+            ]
+        others += [replace(item, label=f"grad{n}", kind="tangent") for n, item in enumerate(tangents)]
+        nodes = tuple(
+            _labelled(
+                node,
+                stage == "backward" or (stage == "joint" and node.name not in (in_forward or [node.name])),
+            )
+            for node in graph.nodes
+        )
+        outputs = _with_saved(graph.outputs, saved) if stage == "forward" else graph.outputs
+        labelled.append((stage, Function(tuple(others), nodes, outputs)))
+    return tuple(labelled)
+
+
+def _dynamo_inputs(inputs: Sequence[Input], signature: Sequence[str]) -> list[Input]:
+    """Dynamo orders inputs by first use, which would make `a - b` and `b - a` look the same."""
+
+    def place(item: Input) -> tuple[int, str]:
+        matches = [name for name in signature if item.name.startswith(f"l_{name.lower()}_")]
+        return signature.index(max(matches, key=len)) if matches else len(signature), item.name
+
+    plain = [item for item in inputs if not _STATE.fullmatch(item.name) and not SYMBOL.fullmatch(item.name)]
+    labels = {item.name: f"arg{position}" for position, item in enumerate(sorted(plain, key=place))}
+    labelled = []
+    for item in inputs:
+        if state := _STATE.fullmatch(item.name):
+            path = state[1].replace("_modules_", ".")
+            labelled.append(replace(item, label=f"self{path}.{state[3]}", kind=state[2]))
+        else:
+            labelled.append(
+                replace(item, label=labels[item.name]) if item.name in labels else replace(item, kind="size")
+            )
+    return labelled
+
+
+def _labelled(node: Node, in_backward: bool) -> Node:
+    is_constant = node.call.op == GET_ATTR and isinstance(node.call.args[0], Literal)
+    return replace(node, call=Call("constant") if is_constant else node.call, in_backward=in_backward)
+
+
+def _with_saved(outputs: Sequence[Output], saved: set[str]) -> tuple[Output, ...]:
+    """The forward graph returns its results, then what the backward graph takes."""
+    start = len(outputs) - len(saved)
+    return tuple(
+        Output(item.value, "saved", item.value.name) if n >= start and isinstance(item.value, Ref) else item
+        for n, item in enumerate(outputs)
+    )
+
+
+def _is_tangent(item: Input) -> bool:
+    return item.name.startswith("tangents_")
+
+
+def _is_size(item: Input) -> bool:
+    return isinstance(item.type, SymbolicType) and not item.type.is_float

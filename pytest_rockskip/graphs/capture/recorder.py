@@ -106,6 +106,7 @@ class _Thread(threading.local):
 
 class Recorder:
     def __init__(self, *, light: bool, unasked: bool) -> None:
+        self.on_graph: list[Callable[[Attempt, str, torch.fx.GraphModule], None]] = []  # with its stage
         self.on_kept: list[Callable[[Attempt], None]] = []
         self._light, self._unasked = light, unasked
         self._history = History()
@@ -435,6 +436,9 @@ class Recorder:
                 elif (stage := _AOT_STAGES.get(name)) and attempt.reader:
                     attempt.modules.append((stage, module))
                     attempt.stages.append((stage, attempt.reader.aot(module, stage)))
+            if stage := "dynamo" if name.startswith(_DYNAMO_GRAPH) else _AOT_STAGES.get(name):
+                for listener in self.on_graph:
+                    listener(attempt, stage, module)
         return original(name, module, *args, **kwargs)
 
     def _read_dynamo_graph(self, frame: _Frame, scope: Scope, module: torch.fx.GraphModule) -> None:

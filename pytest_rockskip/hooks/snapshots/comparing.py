@@ -25,7 +25,7 @@ from pytest_rockskip.graphs.store.variants import destination, nearest
 from pytest_rockskip.hooks.node_ids import node_id_of
 from pytest_rockskip.hooks.private import Failed, is_marked_xfail
 from pytest_rockskip.hooks.skipping.actions import expects_failure
-from pytest_rockskip.hooks.snapshots import delivery, syrupy_extension
+from pytest_rockskip.hooks.snapshots import delivery, dumps, syrupy_extension
 from pytest_rockskip.hooks.snapshots.settings import (
     Settings,
     folder_for,
@@ -135,8 +135,10 @@ class SnapshotCheck:
             failure = self._compare(new)
         except RockskipError as error:
             raise self._error(error) from None
+        where_dumped = dumps.settle(self._item, self._name, failure)
         if failure is None:
             return
+        failure += where_dumped
         if not self._settings.received or self._whole_test or self._may_fail:
             raise SnapshotError(failure) from None
         # The test's later checks must be received too, or accepting would take one push for each.

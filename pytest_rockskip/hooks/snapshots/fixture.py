@@ -15,6 +15,7 @@ from pytest_rockskip.graphs.capture.session import Capture
 from pytest_rockskip.graphs.requirements import DEFAULT_STAGES, load_capture
 from pytest_rockskip.graphs.results import Graphs
 from pytest_rockskip.hooks import account
+from pytest_rockskip.hooks.snapshots import dumps
 
 if TYPE_CHECKING:
     from pytest_rockskip.graphs.formats import TorchSettings
@@ -57,7 +58,7 @@ class GraphSnapshot:
 
         def run(settings: TorchSettings, *, parity: bool = False) -> Program:
             __tracebackhide__ = True
-            capture = Capture(settings=settings, stages=stages, light=detail == "budget")
+            capture = self._new_capture(settings, stages, detail)
             not_compared = run_checked(
                 fn,
                 tuple(args),
@@ -80,6 +81,7 @@ class GraphSnapshot:
             try:
                 program = run(check.torch_settings(), parity=parity)
             except ParityError as error:
+                error.args = (f"{error}{dumps.settle(self._item, name, str(error))}",)
                 check.report_failure("parity", str(error))
                 raise
             _compare(check, program, graphs, capture_again=run)
@@ -94,7 +96,7 @@ class GraphSnapshot:
         graphs = Graphs()
         with _plain_errors():
             check = self._new_check(name, stages, detail)
-            with Capture(settings=check.torch_settings(), stages=stages, light=detail == "budget") as capture:
+            with self._new_capture(check.torch_settings(), stages, detail) as capture:
                 yield graphs
             _compare(check, _program_of(capture), graphs)
 
@@ -105,8 +107,14 @@ class GraphSnapshot:
 
         graphs = Graphs()
         with _plain_errors():
-            _compare(self._new_check(name, ("fx",), detail), read_traced(graph, detail), graphs)
+            check, program = self._new_check(name, ("fx",), detail), read_traced(graph, detail)
+            dumps.add_traced(self._item, graph)
+            _compare(check, program, graphs)
         return graphs
+
+    def _new_capture(self, settings: TorchSettings, stages: Sequence[str], detail: str) -> Capture:
+        watchers = dumps.watchers_for(self._item)
+        return Capture(settings=settings, stages=stages, light=detail == "budget", watchers=watchers)
 
     def _new_check(
         self, name: str | None, stages: Sequence[str], detail: str, backend: object = None

@@ -16,6 +16,7 @@ import pytest
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs.capture.session import Capture
 from pytest_rockskip.graphs.store import snapshot_folder
+from pytest_rockskip.hooks.snapshots import dumps
 from pytest_rockskip.wording import unknown
 
 if TYPE_CHECKING:
@@ -108,12 +109,16 @@ class _CapturedTest:
         self._item, self._may_have_file = item, may_have_file
         self._has_started = False
         self._check = None if detail == "budget" else _check_for(item, detail)
+        watchers = dumps.watchers_for(item)
         if self._check:
             self._capture = Capture(
-                settings=self._check.torch_settings(), stages=self._check.stages, unasked=True
+                settings=self._check.torch_settings(),
+                stages=self._check.stages,
+                unasked=True,
+                watchers=watchers,
             )
         else:
-            self._capture = Capture(light=True, unasked=True)
+            self._capture = Capture(light=True, unasked=True, watchers=watchers)
 
     def start(self) -> None:
         if not self._has_started:
