@@ -82,7 +82,7 @@ def test_each_failing_check_leaves_a_folder_that_diff_reads(pytester, monkeypatc
     assert main(["diff", "before", "dumps"]) == 1
     out = capsys.readouterr().out
     assert "changed: dumps/test_checks/test_break" in out and "removed: before/test_gate/test_gate" in out
-    assert "aten.mul.Tensor(arg0, 3)" in out
+    assert "operator.mul(arg0, 3)" in out
 
 
 def test_a_run_deletes_only_what_an_earlier_one_wrote_and_nobody_touched(pytester):
