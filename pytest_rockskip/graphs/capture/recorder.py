@@ -24,8 +24,8 @@ from torch._dynamo import exc, utils
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs.capture.call_facts import CallFacts, FrameOfCall, HeldNumber
 from pytest_rockskip.graphs.capture.events import Break, History, break_at, break_from, recompile_of
+from pytest_rockskip.graphs.capture.graph_reader import GraphReader
 from pytest_rockskip.graphs.capture.holdings import files_by_reach
-from pytest_rockskip.graphs.capture.live import GraphReader
 from pytest_rockskip.graphs.capture.module_counts import ModuleCounter, Outermost, outermost_modules
 from pytest_rockskip.graphs.capture.names import Names, call_labels
 from pytest_rockskip.graphs.capture.patching import InternalsMovedError, hide_from_dynamo, intercepted

@@ -15,7 +15,7 @@ from torch.export import ExportedProgram
 
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs.capture.fx_nodes import NodeReader
-from pytest_rockskip.graphs.capture.live import meaning_of, place_of
+from pytest_rockskip.graphs.capture.graph_reader import meaning_of, place_of
 from pytest_rockskip.graphs.capture.names import key_step, step
 from pytest_rockskip.graphs.capture.recorder import origin_of
 from pytest_rockskip.graphs.capture.values import Types, digest, value_of

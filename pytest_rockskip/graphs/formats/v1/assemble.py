@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from pytest_rockskip.graphs.formats.v1.outline import outline
 from pytest_rockskip.graphs.formats.v1.printer import Printed, print_graph
-from pytest_rockskip.graphs.formats.v1.simplify import fold, simplify
+from pytest_rockskip.graphs.formats.v1.simplify import inline_bookkeeping, simplify
 from pytest_rockskip.graphs.formats.v1.sizes import Symbols
 from pytest_rockskip.graphs.program import (
     Compiled,
@@ -82,7 +82,9 @@ def _print_stages(
         if is_backward:
             raw = _with_saved_labels(raw, saved_as.get(stage if half else "forward", {}))
         # In a graph that the user traced, a pass of theirs may be about the very ops that `simplify` drops.
-        function = fold(raw, is_backward) if stage == "fx" else simplify(raw, is_backward=is_backward)
+        function = (
+            inline_bookkeeping(raw, is_backward) if stage == "fx" else simplify(raw, is_backward=is_backward)
+        )
         printed = print_graph(function, symbols, device, half or "forward")
         names[key] = printed.names
         saved_as[key] = _saved_labels(function, printed)

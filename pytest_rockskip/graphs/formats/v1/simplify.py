@@ -57,28 +57,30 @@ _SORTED_BY_NAME = frozenset({_COND, "higher_order.while_loop", "higher_order.whi
 
 
 def simplify(function: Function, *, is_backward: bool = False) -> Function:
-    return _without_idle_dropouts(_without_autograd_detaches(fold(function, is_backward), is_backward))
+    return _without_idle_dropouts(
+        _without_autograd_detaches(inline_bookkeeping(function, is_backward), is_backward)
+    )
 
 
-def fold(function: Function, is_backward: bool) -> Function:
+def inline_bookkeeping(function: Function, is_backward: bool) -> Function:
     """Write tuple elements, subgraphs and size arithmetic where they are used, not on lines of their own.
 
     Torch versions differ in which of these lines they emit, and order size inputs by symbol name.
     """
     types = types_by_name(function)
-    folded: dict[str, Argument] = {}
+    inlined: dict[str, Argument] = {}
 
     def resolve(leaf: Argument) -> Argument:
-        return folded.get(leaf.name, leaf) if isinstance(leaf, Ref) else leaf
+        return inlined.get(leaf.name, leaf) if isinstance(leaf, Ref) else leaf
 
     for item in function.inputs:
         if (size := _as_size(item.type)) is not None:
-            folded[item.name] = size
+            inlined[item.name] = size
     nodes = []
     for node in function.nodes:
         call = _plain_spelling(map_call(node.call, resolve))
-        if (value := _folded_value(node, call, types)) is not None:
-            folded[node.name] = value
+        if (value := _inlined_value(node, call, types)) is not None:
+            inlined[node.name] = value
         elif call.op not in _HOUSEKEEPING:
             nodes.append(node.calling(call))
     outputs = [replace(output, value=map_leaves(output.value, resolve)) for output in function.outputs]
@@ -105,7 +107,7 @@ def _without_repeated_sizes(inputs: tuple[Input, ...], is_backward: bool) -> Ite
             yield replace(item, kind="input")
 
 
-def _folded_value(node: Node, call: Call, types: dict[str, Type]) -> Argument | None:
+def _inlined_value(node: Node, call: Call, types: dict[str, Type]) -> Argument | None:
     match call:
         case Call(op, (Function() as subgraph,)) if op == GET_ATTR:
             return simplify(subgraph, is_backward=node.in_backward)
