@@ -1,4 +1,4 @@
-"""A GPU's graph has the text of the CPU's. The GPU is faked: these are dumps, and a stand-in's properties."""
+"""GPUs, fake tensors and `meta`. The GPU is faked: by dumps, and by a stand-in's properties."""
 
 from types import SimpleNamespace
 
@@ -6,9 +6,12 @@ import pytest
 import torch
 
 from pytest_rockskip.graphs.capture.recorder import origin_of
-from pytest_rockskip.graphs.formats import NEWEST
+from pytest_rockskip.graphs.capture.session import Capture
+from pytest_rockskip.graphs.formats import BY_VERSION, NEWEST
 from pytest_rockskip.graphs.fx_code import parse_dump
 from pytest_rockskip.graphs.program import Compiled, Program, main_device
+from tests.docs_examples import blocks
+from tests.graphs.rendering import needs_a_compiler
 
 DUMP = """
 def forward(self, x: "f32[2]{full}"):
@@ -56,3 +59,66 @@ def test_a_gpus_origin_names_its_target(monkeypatch, hip, name, expected):
 
 def test_any_other_device_is_its_own_kind():
     assert origin_of("xla:0").kind == "xla"
+
+
+@pytest.mark.parametrize(
+    ("version", "backend", "expected"),
+    [
+        (1, "aot_eager", (False, True)),
+        (1, "inductor", (True, True)),
+        (2, "aot_eager", (True, False)),
+        (2, None, (False, False)),
+    ],
+)
+def test_random_numbers_and_padding_are_settings_of_the_format(version, backend, expected):
+    with (
+        Capture(settings=BY_VERSION[version].settings(("forward",), backend)),
+        torch._inductor.config.patch(fallback_random=False, shape_padding=True),
+    ):
+        assert (torch._inductor.config.fallback_random, torch._inductor.config.shape_padding) == expected
+
+
+WITHOUT_VALUES = """
+import contextlib, os, pytest, torch
+from torch._subclasses.fake_tensor import FakeTensorMode
+
+class Attending(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embed, self.norm = torch.nn.Embedding(9, 8), torch.nn.BatchNorm1d(4)
+        self.register_buffer("mask", torch.ones(4, 4).tril().bool())
+
+    def forward(self, ids):
+        x = self.norm(self.embed(ids))[:, None] * torch.tensor([0.5] * 8)
+        with torch.autocast("cpu"):
+            x = torch.nn.functional.scaled_dot_product_attention(x, x, x, self.mask)
+        torch._dynamo.graph_break()
+        return {"out": torch.nn.functional.dropout(x, 0.1)}
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_model(graph_snapshot, dynamic):
+    with FakeTensorMode() if os.environ.get("FAKE") else contextlib.nullcontext():
+        graph_snapshot.check(Attending(), (torch.randint(9, (3, 4)),), compile_options={"dynamic": dynamic})
+
+def test_meta(graph_snapshot):
+    with pytest.warns(UserWarning, match="meta device, so the graph is not the CPU's") as caught:
+        graph_snapshot.check(torch.nn.Linear(2, 2, device="meta"), (torch.ones(2, device="meta"),))
+    assert [item.filename for item in caught if "meta device" in str(item.message)] == [__file__]
+"""
+
+
+@needs_a_compiler
+def test_the_manuals_examples_and_tensors_without_values(pytester, monkeypatch):
+    pages = ("docs/devices.md", "docs/more-graphs.md")
+    examples = [code for page in pages for code in blocks(page, "python")]
+    pytester.makepyfile(test_without=WITHOUT_VALUES, **{f"test_{n}": code for n, code in enumerate(examples)})
+    pytester.runpytest_subprocess("--snapshot-update").assert_outcomes(passed=7)
+
+    recorded = {
+        line.strip() for file in pytester.path.rglob("*.fx") for line in file.read_text().splitlines()
+    }
+    for page in pages:
+        assert set(blocks(page, "text")[-1].splitlines()) <= recorded
+
+    monkeypatch.setenv("FAKE", "1")
+    pytester.runpytest_subprocess("test_without.py").assert_outcomes(passed=3)

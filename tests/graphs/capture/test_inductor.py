@@ -1,6 +1,4 @@
-import shutil
-
-import pytest
+from tests.graphs.rendering import needs_a_compiler
 
 TESTS = """
 import os, torch
@@ -23,7 +21,7 @@ def test_fusion(graph_snapshot):
 """
 
 
-@pytest.mark.skipif(not any(map(shutil.which, ("g++", "clang++", "cl"))), reason="needs a C++ compiler")
+@needs_a_compiler
 def test_the_outline_follows_fusion_and_not_the_machine(pytester, monkeypatch):
     pytester.makepyfile(test_outline=TESTS)
     monkeypatch.setenv("THREADS", "4")

@@ -72,3 +72,13 @@ def test_frozen_weights_have_no_digest():
     snapshot = frozen()
     assert "= parameter()" in text_of(snapshot)
     assert snapshot == frozen()
+
+
+def test_a_stage_that_cannot_be_captured_is_refused(graph_snapshot):
+    x = torch.ones(2)
+    with pytest.raises(pytest.fail.Exception, match='"post_grad" stage needs backend="inductor"'):
+        graph_snapshot.check(lambda x: -x, (x,), stages=STAGES)
+    with pytest.raises(pytest.fail.Exception, match='no graph was captured for the "post_grad" stage'):
+        graph_snapshot.check(lambda x: -x, (x,), stages=("dynamo", *STAGES), backend=lambda graph, _: graph)
+    with pytest.raises(pytest.fail.Exception, match='"fx" stage: only assert_match has it'):
+        graph_snapshot.check(lambda x: -x, (x,), stages=("dynamo", "fx"))
