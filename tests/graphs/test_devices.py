@@ -100,6 +100,11 @@ def test_model(graph_snapshot, dynamic):
     with FakeTensorMode() if os.environ.get("FAKE") else contextlib.nullcontext():
         graph_snapshot.check(Attending(), (torch.randint(9, (3, 4)),), compile_options={"dynamic": dynamic})
 
+def test_inductor(graph_snapshot):
+    with FakeTensorMode() if os.environ.get("FAKE") else contextlib.nullcontext():
+        x = torch.ones(4, 4, requires_grad=True)
+        graph_snapshot.check(lambda x: x.sin() @ x, (x,), backend="inductor", stages=("inductor",))
+
 def test_meta(graph_snapshot):
     with pytest.warns(UserWarning, match="meta device, so the graph is not the CPU's") as caught:
         graph_snapshot.check(torch.nn.Linear(2, 2, device="meta"), (torch.ones(2, device="meta"),))
@@ -112,7 +117,7 @@ def test_the_manuals_examples_and_tensors_without_values(pytester, monkeypatch):
     pages = ("docs/devices.md", "docs/more-graphs.md")
     examples = [code for page in pages for code in blocks(page, "python")]
     pytester.makepyfile(test_without=WITHOUT_VALUES, **{f"test_{n}": code for n, code in enumerate(examples)})
-    pytester.runpytest_subprocess("--snapshot-update").assert_outcomes(passed=7)
+    pytester.runpytest_subprocess("--snapshot-update").assert_outcomes(passed=8)
 
     recorded = {
         line.strip() for file in pytester.path.rglob("*.fx") for line in file.read_text().splitlines()
@@ -121,4 +126,4 @@ def test_the_manuals_examples_and_tensors_without_values(pytester, monkeypatch):
         assert set(blocks(page, "text")[-1].splitlines()) <= recorded
 
     monkeypatch.setenv("FAKE", "1")
-    pytester.runpytest_subprocess("test_without.py").assert_outcomes(passed=3)
+    pytester.runpytest_subprocess("test_without.py").assert_outcomes(passed=4)

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
+from torch._guards import TracingContext
+from torch._subclasses.fake_tensor import maybe_get_fake_mode
 
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs.capture.distributed import groups_in
@@ -42,6 +44,22 @@ def explaining_a_missing_compiler() -> Iterator[None]:
             "the inductor backend needs a C++ compiler, and torch found none that works. Install g++, "
             f"clang++ or MSVC, or point the CXX variable at one. Torch says: {inner}"
         ) from None
+
+
+def sparing_fake_tensors() -> contextlib.AbstractContextManager[None]:
+    """Generated code would read the memory that they lack. So it is compiled, and Dynamo's graph runs."""
+
+    def on_backend(
+        original: Original, backend: Any, module: Any, inputs: Any, *args: Any, **kwargs: Any
+    ) -> Any:
+        __tracebackhide__ = True
+        compiled = original(backend, module, inputs, *args, **kwargs)
+        # Under DDP the inputs are fake too, but of Dynamo's own mode.
+        dynamos = getattr(TracingContext.try_get(), "fake_mode", None)
+        is_fake = dynamos and any(maybe_get_fake_mode(item) not in (None, dynamos) for item in inputs)
+        return module.forward if is_fake else compiled
+
+    return intercepted("torch:_TorchCompileInductorWrapper.__call__", on_backend)
 
 
 def _compiling_backward_at_once() -> contextlib.AbstractContextManager[None]:

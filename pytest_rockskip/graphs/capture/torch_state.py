@@ -13,6 +13,7 @@ from torch._dynamo import callback_handler, convert_frame
 from pytest_rockskip.graphs.capture.distributed import counting_ddp_splits
 from pytest_rockskip.graphs.capture.inductor import (
     explaining_a_missing_compiler,
+    sparing_fake_tensors,
     watching_inductor,
     watching_post_grad,
 )
@@ -55,6 +56,7 @@ def recording(capture: Capture) -> Iterator[Recorder]:
                 importlib.import_module("torch.utils.mkldnn")  # Inductor would, where its warning is heard
             stack.callback(_reset)
             stack.enter_context(explaining_a_missing_compiler())
+            stack.enter_context(sparing_fake_tensors())
             stack.enter_context(without_trace_log())
         # A reset starts the GPU's driver, which a test that forks cannot bear. So only where it is needed.
         if not capture.unasked or convert_frame.input_codes.seen:

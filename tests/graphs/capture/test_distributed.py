@@ -124,3 +124,22 @@ def test_ddps_splits_are_counted_at_every_detail(megabytes, parts):
     for detail in ("full", "summary", "structure"):
         splits = [fact for fact in rendered(program, ("dynamo",), detail).facts if fact.kind == "splits"]
         assert splits == [Fact("splits", "graph 1 at DDP's buckets", value) for value in parts]
+
+
+@needs_a_compiler
+def test_each_of_ddps_parts_goes_through_inductor_and_runs():
+    model = torch.compile(nn.parallel.DistributedDataParallel(Wide(), bucket_cap_mb=25))
+    results = []
+    snapshot = rendered(
+        captured(lambda: results.append(model(torch.ones(2, 600))), ("post_grad",)), ("post_grad",)
+    )
+
+    assert [section.statements[0].text for section in snapshot.sections] == [
+        "def forward():",
+        "def backward():",
+    ] * 2
+    # Dynamo hands DDP's parts fake inputs, which must not be taken for a model without memory.
+    node = results[0].grad_fn
+    while "DDPSink" in node.name():
+        node = node.next_functions[0][0]
+    assert node.name() == "CompiledFunctionBackward"
