@@ -89,15 +89,15 @@ def failure_listings(
                 is_open=True,
             )
         )
-    listings = [
-        [
-            Listing(title, "", tuple(found), reason=counted(len({item.subject for item in found}), noun))
-            for title, noun in headings
-            if (found := items[title, noun])
-        ]
-        for headings in ((_PARITY, _UNFORETOLD), (_OTHER, _SNAPSHOT))
-    ]
-    return listings[0], listings[1]
+    listings = {heading: _failure_listing(*heading, found) for heading, found in items.items() if found}
+    first = [listings.pop(heading) for heading in (_PARITY, _UNFORETOLD) if heading in listings]
+    return first, list(listings.values())
+
+
+def _failure_listing(title: str, noun: str, items: list[Item]) -> Listing:
+    total = f"The first {MAX_LISTED:,} of {len(items):,}" if len(items) > MAX_LISTED else ""
+    reason = counted(len({item.subject for item in items}), noun)
+    return Listing(title, total, tuple(items[:MAX_LISTED]), reason=reason)
 
 
 def _ungrouped(nodeid: str) -> str:

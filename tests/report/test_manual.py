@@ -11,7 +11,7 @@ from pytest_rockskip.graphs.diff.describe import describe_change
 from pytest_rockskip.graphs.formats import write as render
 from pytest_rockskip.graphs.store.received import write_passed
 from tests.docs_examples import blocks
-from tests.graphs.diff.samples import chain, mlp, snapshot
+from tests.graphs.diff.samples import chain, mlp, note, noted, placed, snapshot
 
 PAGE = "docs/review.md"
 
@@ -38,9 +38,13 @@ def write(pytester, name, op):
     return path
 
 
-def test_the_failure():
+def test_the_failures():
     old, new = snapshot(mlp(), saved=(4, 1000)), snapshot(mlp("gelu", first=1), saved=(5, 1500))
-    assert "\n".join(describe_change(old, new)).startswith(blocks(PAGE, "text")[0])
+    activation, new_break, *_ = blocks(PAGE, "text")
+    assert "\n".join(describe_change(old, placed(new, gelu_0=16))).startswith(activation)
+    old = noted(note("item"), detail="budget")
+    new = noted(note("item", 3), note("Failed to trace builtin operator", 42), detail="budget")
+    assert describe_change(old, new) == new_break.splitlines()
 
 
 def test_the_page_and_the_job_summary(pytester, shell, monkeypatch):

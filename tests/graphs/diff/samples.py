@@ -1,9 +1,10 @@
 """Snapshots built from text, with heads that agree with their sections."""
 
 from collections import Counter
+from dataclasses import replace
 
-from pytest_rockskip.graphs.snapshot import STAGES, Origin, Saved, Section, Snapshot
-from pytest_rockskip.graphs.statements import SOURCES, statements_of
+from pytest_rockskip.graphs.snapshot import STAGES, Note, Origin, Saved, Section, Snapshot
+from pytest_rockskip.graphs.statements import SOURCES, Place, statements_of
 
 LINUX = Origin("linux", "2.13.0", "cpu")
 
@@ -66,3 +67,25 @@ def snapshot(*graphs, detail="full", between="break", saved=None, origin=LINUX, 
         origin=origin,
         **more,
     )
+
+
+def placed(new, **lines):
+    """As fresh from a capture: values whose names end in a keyword come from that line of model.py."""
+
+    def with_place(one):
+        line = next((line for end, line in lines.items() if one.name.endswith(end)), None)
+        return replace(one, place=line and Place("model.py", line))
+
+    sections = (replace(part, statements=tuple(map(with_place, part.statements))) for part in new.sections)
+    return replace(new, sections=tuple(sections))
+
+
+def note(cause, line=None, function="forward", file="model.py", kind="break"):
+    return Note(kind, file, function, cause, line and Place(file, line))
+
+
+def noted(*notes, detail="structure", torch="2.13.0"):
+    kinds = [one.kind for one in notes]
+    counts = {f"{kind}s": kinds.count(kind) for kind in ("break", "recompile", "fallback")}
+    origin = Origin("linux", torch, "cpu")
+    return replace(snapshot(mlp(), detail=detail, origin=origin), notes=notes, **counts)

@@ -6,9 +6,8 @@ from hypothesis import strategies as st
 
 from pytest_rockskip.graphs.diff.describe import describe_change
 from pytest_rockskip.graphs.results import Event
-from pytest_rockskip.graphs.snapshot import DETAILS, Fact, Modules, Note, Origin
-from pytest_rockskip.graphs.statements import Place
-from tests.graphs.diff.samples import chain, mlp, snapshot
+from pytest_rockskip.graphs.snapshot import DETAILS, Fact, Modules
+from tests.graphs.diff.samples import chain, mlp, note, noted, placed, snapshot
 
 
 def titles(lines):
@@ -193,17 +192,6 @@ def test_any_difference_is_explained(edit):
     assert len(lines) > 1
 
 
-def placed(new, **lines):
-    """As fresh from a capture: values whose names end in a keyword come from that line of model.py."""
-
-    def with_place(one):
-        line = next((line for end, line in lines.items() if one.name.endswith(end)), None)
-        return replace(one, place=line and Place("model.py", line))
-
-    sections = (replace(part, statements=tuple(map(with_place, part.statements))) for part in new.sections)
-    return replace(new, sections=tuple(sections))
-
-
 @pytest.mark.parametrize(
     ("old", "new", "ending"),
     [
@@ -257,17 +245,6 @@ def test_a_number_that_changes_in_every_layer_takes_one_line():
         "  number: self.layers.0.eps and 78 more like it 1e-06 -> 0.01",
         "  number: self.layers.3.eps 1e-06 -> 0.5",
     ]
-
-
-def note(cause, line=None, function="forward", file="model.py", kind="break"):
-    return Note(kind, file, function, cause, line and Place(file, line))
-
-
-def noted(*notes, detail="structure", torch="2.13.0"):
-    kinds = [one.kind for one in notes]
-    counts = {f"{kind}s": kinds.count(kind) for kind in ("break", "recompile", "fallback")}
-    origin = Origin("linux", torch, "cpu")
-    return replace(snapshot(mlp(), detail=detail, origin=origin), notes=notes, **counts)
 
 
 @pytest.mark.parametrize(

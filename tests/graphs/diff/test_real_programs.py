@@ -9,13 +9,20 @@ import torch
 from pytest_rockskip.cli.main import main
 from pytest_rockskip.graphs.diff.describe import describe_change
 from pytest_rockskip.hooks.snapshots.comparing import SnapshotCheck
+from pytest_rockskip.report.groups import Entry, group_entries
 
 
 @pytest.fixture
-def describe(graph_snapshot, monkeypatch):
-    """Explains the change from one program to another."""
+def seen(monkeypatch):
+    """The snapshots of the test's checks, which are compared with no file."""
     seen = []
     monkeypatch.setattr(SnapshotCheck, "compare", lambda _, snapshot, *__, **___: seen.append(snapshot))
+    return seen
+
+
+@pytest.fixture
+def describe(graph_snapshot, seen):
+    """Explains the change from one program to another."""
 
     def describe(old, new, *args):
         graph_snapshot.check(old, args, name="old", parity=False)
@@ -57,6 +64,28 @@ def test_a_new_break_leaves_the_later_graphs_unchanged(describe):
         "## graph 2 (added): dynamo",
         "## graph 3 (was 2): dynamo",
     ]
+
+
+def test_an_op_that_changed_is_traced_to_its_line(describe):
+    def before(x):
+        return x.sin().cos()
+
+    def after(x):
+        x = x.sin()
+        return x.tan()
+
+    line = after.__code__.co_firstlineno + 2
+    assert describe(before, after, torch.ones(2))[0].endswith(f"test_real_programs.py:{line}")
+
+
+def test_a_layer_added_to_tests_of_different_sizes_is_one_group(graph_snapshot, seen):
+    entries = []
+    for batch in (1, 3, 8):
+        for extra in ([], [torch.nn.Linear(8, 16)]):
+            model = torch.nn.Sequential(torch.nn.Tanh(), *extra)
+            graph_snapshot.check(model, (torch.ones(batch, 3, 8, requires_grad=True),), parity=False)
+        entries.append(Entry(str(batch), "failed", *seen[-2:]))
+    assert [len(group.entries) for group in group_entries(entries)] == [3]
 
 
 DUMP = """
