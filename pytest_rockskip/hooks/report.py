@@ -16,6 +16,13 @@ from pytest_rockskip.graphs.store.check_result import CheckResult
 from pytest_rockskip.graphs.store.folder import shown
 from pytest_rockskip.hooks import account
 from pytest_rockskip.hooks.account import Notice, Turn
+from pytest_rockskip.hooks.report_listings import (
+    Failure,
+    audit_listings,
+    failure_listings,
+    notice_listings,
+    skip_listings,
+)
 from pytest_rockskip.hooks.skipping.actions import rulings_of
 from pytest_rockskip.hooks.skipping.coverage import coverage_of
 from pytest_rockskip.hooks.skipping.loaded_rules import mode_of
@@ -23,13 +30,6 @@ from pytest_rockskip.hooks.snapshots.delivery import results_of
 from pytest_rockskip.hooks.snapshots.settings import settings_of, update_command
 from pytest_rockskip.hooks.workers import is_worker
 from pytest_rockskip.report.groups import Command, Entry, Group, count_changes, group_entries
-from pytest_rockskip.report.listings import (
-    Failure,
-    audit_listings,
-    failure_listings,
-    notice_listings,
-    skip_listings,
-)
 from pytest_rockskip.report.output import check_report_path, write_report
 from pytest_rockskip.report.review import Banner, Review, accept_command
 from pytest_rockskip.wording import counted

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator
 from urllib.parse import quote
 
 from pytest_rockskip.graphs.diff.describe import cut_diff
 from pytest_rockskip.report.groups import Command, Group, count_changes
 from pytest_rockskip.report.review import Item, Listing, Review, showable
-from pytest_rockskip.wording import counted
+from pytest_rockskip.wording import backticks_around, counted, markdown_code
 
 # GitHub drops a step's whole summary above 1 MiB. The rest is left for what else the step writes.
 MAX_BYTES = 900_000
@@ -24,8 +23,8 @@ _DIFF_LINES = 24
 
 def render_job_summary(review: Review) -> str:
     banner = review.banner
-    reasons = "".join(f"\n- {_code(reason)}" for reason in banner.reasons)
-    blocks = ["## rockskip review", f"**{banner.text}** ({_code(review.source)}){reasons}"]
+    reasons = "".join(f"\n- {markdown_code(reason)}" for reason in banner.reasons)
+    blocks = ["## rockskip review", f"**{banner.text}** ({markdown_code(review.source)}){reasons}"]
     views = {name: _view(name, found, len(review.listings)) for name, found in review.listings.items()}
     run = views.pop("Run", [])
     others = [block for view in views.values() for block in view]
@@ -71,10 +70,10 @@ def _size(blocks: Iterable[str]) -> int:
 
 
 def _heading(group: Group) -> str:
-    lines = [f"#### {_code(group.summary.headline)}", ""]
+    lines = [f"#### {markdown_code(group.summary.headline)}", ""]
     for entry in group.entries[:_ENTRIES]:
-        platform = f" on {_code(str(entry.new.origin))}" if entry.new and entry.new.origin else ""
-        lines.append(f"- {entry.status}: {_code(entry.name)}{platform}")
+        platform = f" on {markdown_code(str(entry.new.origin))}" if entry.new and entry.new.origin else ""
+        lines.append(f"- {entry.status}: {markdown_code(entry.name)}{platform}")
     if len(group.entries) > _ENTRIES:
         lines.append(f"- and {len(group.entries) - _ENTRIES:,} more with the same change")
     return "\n".join(lines)
@@ -94,12 +93,12 @@ def _command(command: Command) -> str:
     if len(command.text) > _COMMAND_LENGTH:
         return f"{command.purpose}: the command is too long for this summary, and is on the review page."
     text = showable(command.text)
-    fence = _ticks(text, 3)
+    fence = backticks_around(text, 3)
     return f"{command.purpose}:\n\n{fence}sh\n{text}\n{fence}"
 
 
 def _listing(listing: Listing) -> Iterator[str]:
-    yield f"#### {_code(listing.title)}" + (f"\n\n{listing.total}." if listing.total else "")
+    yield f"#### {markdown_code(listing.title)}" + (f"\n\n{listing.total}." if listing.total else "")
     yield from map(_command, listing.commands)
     texts = 0
     for item in listing.items:
@@ -112,11 +111,11 @@ def _listing(listing: Listing) -> Iterator[str]:
 
 def _item(item: Item) -> str:
     labels = ", ".join(label if tone == "plain" else f"**{label}**" for label, tone in item.labels)
-    parts = [_code(text) for text in (item.subject, item.remark, item.place) if text]
+    parts = [markdown_code(text) for text in (item.subject, item.remark, item.place) if text]
     if item.link:
         parts.append(f"[issue]({quote(item.link, safe=':/?#@!$&*+,;=%')})")
     elif item.issue:
-        parts.append(_code(item.issue))
+        parts.append(markdown_code(item.issue))
     return f"- {labels}{': ' * bool(labels)}{' &middot; '.join(parts)}"
 
 
@@ -125,20 +124,8 @@ def _line(text: str) -> str:
     return text if len(text) <= _WIDTH else f"{text[:_WIDTH]} ..."
 
 
-def _ticks(text: str, least: int) -> str:
-    """More backticks than any run in the text, which therefore cannot close its own span or block."""
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
-
-
-def _code(text: str) -> str:
-    """Only in a code span does GitHub leave markup, addresses, @mentions and #numbers alone."""
-    text = _line(text).strip() or " "
-    ticks, padding = _ticks(text, 1), " " if "`" in text else ""
-    return f"{ticks}{padding}{text}{padding}{ticks}"
-
-
 def _fenced(language: str, lines: list[str], left_out: int) -> str:
     more = [f"... and {counted(left_out, 'more line')}"] if left_out > 0 else []
     body = "\n".join([*map(_line, lines), *more])
-    fence = _ticks(body, 3)
+    fence = backticks_around(body, 3)
     return f"{fence}{language}\n{body}\n{fence}"

@@ -94,7 +94,7 @@ def test_an_audits_verdicts_are_reported(pytester, with_rules):
 def test_each_workers_platform_is_reported(pytester, with_rules):
     workers = [f"--tx=popen//env:ROCKSKIP_PLATFORM=gpu={gpu}" for gpu in ("gfx950", "gfx942")]
     text = report(pytester, "--dist=each", "--rockskip-mode=audit", *workers)
-    for part in text.split("### Skips"):
+    for part in text.split("### Audit")[1].split("### Skips"):
         first, second = part.split("gpu=gfx950")
         assert "gpu=gfx942" in first
         assert "rockskip.toml:2" not in first and "rockskip.toml:3" not in first

@@ -49,6 +49,8 @@ def new_interruptions(
     wanted, present = Counter(added), Counter(new)
     places = Counter(note for note, _ in {(note, note.place) for note in new})
     unsure = {note for note in wanted if wanted[note] < present[note] and places[note] > 1}
+    if len(added) == 1 and unsure and (at := _where_a_graph_was_cut(comparison, kind)) is not None:
+        unsure, added = (set(), [new[at]]) if new[at : at + 1] == added else (unsure, added)
     found = [_interruption("new", note) for note in added if note not in unsure]
     return _counted(found + [_interruption("new or old", note) for note in new if note in unsure])
 
@@ -95,6 +97,18 @@ def _settled(comparison: Comparison, kind: str) -> int:
     numbers = [diff.new_graph for diff in comparison.diffs if diff.new_graph]
     unchanged = [at for at, entry in enumerate(order) if entry == "graph"][: min(numbers, default=1) - 1]
     return order[: unchanged[-1]].count(kind) if unchanged else 0
+
+
+def _where_a_graph_was_cut(comparison: Comparison, kind: str) -> int | None:
+    """Which event follows the first graph that changed, if that graph or the next is the only new one."""
+    changed = {diff.new_graph: diff.old_graph for diff in comparison.diffs if diff.new_graph}
+    added = [number for number, was in changed.items() if was is None]
+    order = comparison.new.order
+    graphs = [at for at, entry in enumerate(order) if entry == "graph"]
+    if len(added) != 1 or not added[0] - 1 <= (first := min(changed)) < len(graphs):
+        return None
+    start, end = graphs[first - 1], graphs[first]
+    return order[:start].count(kind) if order[start:end].count(kind) == 1 else None
 
 
 def _interruption(label: str, note: Note) -> Interruption:

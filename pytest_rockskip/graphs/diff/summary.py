@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple
 
 from pytest_rockskip.graphs.budget import is_better, is_worse
 from pytest_rockskip.graphs.diff.comparison import HEAD, Comparison
@@ -18,6 +19,7 @@ from pytest_rockskip.graphs.diff.interruptions import (
     new_interruptions,
     written_place,
 )
+from pytest_rockskip.graphs.formats.v2.facts_and_notes import unfolded
 from pytest_rockskip.graphs.results import Event
 from pytest_rockskip.graphs.snapshot import STAGES, Snapshot
 from pytest_rockskip.graphs.statements import SOURCES, Place, Statement
@@ -31,6 +33,42 @@ _NOTES = 5
 _NOTE_WIDTH = 240
 _LARGE_SAVED_CHANGE = 0.2
 
+# How to say that a fact changed, is new, or is gone. Other kinds are plain, and go after the kind's name.
+_PLAIN_SENTENCES = (
+    "{subject} {before} -> {after}",
+    "{subject} = {after} is new",
+    "{subject} = {before} is gone",
+)
+_SENTENCES = {
+    "result": ("{subject} is now {after} (was {before})", "{subject} is new", "{subject} is gone"),
+    "assigns": (
+        "{subject} is now assigned {after} (was {before})",
+        "{subject} is now assigned",
+        "{subject} is no longer assigned",
+    ),
+    "next call": (
+        "{subject} {after}",
+        "the next call would recompile",
+        "the next call would no longer recompile",
+    ),
+    "limit": (
+        "the limit on {subject} is now {after} (was {before})",
+        "new limit on {subject}: {after}",
+        "no more limit on {subject} (was {before})",
+    ),
+    "compiled": (
+        "{subject} compiled {before} -> {after}",
+        "{subject} compiled 0 -> {after}",
+        "{subject} compiled {before} -> 0",
+    ),
+    "splits": (
+        "{subject} splits into {after} (was {before})",
+        "{subject} now splits into {after}",
+        "{subject} no longer splits (was {before})",
+    ),
+}
+
+_OUTPUT = re.compile(r"\bgraph\d+\.out\d+")
 _INDEX = re.compile(r"(?<=[.\[])\d+\b")
 _POLYNOMIAL_FACTOR = re.compile(r"(?:(\d{1,30})|[a-z]\w*)(?:\^(\d))?")
 
@@ -71,27 +109,28 @@ def summarise(
     old, new = comparison.shared_old, comparison.shared_new
     options = list(_options(comparison.old, comparison.new))
     structure = list(_structure(comparison, {"break": breaks, "recompile": recompiles}, whole))
-    facts = _facts(old, new, whole)
     ops = {stage: op_changes(old, new, stage) for stage in STAGES}
     limit = None if whole else _LINE_ITEMS
     op_points = [Point(f"ops in {stage}", _listed(found, limit)) for stage, found in ops.items() if found]
+    facts = _facts(comparison, whole, graphs_changed=bool(structure or op_points))
     saved = list(_saved(old, new))
     subtle = [*_dtypes(comparison), *_aspects(comparison)]
     first = list(_first_difference(comparison))
     if not (options or structure or facts or op_points or subtle or saved):
         subtle += _last_resort(comparison)
 
-    parts = [*map(str, options), *map(str, structure), *map(str, facts[:_HEADLINE_FACTS])]
-    if len(facts) > _HEADLINE_FACTS:
-        parts[-1] += ", and more"
+    parts = [*map(str, options), *map(str, structure)]
     if new.graphs or not old.graphs:
+        briefs = [point.brief for point in facts if point.brief]
+        parts += briefs[:_HEADLINE_FACTS] + ["and more"] * (len(briefs) > _HEADLINE_FACTS)
         if op_points:
             # ATen's names say more than Dynamo's, and the forward graph is the one that people know.
             parts.append(_listed(ops["forward"] or next(filter(None, ops.values())), _HEADLINE_ITEMS))
         elif not structure:
             parts += map(str, subtle[:1])
         parts += [str(point) for point in saved if point.brief or not parts]
-        parts += [point.brief for point in first if point.brief]
+        # A break cuts a graph without changing an op, and has a place of its own.
+        parts += [point.brief for point in first if point.brief and (op_points or not structure)]
     points = (*options, *structure, *facts, *op_points, *subtle, *saved, *first, *_formats(comparison))
     return Summary(_against_budget(comparison) + ("; ".join(parts) or "no change"), points)
 
@@ -192,40 +231,63 @@ def _shown(place: Place) -> str:
         return f"{place.file}:{place.line}"
 
 
-def fact_changes(old: Snapshot, new: Snapshot) -> Iterator[tuple[str, str, str | None, str | None]]:
-    """Each fact's kind and subject, with its value before and after. None where a side lacks it."""
-    sides: dict[tuple[str, str], tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+class FactChange(NamedTuple):
+    """None stands for a side that lacks the fact."""
+
+    kind: str
+    subject: str
+    before: str | None
+    after: str | None
+
+
+def fact_changes(old: Snapshot, new: Snapshot) -> Iterator[FactChange]:
+    values: dict[tuple[str, str], tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+    shared = set(old.facts) & set(new.facts)
     for side, snapshot in ((1, new), (0, old)):
-        for fact in snapshot.facts:
-            sides[fact.kind, fact.subject][side].append(fact.value)
-    for (kind, subject), (before, after) in sides.items():
-        if before != after:
-            yield kind, subject, ", ".join(before) if before else None, ", ".join(after) if after else None
+        for fact in (each for line in snapshot.facts if line not in shared for each in unfolded(line)):
+            values[fact.kind, fact.subject][side].append(fact.value)
+    for (kind, subject), sides in values.items():
+        if sides[0] != sides[1]:
+            yield FactChange(kind, subject, *(", ".join(side) if side else None for side in sides))
 
 
-def _facts(old: Snapshot, new: Snapshot, whole: bool) -> list[Point]:
+def _facts(comparison: Comparison, whole: bool, graphs_changed: bool) -> list[Point]:
     """One point for subjects that differ only in an index and changed alike, as in each of 80 layers."""
-    alike: dict[tuple[str, str, str | None, str | None], list[str]] = defaultdict(list)
-    for kind, subject, before, after in fact_changes(old, new):
-        alike[kind, _INDEX.sub("", subject), before, after].append(subject)
+    alike: dict[Hashable, list[FactChange]] = defaultdict(list)
+    for change in fact_changes(comparison.shared_old, comparison.shared_new):
+        values = (_OUTPUT.sub("out", value or "") for value in (change.before, change.after))
+        alike[change.kind, _INDEX.sub("", change.subject), tuple(values)].append(change)
     points = []
-    for (kind, _, before, after), subjects in alike.items():
-        subject = subjects[0] + (f" and {len(subjects) - 1:,} more like it" if len(subjects) > 1 else "")
-        text = _fact_text(subject, before, after)
-        brief = f"{kind}: {_cut(text, False, _HEADLINE_WIDTH)}"
-        others = (", ".join(subjects[1:]),) if whole and len(subjects) > 1 else ()
-        points.append(Point(kind, _cut(text, whole), others, brief))
+    for first, *others in alike.values():
+        text = _fact_text(first) + (f" (and {len(others):,} more like it)" if others else "")
+        brief = _cut(text if first.kind in _SENTENCES else f"{first.kind} {text}", False, _HEADLINE_WIDTH)
+        notes = [_fact_text(other) for other in others] if whole else []
+        if first.kind == "next call" and (causes := new_interruptions(comparison, first.kind, (), 1)):
+            notes = [_cut(_located(cause), whole) for cause in causes]
+            brief += f" ({_cut(notes[0], False, _HEADLINE_WIDTH)})"
+        # Other ops bring their numbers along, and shift which output is which.
+        follows = first.kind in ("result", "assigns") or (first.kind == "number" and None in first[2:])
+        points.append(
+            Point(
+                first.kind,
+                _cut(text, whole),
+                _first(notes, whole),
+                "" if follows and graphs_changed else brief,
+            )
+        )
+    points.sort(key=lambda point: not point.brief)
     if whole or len(points) <= _LINE_ITEMS:
         return points
-    return [*points[:_LINE_ITEMS], Point("around the graphs", f"{len(points) - _LINE_ITEMS:,} more changes")]
+    return [
+        *points[:_LINE_ITEMS],
+        Point("around the graphs", counted(len(points) - _LINE_ITEMS, "more change")),
+    ]
 
 
-def _fact_text(subject: str, before: str | None, after: str | None) -> str:
-    if before is None:
-        return f"{subject} = {after} is new"
-    if after is None:
-        return f"{subject} = {before} is gone"
-    return f"{subject} {before} -> {after}"
+def _fact_text(change: FactChange) -> str:
+    changed, new, gone = _SENTENCES.get(change.kind, _PLAIN_SENTENCES)
+    sentence = new if change.before is None else gone if change.after is None else changed
+    return sentence.format(**change._asdict())
 
 
 def op_changes(old: Snapshot, new: Snapshot, stage: str) -> list[str]:
@@ -362,7 +424,7 @@ def _first_place(comparison: Comparison) -> str:
         changed = [at for at, row in enumerate(diff.rows) if row.changed and any(map(_is_op, row))]
         if placed and changed:
             at, place = next((pair for pair in placed if pair[0] >= changed[0]), placed[-1])
-            return f"{'at' if at == changed[0] else 'before' if at > changed[0] else 'after'} {_shown(place)}"
+            return f"{'at' if at == changed[0] else 'near'} {_shown(place)}"
     return ""
 
 

@@ -1,10 +1,12 @@
 from dataclasses import replace
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from pytest_rockskip.graphs.diff.describe import describe_change
+from pytest_rockskip.graphs.formats.v2.facts_and_notes import facts_of, unfolded
+from pytest_rockskip.graphs.program import Program
 from pytest_rockskip.graphs.results import Event
 from pytest_rockskip.graphs.snapshot import DETAILS, Fact, Modules
 from tests.graphs.diff.samples import chain, mlp, note, noted, placed, snapshot
@@ -197,8 +199,8 @@ def test_any_difference_is_explained(edit):
     [
         (mlp(), mlp("gelu"), "; first in layers.0.act at model.py:7"),
         (chain("sin", "cos"), chain("sin", "gelu", "cos"), "; first at model.py:7"),
-        (chain("sin", "abs", "cos"), chain("sin", "cos"), "; first before model.py:8"),
-        (chain("cos", "abs"), chain("cos"), "; first after model.py:8"),
+        (chain("sin", "abs", "cos"), chain("sin", "cos"), "; first near model.py:8"),
+        (chain("cos", "abs"), chain("cos"), "; first near model.py:8"),
     ],
     ids=["replaced", "added", "removed", "the last removed"],
 )
@@ -242,7 +244,7 @@ def test_a_number_that_changes_in_every_layer_takes_one_line():
         return snapshot(mlp(), facts=tuple(Fact("number", f"self.layers.{n}.eps", values[n]) for n in values))
 
     assert describe_change(model("1e-06", "1e-06"), model("0.01", "0.5"))[1:] == [
-        "  number: self.layers.0.eps and 78 more like it 1e-06 -> 0.01",
+        "  number: self.layers.0.eps 1e-06 -> 0.01 (and 78 more like it)",
         "  number: self.layers.3.eps 1e-06 -> 0.5",
     ]
 
@@ -296,3 +298,50 @@ def test_two_formats_are_compared_on_what_both_hold():
     lines = describe_change(snapshot(chain("sin"), format=1), new)
     assert lines[0] == "+1 aten.cos.default, -1 aten.sin.default"
     assert "  format: 1 -> 2" in lines
+
+
+@pytest.mark.parametrize(
+    ("kind", "subject", "before", "after", "headline"),
+    [
+        ("number", "self.eps", "1e-06", "0.01", "number self.eps 1e-06 -> 0.01"),
+        ("result", "result.k", "arg0", "graph1.out0", "result.k is now graph1.out0 (was arg0)"),
+        ("assigns", "self.mean", "graph1.out1", None, "self.mean is no longer assigned"),
+        ("limit", "sizes in graph 1", None, "s0 <= 1024", "new limit on sizes in graph 1: s0 <= 1024"),
+        ("compiled", "models or blocks", "4", "1", "models or blocks compiled 4 -> 1"),
+        ("splits", "graph 1", "3 parts", None, "graph 1 no longer splits (was 3 parts)"),
+        ("Triton kernel", "scale(factor)", "2.5", "3.0", "Triton kernel scale(factor) 2.5 -> 3.0"),
+        ("a later kind", "{x}", None, "{y}", "a later kind {x} = {y} is new"),
+    ],
+)
+def test_each_kind_of_fact_has_its_words(kind, subject, before, after, headline):
+    old, new = (
+        snapshot(mlp(), facts=(Fact(kind, subject, value),) if value else ()) for value in (before, after)
+    )
+    assert describe_change(old, new)[0] == headline
+
+
+@given(
+    st.dictionaries(
+        st.tuples(st.integers(0, 5), st.integers(0, 1)), st.sampled_from(["1, 2", "out{}", "0.5"])
+    )
+)
+@example({(n, 0): "out{}" for n in range(6)})
+def test_facts_that_share_a_line_are_told_apart_again(values):
+    facts = {
+        Fact("assigns", f"self.{i}.heads.{j}.k", value.format(2 * i)) for (i, j), value in values.items()
+    }
+    lines = facts_of(Program((), (), facts=tuple(facts)), ())
+    assert {fact for line in lines for fact in unfolded(line)} == facts
+
+
+def test_one_odd_layer_is_named_though_the_files_fold_their_layers():
+    old = (Fact("number", "self.layers.[0-79].eps", "1e-06"),)
+    new = (Fact("number", "self.layers.[0-2,4-79].eps", "1e-06"), Fact("number", "self.layers.3.eps", "0.5"))
+    lines = describe_change(snapshot(mlp(), facts=old), snapshot(mlp(), facts=new))
+    assert lines == ["number self.layers.3.eps 1e-06 -> 0.5", "  number: self.layers.3.eps 1e-06 -> 0.5"]
+
+
+def test_what_follows_from_other_ops_stays_off_the_summary_line():
+    new = snapshot(chain("sin", "cos"), facts=(Fact("number", "self.scale", "2"),))
+    lines = describe_change(snapshot(chain("sin")), new)
+    assert lines[:2] == ["+1 aten.cos.default", "  number: self.scale = 2 is new"]

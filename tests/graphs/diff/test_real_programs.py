@@ -1,5 +1,6 @@
 """Explanations of what real torch compiled, and of what real depyf dumped."""
 
+import re
 import subprocess
 import sys
 
@@ -56,8 +57,9 @@ def test_a_new_break_leaves_the_later_graphs_unchanged(describe):
         return run
 
     lines = describe(program(False), program(True), torch.randn(3))
-    assert lines[0] == "graphs 4 -> 5; breaks 3 -> 4"
-    assert any("test_real_programs.py:" in line and "graph_break" in line for line in lines)
+    place = f"test_real_programs.py:{program(True).__code__.co_firstlineno + 3}: "
+    assert lines[0].startswith("graphs 4 -> 5; breaks 3 -> 4 (") and place in lines[0]
+    assert [place in line for line in lines[1:] if "graph_break" in line] == [True]
     # The third takes its input from the new graph.
     assert [line for line in lines if line.startswith("## ")] == [
         "## graph 1: dynamo",
@@ -86,6 +88,21 @@ def test_a_layer_added_to_tests_of_different_sizes_is_one_group(graph_snapshot, 
             graph_snapshot.check(model, (torch.ones(batch, 3, 8, requires_grad=True),), parity=False)
         entries.append(Entry(str(batch), "failed", *seen[-2:]))
     assert [len(group.entries) for group in group_entries(entries)] == [3]
+
+
+def test_a_call_that_would_recompile_gives_the_cause_and_the_place(describe):
+    class Counting(torch.nn.Module):
+        def __init__(self, by):
+            super().__init__()
+            self.by, self.step = by, 0
+
+        def forward(self, x):
+            if self.by:
+                self.step += 1
+            return x.sin()
+
+    headline = describe(Counting(False), Counting(True), torch.ones(2))[0]
+    assert re.search(r"the next call would recompile \(.*test_real_programs.py:\d+: .*step", headline)
 
 
 DUMP = """

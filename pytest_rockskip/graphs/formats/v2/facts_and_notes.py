@@ -15,6 +15,7 @@ from pytest_rockskip.graphs.snapshot import Fact, Note
 from pytest_rockskip.graphs.statements import Place
 
 _INTEGER = re.compile(r"([1-9]\d{0,17}|0)")
+_SPANS = re.compile(r"(?<=\.)\[(\d{1,18}(?:[-,]\d{1,18})+)\]")
 _LOWER_BOUND = re.compile(r"\A(\d+) <= (.*)")
 _INSTALLED = re.compile(r".*/(?:site|dist)-packages/")
 _PATH = re.compile(r"""(?<![\w:/.])(?:/|[A-Za-z]:\\)(?:[^\s'"`:/\\]+[/\\])+[^\s'"`:/\\,)]+(?::\d+)?""")
@@ -40,8 +41,8 @@ def _folded(facts: Iterable[Fact]) -> list[Fact]:
     facts = list(facts)
     for position in reversed(range(max((fact.subject.count(".") + 1 for fact in facts), default=0))):
         groups: dict[tuple[str, str, str], dict[int, str]] = defaultdict(dict)
-        unfolded, facts = facts, []
-        for fact in unfolded:
+        pending, facts = facts, []
+        for fact in pending:
             steps = fact.subject.split(".")
             if position and position < len(steps) and _INTEGER.fullmatch(steps[position]):
                 around = ".".join([*steps[:position], ""]), ".".join(["", *steps[position + 1 :]])
@@ -83,6 +84,40 @@ def _spans(indices: list[int]) -> str:
         return str(indices[0])
     runs = (list(run) for _, run in itertools.groupby(enumerate(indices), lambda item: item[1] - item[0]))
     return "[" + ",".join(f"{run[0][1]}-{run[-1][1]}" if run[1:] else str(run[0][1]) for run in runs) + "]"
+
+
+def unfolded(fact: Fact, limit: int = 100_000) -> list[Fact]:
+    """The facts that share its line, so that a change to one of them can be named. At most about `limit`."""
+    spans = _SPANS.search(fact.subject)
+    runs = [run.split("-") for run in spans[1].split(",")] if spans else []
+    ranges = [range(int(run[0]), int(run[-1]) + 1) for run in runs]
+    if not spans or not 0 < sum(map(len, ranges)) <= limit:
+        return [fact]
+    indices = list(itertools.chain(*ranges))
+    before, after = fact.subject[: spans.start()], fact.subject[spans.end() :]
+    return [
+        each
+        for index, value in zip(indices, _along(fact.value, len(indices)), strict=True)
+        for each in unfolded(Fact(fact.kind, f"{before}{index}{after}", value), limit // len(indices))
+    ]
+
+
+def _along(value: str, count: int) -> list[str]:
+    """The values of a progression of this length, or else the one value for each."""
+    start, _, last = value.rpartition(", ..., ")
+    items = start.split(", ")
+    first, second = (
+        _INTEGER.split(", ".join(half)) for half in (items[: len(items) // 2], items[len(items) // 2 :])
+    )
+    if first[::2] == second[::2]:
+        pairs = list(enumerate(zip(first, second, strict=True)))
+        values = [
+            "".join(str(int(a) + n * (int(b) - int(a))) if at % 2 else a for at, (a, b) in pairs)
+            for n in range(count)
+        ]
+        if start and values[-1] == last:
+            return values
+    return [value] * count
 
 
 def note_of(event: CompileEvent, root: Path | None) -> Note:

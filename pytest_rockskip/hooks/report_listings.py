@@ -5,20 +5,17 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
+from pytest_rockskip.graphs.store.check_result import CheckResult
+from pytest_rockskip.hooks.account import Notice
+from pytest_rockskip.hooks.skipping.actions import Ruling
+from pytest_rockskip.hooks.skipping.coverage import Coverage, RuleCoverage
 from pytest_rockskip.report.groups import Command
 from pytest_rockskip.report.review import Item, Listing, Tone
 from pytest_rockskip.skips.condition import ALWAYS, NEVER
 from pytest_rockskip.skips.rule import Rule
 from pytest_rockskip.upkeep.audit import PatternAudit, Verdict
 from pytest_rockskip.wording import counted, shell_command
-
-if TYPE_CHECKING:
-    from pytest_rockskip.graphs.store.check_result import CheckResult
-    from pytest_rockskip.hooks.account import Notice
-    from pytest_rockskip.hooks.skipping.actions import Ruling
-    from pytest_rockskip.hooks.skipping.coverage import Coverage, RuleCoverage
 
 MAX_LISTED = 5_000
 MAX_TEXTS = 500
