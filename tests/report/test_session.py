@@ -219,7 +219,7 @@ def test_a_parity_failure_comes_first(pytester):
         import torch
         def test_plain(): assert 0
         def test_wrong(graph_snapshot):
-            graph_snapshot.check(lambda x: x + torch.compiler.is_compiling(), (torch.zeros(1),), backend="eager")
+            graph_snapshot.check(lambda x: x + torch.compiler.is_compiling(), (torch.zeros(1),))
         """
     )
     pytest.importorskip("torch")

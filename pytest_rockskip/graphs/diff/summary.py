@@ -187,9 +187,8 @@ def _structure(comparison: Comparison, events: Mapping[str, Sequence[Event]], wh
             brief += f" ({_cut(_located(found[0]), False, _HEADLINE_WIDTH)}{', and more' * (len(found) > 1)})"
         yield Point(label, text, _first(notes, whole), brief)
     if old.modules and new.modules and old.modules != new.modules:
-        yield _transition(
-            "modules compiled", *(f"{m.compiled} of {m.total}" for m in (old.modules, new.modules))
-        )
+        had, has = (f"{side.compiled} of {side.total}" for side in (old.modules, new.modules))
+        yield _transition("modules compiled", had, has)
         if old.modules.models != new.modules.models:
             yield _transition("models compiled", old.modules.models, new.modules.models)
 
