@@ -68,7 +68,7 @@ def record_results(results: Sequence[Path], args: argparse.Namespace) -> int:
     def fallback() -> Platform | None:
         if not is_overridden:
             return None
-        platform = common.platform_from(args, (rule for table in tables for rule in table.rules))
+        platform = common.platform_from(args, [rule for table in tables for rule in table.rules])
         common.warn(f"trusting an overridden platform for the results that name none: {platform}")
         return platform
 

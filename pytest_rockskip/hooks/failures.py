@@ -21,6 +21,7 @@ _NAME = "rockskip-failures"
 _ERRORS = "rockskip_errors"
 _RUINED_PROCESS = "rockskip_ruined_process"
 _LATEST = pytest.StashKey[list[Raised]]()
+_SHORT_MESSAGE = 300
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -37,15 +38,23 @@ def raised_in(item: pytest.Item, report: pytest.TestReport) -> list[Raised]:
 
 def errors_of(report: pytest.TestReport) -> list[str] | None:
     """Of a report that failed or is rerun. None if it only repeats its subtests' reports."""
-    return getattr(report, _ERRORS, None) or printed_errors_of(report)
+    return getattr(report, _ERRORS, None) or (
+        None if report.longrepr is None else errors_in(*_printed(report))
+    )
 
 
-def printed_errors_of(report: pytest.TestReport) -> list[str] | None:
-    """As far as the report's text tells them, which is all that a JUnit file holds."""
-    if report.longrepr is None:
-        return None
+def is_plain_from_message(report: pytest.TestReport) -> bool:
+    """Whether a JUnit file's own record of this failure gives the same errors."""
+    # Most writers leave out an attempt that is repeated, and pytest's shortens a long message.
+    if not report.failed or report.longrepr is None:
+        return False
+    message, traceback = _printed(report)
+    return len(message) <= _SHORT_MESSAGE and errors_of(report) == errors_in(message, traceback)
+
+
+def _printed(report: pytest.TestReport) -> tuple[str, str]:
     traceback, crash = str(report.longrepr), getattr(report.longrepr, "reprcrash", None)
-    return errors_in(crash.message if crash else traceback, traceback)
+    return crash.message if crash else traceback, traceback
 
 
 @dataclass

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pytest_rockskip.files import read_text_file
+from pytest_rockskip.files import read_text
 from pytest_rockskip.platform.keys import KEYS, key_named, key_order
 from pytest_rockskip.platform.value import Platform, parse_overrides
 from pytest_rockskip.skips.condition import Vocabulary, check_declared
@@ -71,11 +71,11 @@ def load_tables(paths: Iterable[Path], root: Path | None = None) -> list[Table]:
 def load_table(path: Path, root: Path | None = None) -> Table:
     """Rules and errors name the file relative to `root` if it is below it, else as it was given."""
     shown = path.relative_to(root) if root and path.is_relative_to(root) else path
-    return parse_table(read_text_file(path, max_megabytes=MAX_MEGABYTES).text, shown.as_posix(), path=path)
+    return parse_table(read_text(path, max_megabytes=MAX_MEGABYTES), shown.as_posix(), path=path)
 
 
 def bundled_table() -> Table:
-    text = read_text_file(BUNDLED_PATH, max_megabytes=MAX_MEGABYTES).text
+    text = read_text(BUNDLED_PATH, max_megabytes=MAX_MEGABYTES)
     return parse_table(text, "pytest_rockskip/skips/bundled.toml", path=BUNDLED_PATH, bundled=True)
 
 

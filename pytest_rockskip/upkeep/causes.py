@@ -22,7 +22,8 @@ _TYPE = re.compile(r"^[^\W\d]\w*(?::|$)")
 _PYTEST_ASSERT = re.compile(r"(?:AssertionError: )?assert ")
 # From here on a message holds the test's own name, or details that follow pytest's verbosity.
 _EPILOGUE = ("To execute this test", "assert ")
-# `pytest.raises` says what it expected before what it got.
+# `pytest.raises` says what it expected before what it got, under labels that differ between its versions.
+_ACTUAL_LABEL = re.compile(r"\A(?:Actual message|Input): ")
 _EXPECTED_REGEX = ("Expected regex: ", "Regex: ")
 # All that tells one `assert f(x)` from another is the function, which pytest names on the next line.
 _BARE_ASSERT = re.compile(r"(?:AssertionError: )?assert (?:False|None|not True)")
@@ -129,7 +130,7 @@ def _headline(failure: str) -> list[str]:
             return [*headline, *_CALLED.findall(line)[:1]]
         if headline and line.startswith(_EXPECTED_REGEX):
             continue
-        headline.append(line if headline else _MODULE_OF_TYPE.sub("", line))
+        headline.append(_ACTUAL_LABEL.sub("", line) if headline else _MODULE_OF_TYPE.sub("", line))
         if _BARE_ASSERT.fullmatch(line):
             continue
         announces = line.endswith((":", "Regex pattern did not match.")) or not _says_something(

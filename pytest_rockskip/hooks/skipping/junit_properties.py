@@ -7,7 +7,7 @@ from json import dumps
 
 import pytest
 
-from pytest_rockskip.hooks.failures import RuinWatch, errors_of, printed_errors_of
+from pytest_rockskip.hooks.failures import RuinWatch, errors_of, is_plain_from_message
 from pytest_rockskip.hooks.node_ids import node_id_of
 from pytest_rockskip.hooks.platform import platform_of
 from pytest_rockskip.hooks.private import junit_writers
@@ -59,8 +59,7 @@ class JUnitProperties:
         if report.outcome in ("failed", "rerun"):
             self._has_failed, errors = True, errors_of(report) or []
             self._errors |= dict.fromkeys(errors)
-            # Most writers leave out the failure of an attempt that is repeated.
-            self._is_misprinted |= report.outcome == "rerun" or errors != (printed_errors_of(report) or [])
+            self._is_misprinted = self._is_misprinted or not is_plain_from_message(report)
         if not report.passed:
             self._ruin.add(node_id_of(item), report)
         link = link_of(self._config)

@@ -87,7 +87,9 @@ def need_of(failure: Failure, passed: bool, rules: Sequence[Rule], forced: str |
         action = "flaky"
         expected, finite = accepted[0]
         return Need(action, (Cause(action, f"pass {accepted[0]}", expected, _PASSED_UNDER_XFAIL, finite),))
-    return Need(action, tuple(missing), any(cause.error is None for cause in missing))
+    # One file may have cut off an error that another has whole.
+    explained = tuple(cause for cause in missing if cause.error is not None)
+    return Need(action, explained, is_unexplained=not explained and len(missing) == len(errors) > 0)
 
 
 def _fatal_error(failure: Failure, outcome: Outcome) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import textwrap
 from collections.abc import Collection
 
 from pytest_rockskip.skips.expected_error import DIRECT_CAUSE, MAX_ERROR_LENGTH, TRACEBACK, raised_in_text
@@ -25,9 +26,11 @@ _TIMEOUT = re.compile(r"(?:Failed: )?Timeout \(?>[\d.]+s")
 
 def errors_in(message: str, traceback: str) -> list[str] | None:
     """None for a report that only repeats others. An error that cannot be told is empty."""
-    message = _SHORTENED.sub("", message)
+    message, is_shortened = _SHORTENED.subn("", message)
     if phase := _PHASE.match(message):
         message = message[phase.end() :].removesuffix('"')
+    if is_shortened:
+        message = _in_full(message, traceback)
     if _SUBTEST_SUMMARY.match(message):
         return None
     # A test that is rerun for a subtest's sake has no failure of its own to print.
@@ -57,6 +60,14 @@ def last_exception(traceback: str) -> str:
     start = next((index for index, line in enumerate(lines) if _TYPED.match(line)), None)
     text = "\n".join(lines[start:]).strip() if start is not None or marked else ""
     return text[:MAX_ERROR_LENGTH]
+
+
+def _in_full(start: str, traceback: str) -> str:
+    """A message that pytest has shortened for a JUnit file, from the traceback that ends with it."""
+    marked = _MARKED_LINES.findall(traceback)
+    printed = textwrap.dedent(re.sub(r"(?m)^E", "", marked[-1])) if marked else traceback
+    position = printed.find(start.partition("\n")[0].removesuffix("...").strip())
+    return printed[position:] if position >= 0 else start
 
 
 def _typed(message: str) -> str:

@@ -1,4 +1,4 @@
-"""The examples of docs/upkeep.md."""
+"""The examples of docs/recording.md, and the commands of docs/upkeep.md."""
 
 import re
 import shlex
@@ -11,7 +11,7 @@ from tests.docs_examples import blocks
 from tests.supervised import pytest_in_this_process  # noqa: F401
 from tests.upkeep.record.results import GFX942, GFX950, action, junit
 
-PAGE = "docs/upkeep.md"
+PAGE = "docs/recording.md"
 
 
 def test_the_recorded_rule():
@@ -32,7 +32,7 @@ def test_the_log():
 @pytest.mark.parametrize("language", ["console", "yaml"])
 def test_the_commands_record_a_failure_and_lift_it_once_fixed(pytester, language, monkeypatch):
     monkeypatch.setenv("ROCKSKIP_PLATFORM", GFX942)
-    text = "".join(blocks(PAGE, language))
+    text = "".join(blocks("docs/upkeep.md", language))
     test, record, audit = map(shlex.split, re.findall(r"(?:\$|run:) ((?:pytest|rockskip) [^|\n]*)", text))
     pytester.makepyfile("import os\ndef test_a(): assert os.path.exists('fixed'), 'no kernel'")
     pytester.runpytest(*test[1:]).assert_outcomes(failed=1)
@@ -41,3 +41,10 @@ def test_the_commands_record_a_failure_and_lift_it_once_fixed(pytester, language
     Path("fixed").touch()
     assert rockskip(*audit[1:]).status == 0
     pytester.runpytest().assert_outcomes(passed=1)
+
+
+def test_the_compact_command():
+    cases = [(f"test_ops.py::test_unary[{op}-complex64]", "OSError: no kernel") for op in ("sin", "cos")]
+    junit("results/a.xml", GFX942, *cases, "test_ops.py::test_unary[sin-float32]")
+    assert rockskip(*shlex.split(blocks(PAGE, "sh")[0])[1:]).status == 0
+    assert '"/test_ops.py::test_unary[*-complex64]"' in Path("rockskip.toml").read_text()

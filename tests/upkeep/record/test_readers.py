@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from pathlib import Path
+from xml.sax.saxutils import quoteattr
 
 import pytest
 from hypothesis import given
@@ -224,3 +225,12 @@ def test_a_test_that_timed_out_and_was_killed_on_its_rerun_times_out():
     timeout = {"end": B, "outcome": "timed out", "errors": ["Failed: Timeout >3.0s"]}
     recorded(write("a.jsonl", f"{LOG}{json.dumps(timeout)}\n{json.dumps({'start': B})}\n"))
     assert [rule.reason for rule in rules() if rule.action == "skip"] == ["Times out"]
+
+
+@pytest.mark.parametrize("margin", ["", "E       "])
+def test_a_shortened_message_is_completed_from_the_traceback(margin):
+    lines = ["SpawnError: ", "", "Traceback (most recent call last):", '  File "a.py", line 1, in f', ERROR]
+    message = quoteattr("\n".join([*lines[:-1], "[+1 more line; full report in element text]"]))
+    failure = f"<failure message={message}>" + "".join(f"\n{margin}{line}" for line in lines) + "</failure>"
+    recorded(junit("a.xml", GFX942, f'<testcase classname="test_x" name="test_a">{failure}</testcase>'))
+    assert [rule.error for rule in rules()] == [ERROR]
