@@ -61,7 +61,7 @@ def test_what_a_pattern_matches(pattern, match, other):
 
 
 def test_the_manual_has_its_table_of_patterns():
-    assert len(DOCUMENTED) == 9
+    assert len(DOCUMENTED) == 10
 
 
 @pytest.mark.parametrize(
