@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 from pytest_rockskip.graphs.formats import write
+from tests.docs_examples import blocks
 from tests.graphs.models import llama, tokens
 from tests.graphs.rendering import compiled
 
@@ -36,6 +37,12 @@ def test_every_stage_is_folded_and_an_odd_layer_stands_out():
         assert "    3.up/" not in text and "    9.up/" not in text, stage
     assert "for i in 1..5:" in sections["forward"] and "for i in 7..11:" in sections["forward"]
     assert "for i in 5..1:" in sections["backward"]
+
+
+def test_the_manuals_loop():
+    model = nn.Sequential(*(nn.Tanh() for _ in range(20)))
+    shown = blocks("docs/snapshot-format.md", "text")[1]
+    assert shown in write(compiled(model, torch.ones(4), stages=("forward",)))
 
 
 @pytest.mark.slow
