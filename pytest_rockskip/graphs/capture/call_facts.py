@@ -26,6 +26,7 @@ from pytest_rockskip.graphs.capture.holdings import (
     Holdings,
     is_module,
     is_number,
+    length_of,
     members,
 )
 from pytest_rockskip.graphs.capture.names import Names, step
@@ -197,10 +198,9 @@ class _Expected:
 
     def has_changed(self) -> bool:
         if self.key is None:
-            return bool(len(self.holder) != self.value)
-        is_table = isinstance(self.holder, dict)
-        now = (self.holder if is_table else dict(members(self.holder))).get(self.key, self.value)
-        return type(now) is not type(self.value) or repr(now) != repr(self.value)
+            return length_of(self.holder) != self.value
+        now = dict(members(self.holder)).get(self.key, self.value)
+        return now is not self.value and (type(now) is not type(self.value) or now != self.value)
 
 
 class NextCall:

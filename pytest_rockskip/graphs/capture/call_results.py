@@ -11,15 +11,17 @@ import torch
 
 from pytest_rockskip.graphs.capture.holdings import (
     Holdings,
+    container_type,
     is_module,
     is_number,
     is_tensor,
     labelled_members,
+    length_of,
     members,
     variables_in_order,
 )
 from pytest_rockskip.graphs.capture.names import MAX_DEPTH, MAX_OBJECTS, Names, field_names
-from pytest_rockskip.graphs.objects import items_of, walk
+from pytest_rockskip.graphs.objects import walk
 from pytest_rockskip.graphs.snapshot import Fact
 
 _SHALLOW = (bool, int, float, complex, str, bytes, type(None))
@@ -35,7 +37,7 @@ def result_facts(
         if names.of(value) or is_module(value) or not (is_constant or _holds_a_tensor(value)):
             return []
         # An object's other attributes are its own business, and change with the library that defines it.
-        in_object = place[1] or not (items_of(value) or field_names(value))
+        in_object = place[1] or not (container_type(value) or field_names(value))
         return [((label, in_object), member) for label, _, member in labelled_members(place[0], value)]
 
     found = walk(
@@ -69,7 +71,7 @@ def _objects_behind(fn: object) -> Iterator[object]:
         return [(None, variable) for variable in variables_in_order(value)]
 
     for _, value in walk([(None, fn)], inside, max_depth=4):
-        if not items_of(value) and members(value):
+        if not container_type(value) and members(value):
             yield value
 
 
@@ -115,10 +117,10 @@ def _described(value: Any, names: Names, is_constant: Callable[[object], bool] |
         return "a tensor from outside the graphs"
     if is_number(value):
         return "number"
-    kind = next((kind.__name__ for kind in (dict, list, tuple, deque) if isinstance(value, kind)), "object")
+    kind = container.__name__ if (container := container_type(value)) else "object"
     if kind != "dict" and (fields := field_names(value)):
         return f"record of {len(fields)}"
     if kind == "object" or not (is_constant or _holds_a_tensor(value)):
         return kind
     keys = ", ".join(label[1:] for label, _, _ in labelled_members("", value))
-    return f"dict of {keys or 0}" if kind == "dict" else f"{kind} of {len(value)}"
+    return f"dict of {keys or 0}" if kind == "dict" else f"{kind} of {length_of(value)}"

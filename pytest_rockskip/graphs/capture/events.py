@@ -76,6 +76,11 @@ def recompile_of(reasons: list[str], code: CodeType) -> CompileEvent:
     return _event("recompile", reason.partition("  # ")[0].strip(), [_start_of(code)])
 
 
+def is_needless(recompile: CompileEvent) -> bool:
+    """Whether the guards of an earlier compile pass."""
+    return recompile.cause == _NO_REASON or "Unexpected recompilation" in recompile.cause
+
+
 def _gist(reason: str) -> str:
     """Torch's title and explanation, without its hints and debugging context."""
     lines = [line.strip() for line in reason.splitlines() if line.strip()] or [_NO_REASON]

@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 import sys
 import types
-from collections.abc import Iterable, Iterator, Sized
+from collections import deque
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
@@ -44,6 +45,15 @@ def is_module(value: object) -> bool:
     return issubclass(type(value), torch.nn.Module)
 
 
+def container_type(value: object) -> Any:
+    return next((kind for kind in (dict, list, tuple, deque) if issubclass(type(value), kind)), None)
+
+
+def length_of(value: object) -> int | None:
+    """A subclass's own methods are bypassed, here as everywhere: they may refuse, or load something."""
+    return int(kind.__len__(value)) if (kind := container_type(value)) else None
+
+
 def members(value: Any) -> Items:
     """A module's children and state, a container's items or an object's attributes, by their keys."""
     kind = type(value)
@@ -54,9 +64,13 @@ def members(value: Any) -> Items:
         return [item for table in tables for item in table.items()] + plain
     if is_tensor(value) or not is_data(value) or issubclass(kind, set | frozenset):
         return []
-    if items := items_of(value):
-        return items.read() if isinstance(value, Sized) and len(value) <= _MAX_ITEMS else []
-    if kind.__module__.startswith("torch."):  # such as FSDP's state, which changes with torch
+    if (length := length_of(value)) is not None:
+        if length > _MAX_ITEMS:
+            return []
+        if issubclass(kind, tuple):
+            return list(zip(field_names(value) or range(length), tuple.__iter__(value), strict=False))
+        return items.read() if (items := items_of(value)) else []
+    if str(kind.__module__).startswith("torch."):  # such as FSDP's state, which changes with torch
         return []
     attributes = attributes_of(value)
     return attributes.read() if attributes else []
@@ -64,12 +78,10 @@ def members(value: Any) -> Items:
 
 def labelled_members(label: str, value: object) -> list[tuple[str, Any, Any]]:
     """Each member's label, as a graph would have it, with its key and its value."""
-    fields, found = field_names(value), []
-    for position, (key, member) in enumerate(members(value)):
-        if isinstance(value, dict):
-            part = key_step(key, position)
-        else:
-            part = str(fields.index(key)) if key in fields else step(key)
+    found, items = [], members(value)
+    fields, is_dict = field_names(value) if items else (), container_type(value) is dict
+    for position, (key, member) in enumerate(items):
+        part = key_step(key, position) if is_dict else step(fields.index(key) if key in fields else key)
         found.append((label if key == "_orig_mod" else f"{label}.{part}", key, member))
     return found
 
@@ -157,7 +169,7 @@ class Holdings:
         return found() if isinstance(found, TensorWeakRef) else found
 
     def length(self, holder: object) -> int | None:
-        is_known = id(holder) in self._members and issubclass(type(holder), list | dict)
+        is_known = id(holder) in self._members and container_type(holder)
         return len(self._members[id(holder)][1]) if is_known else None
 
     def held_a_tensor(self, holder: object, key: object) -> bool:
@@ -173,7 +185,7 @@ class Holdings:
                 if name in value.__globals__ and not is_tensor(variable):
                     self._globals.setdefault((id(value.__globals__), name), value.__globals__[name])
         found = members(value)
-        if found or (issubclass(type(value), list | dict) and not value):
+        if found or length_of(value) == 0:
             kept = {key: TensorWeakRef(member) if is_tensor(member) else member for key, member in found}
             self._members[id(value)] = value, kept
         in_model = in_model or is_module(value)

@@ -6,6 +6,7 @@ The graphs do not tell: blocks of one class share a graph, however many of them 
 from __future__ import annotations
 
 import contextlib
+import inspect
 import sys
 import traceback
 import weakref
@@ -17,7 +18,8 @@ from typing import Any, cast
 import torch
 from torch.nn import Module
 
-from pytest_rockskip.graphs.capture.sources import guard_namespace
+from pytest_rockskip.graphs.capture.holdings import is_module
+from pytest_rockskip.graphs.capture.sources import Scope, guard_namespace
 from pytest_rockskip.graphs.objects import walk
 from pytest_rockskip.graphs.snapshot import Fact, Modules
 
@@ -32,8 +34,11 @@ class _Tally:
         self._alive: weakref.WeakValueDictionary[int, Module] = weakref.WeakValueDictionary()
         self.count = 0
 
+    def __contains__(self, module: Module) -> bool:
+        return self._alive.get(id(module)) is module
+
     def add(self, module: Module) -> bool:
-        is_new = self._alive.get(id(module)) is not module
+        is_new = module not in self
         if is_new:
             self._alive[id(module)] = module
             self.count += 1
@@ -50,7 +55,7 @@ class Outermost:
 
 
 def outermost_modules(
-    graph: torch.fx.GraphModule, traced: Iterable[tuple[str, str, Module]], owner: object
+    graph: torch.fx.GraphModule, traced: Iterable[tuple[str, str, Module]], scope: Scope
 ) -> list[Outermost]:
     """`traced` has the key, the source's text and the module of each call that Dynamo followed."""
     with_ops = {
@@ -60,7 +65,8 @@ def outermost_modules(
         for node in part.graph.nodes
         for key in node.meta.get("nn_module_stack") or ()
     }
-    modules = {id(owner): ("L['self']", owner)} if isinstance(owner, Module) else {}
+    source, owner = _first_argument(scope)
+    modules = {id(owner): (source, owner)} if is_module(owner) else {}
     for key, source, module in traced:
         if key in with_ops:
             modules.setdefault(id(module), (source, module))
@@ -71,6 +77,17 @@ def outermost_modules(
         with contextlib.suppress(SyntaxError):
             found.append(Outermost(compile(source, "<source>", "eval"), paths))
     return found
+
+
+def _first_argument(scope: Scope) -> tuple[str, Any]:
+    """The module whose method this is, even behind a decorator. After a break, arguments are in no order."""
+    code, variables = scope.code, scope.locals
+    if "self" in variables or "resume_in_" in code.co_name or not code.co_varnames:
+        return "L['self']", variables.get("self")
+    name = code.co_varnames[0]
+    if name == inspect.getargs(code).varargs and variables.get(name):
+        return f"L[{name!r}][0]", variables[name][0]
+    return f"L[{name!r}]", variables.get(name)
 
 
 class ModuleCounter:
@@ -96,7 +113,7 @@ class ModuleCounter:
                 module = eval(outermost.expression, namespace)
             except Exception:
                 continue
-            if isinstance(module, Module) and outermost.seen.add(module):
+            if is_module(module) and outermost.seen.add(module):
                 any_new = True
                 if not position or outermost.seen.count > 1:
                     self._entered.add(module)
@@ -110,8 +127,7 @@ class ModuleCounter:
                 inner = None if inner is None else inner._modules.get(name)
             if inner is not None and not _is_wrapper(inner):
                 self._compiled.add(inner)
-        model = _model_around(module)
-        if self._models.add(model):
+        if module not in self._total and self._models.add(model := _model_around(module)):
             for _, inner in _within(model):
                 if not _is_wrapper(inner):
                     self._total.add(inner)

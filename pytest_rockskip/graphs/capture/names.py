@@ -48,9 +48,10 @@ def _utf8(text: str) -> bytes:
 
 def field_names(value: object) -> Sequence[str]:
     """The fields of a dataclass or named tuple. Like arguments, they go by position, not by name."""
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return [field.name for field in dataclasses.fields(value)]
-    return getattr(type(value), "_fields", ()) if isinstance(value, tuple) else ()
+    kind = type(value)
+    if dataclasses.is_dataclass(kind):
+        return [field.name for field in dataclasses.fields(kind)]
+    return getattr(kind, "_fields", ()) if issubclass(kind, tuple) else ()
 
 
 def key_step(key: object, position: int) -> str:

@@ -23,7 +23,14 @@ from torch._dynamo import exc, utils
 
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs.capture.call_facts import CallFacts, FrameOfCall, HeldNumber
-from pytest_rockskip.graphs.capture.events import Break, History, break_at, break_from, recompile_of
+from pytest_rockskip.graphs.capture.events import (
+    Break,
+    History,
+    break_at,
+    break_from,
+    is_needless,
+    recompile_of,
+)
 from pytest_rockskip.graphs.capture.graph_reader import GraphReader
 from pytest_rockskip.graphs.capture.holdings import files_by_reach
 from pytest_rockskip.graphs.capture.module_counts import ModuleCounter, Outermost, outermost_modules
@@ -329,10 +336,7 @@ class Recorder:
     def _is_race(self, frame: _Frame, code: types.CodeType) -> bool:
         """Threads that call a function at once may each compile it, though no guard has failed."""
         first = self._compiled_in.setdefault(code, threading.get_ident())
-        needless = frame.recompile and frame.recompile.cause.endswith(
-            ("torch gives no reason", "https://github.com/pytorch/pytorch")
-        )
-        return bool(needless) and first != threading.get_ident()
+        return first != threading.get_ident() and bool(frame.recompile and is_needless(frame.recompile))
 
     def _on_trace(self, original: Original, *args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
@@ -446,7 +450,7 @@ class Recorder:
         attempt.has_graph = True
         attempt.modules.append(("dynamo", module))
         traced = (call[1:] for call in frame.traced_modules if call[0] is attempt.output_graph)
-        attempt.outermost = outermost_modules(module, traced, owner)
+        attempt.outermost = outermost_modules(module, traced, scope)
         if self._light:
             values = (node.meta.get("example_value") for node in module.graph.nodes)
             self._devices.update(str(value.device) for value in values if isinstance(value, torch.Tensor))

@@ -100,3 +100,14 @@ def test_so_are_those_in_an_argument_and_after_a_break():
     snapshot = checked(step, torch.randn(4), {"keys": [torch.ones(4)]})
 
     assert facts(snapshot, "assigns") == {"arg1.keys.1": "graph1.out0"}
+
+
+def test_a_container_that_refuses_to_be_read_does_no_harm():
+    def refuse(self, *_):
+        raise NotImplementedError
+
+    methods = dict.fromkeys(["__len__", "__iter__", "__contains__", "__bool__"], refuse)
+    model = Keeping()
+    model.odd = [type("Odd", (kind,), methods)() for kind in (tuple, list, dict, object)]
+
+    assert facts(checked(model, torch.randn(4)), "assigns") == {f"self.{k}": v for k, v in KEPT.items()}

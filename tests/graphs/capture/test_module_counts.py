@@ -65,3 +65,13 @@ def test_a_budget_keeps_no_module_or_tensor_alive():
         assert [reference() for reference in references] == [None, None]
 
     assert captured(body, "budget").modules.compiled == 2
+
+
+def test_a_block_counts_behind_a_decorator_and_as_one_of_torchs_own():
+    class Decorated(nn.Module):
+        forward = (lambda method: lambda *args: method(*args))(lambda self, x: x.sin())
+
+    blocks = [Decorated(), Decorated(), nn.Linear(2, 2), nn.Linear(2, 2)]
+    model = nn.Sequential(*(torch.compile(block, backend="eager") for block in blocks))
+
+    assert captured(lambda: model(torch.ones(2)), "budget").modules == Modules(4, 5, 1)
