@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Generator, Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
@@ -50,7 +50,12 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    add = parser.getgroup("rockskip", "platform-aware skipping and graph snapshots").addoption
+    group = parser.getgroup("rockskip", "platform-aware skipping and graph snapshots")
+
+    def add(name: str, **attributes: Any) -> None:
+        # Without `dest`, pytest compares each option with all others, in every run.
+        group.addoption(name, dest=name[2:].replace("-", "_"), **attributes)
+
     add("--rockskip-platform", metavar="KEY=VALUE,...", help="override keys of the detected platform")
     add("--rockskip-table", action="append", metavar="PATH", help="a skip table; may be repeated")
     add("--rockskip-bundled", choices=("on", "off"), help="apply the bundled table for PyTorch on ROCm")
