@@ -46,12 +46,12 @@ def test_the_snapshot_examples(pytester):
     result = pytester.runpytest_subprocess("--snapshot-update")
     result.assert_outcomes(passed=7)
     result.stdout.no_fnmatch_line("wrote*test_sin*")
-    mixin_files = sorted(path.name.partition(".torch")[0] for path in pytester.path.glob("*/test_page1/*.fx"))
+    mixin_files = sorted(path.name.partition(".torch")[0] for path in pytester.path.glob("*/test_page2/*.fx"))
     assert mixin_files == ["TestRelu.test_graph", "TestTanh.test_graph"]
 
     pytester.makepyfile(test_block=example.replace("SiLU", "GELU"))
     result = pytester.runpytest_subprocess("--ignore=test_page2.py")
-    result.assert_outcomes(passed=5, failed=1)
+    result.assert_outcomes(passed=4, failed=1)
     shown = [line for line in blocks("README.md", "text")[0].splitlines() if line != "..."]
     # With CI set, pytest repeats the whole message in its short summary.
     assert [line for line in result.outlines if line in shown][: len(shown)] == shown

@@ -26,6 +26,7 @@ from pytest_rockskip.graphs.capture.holdings import (
     Holdings,
     is_module,
     is_number,
+    is_tensor,
     length_of,
     members,
 )
@@ -188,7 +189,7 @@ class FrameOfCall:
 
 @dataclass(frozen=True)
 class _Expected:
-    """A setting or a length that a frame after a break was compiled for."""
+    """A setting, a length or a tensor's type that a frame after a break was compiled for."""
 
     code: types.CodeType
     source: str
@@ -200,6 +201,7 @@ class _Expected:
         if self.key is None:
             return length_of(self.holder) != self.value
         now = dict(members(self.holder)).get(self.key, self.value)
+        now = _tensor_type(now) if is_tensor(now) else now
         return now is not self.value and (type(now) is not type(self.value) or now != self.value)
 
 
@@ -220,16 +222,24 @@ class NextCall:
     def add_guards(self, code: types.CodeType, guard_manager: Any) -> None:
         self._guards.setdefault(code, []).append(guard_manager)
 
-    def expect(self, call: CompiledCall, scope: Scope, guards: Iterable[Any]) -> None:
+    def expect(self, call: CompiledCall, scope: Scope, output_graph: Any) -> None:
         """An inner frame's variables are new in every call, so only what outlives a call can be checked."""
         self._causes.pop(scope.code, None)
         namespace = guard_namespace(scope.locals, scope.globals)
-        for guard in guards:
+        is_static = not output_graph.shape_env.var_to_range
+        for guard in output_graph.guards:
             source, kind = guard.originating_source, guard.create_fn_name()
             if _LENGTH_GUARDS.fullmatch(kind):
                 holder = denoted(source, namespace)
                 if (length := call.at_start.length(holder)) is not None:
                     call.expected.append(_Expected(scope.code, source_text(source), holder, None, length))
+            elif kind == "TENSOR_MATCH" and is_static:
+                holder, key = _holder_and_key(source, namespace)
+                value = call.at_start.held(holder, key)
+                if isinstance(value, torch.Tensor) and not isinstance(value, torch.nn.Parameter):
+                    call.expected.append(
+                        _Expected(scope.code, source_text(source), holder, key, _tensor_type(value))
+                    )
             elif _VALUE_GUARDS.fullmatch(kind):
                 holder, key = _holder_and_key(source, namespace)
                 value = call.at_start.held(holder, key)
@@ -325,7 +335,7 @@ class CallFacts:
         if frame.scope is frame.outermost or not any(map(is_number, frame.scope.locals.values())):
             self.numbers.at_first.add_constants(rewritten.co_consts)
         if frame.call and frame.scope is not frame.outermost:
-            self._next_call.expect(frame.call, frame.scope, output_graph.guards)
+            self._next_call.expect(frame.call, frame.scope, output_graph)
 
     def compiled(self, frame: FrameOfCall, guarded_code: Any, cells: Sequence[types.CellType]) -> None:
         if guarded_code is None:
@@ -341,6 +351,10 @@ class CallFacts:
         if call := self._calls.pop(threading.get_ident(), None):
             with self._guarded():
                 self._next_call.check(call)
+
+
+def _tensor_type(tensor: torch.Tensor) -> tuple[object, ...]:
+    return tensor.shape, tensor.dtype, tensor.requires_grad
 
 
 def _given(value: object) -> Items:

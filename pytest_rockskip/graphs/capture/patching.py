@@ -69,12 +69,13 @@ def _torchs_function(path: str) -> types.FunctionType:
     """A test's mock or spy may stand in its place just now, and call it."""
     found = find(path)
     found = found.__func__ if isinstance(found, types.MethodType) else found
-    is_plain = isinstance(found, types.FunctionType)
-    if is_plain and found.__globals__.get("__name__", "").startswith(("torch.", "contextlib")):
-        _functions[path] = found
-    if not is_plain and path not in _functions:
+    if isinstance(found, types.FunctionType):
+        if found.__globals__.get("__name__", "").startswith(("torch.", "contextlib")):
+            _functions[path] = found
+        return _functions.get(path, found)
+    if path not in _functions:
         raise InternalsMovedError(f"{path.replace(':', '.')} is not a plain function")
-    return _functions.get(path, found)
+    return _functions[path]
 
 
 def hide_from_dynamo(code: types.CodeType, *, with_callees: bool = True) -> None:

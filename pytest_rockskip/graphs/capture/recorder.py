@@ -509,7 +509,6 @@ class Recorder:
                 results = {signature.result_label(n): value for n, value in enumerate(outputs)}
                 self._names.add_results(graph, results)
 
-        @functools.wraps(compiled)
         def run(*inputs: Any) -> Any:
             __tracebackhide__ = True
             before()
@@ -520,7 +519,7 @@ class Recorder:
         hide_from_dynamo(before.__code__)
         hide_from_dynamo(after.__code__)
         hide_from_dynamo(run.__code__, with_callees=False)
-        return run
+        return functools.wraps(compiled)(run)
 
 
 def _with_final_names(program: Program, roots: Mapping[str, str]) -> Program:

@@ -211,6 +211,12 @@ def growing_after_a_break(self, x):
     return sum(self.seen)
 
 
+def caching_after_a_break(self, x):
+    graph_break()
+    self.keys = torch.cat([self.keys, x])[-self.window :]
+    return self.keys.sum()
+
+
 def counting_globally(x):
     global CALLS
     graph_break()
@@ -249,6 +255,8 @@ def popping(x, **options):
         (lambda: Method(counting, step=0), "self.step == 0"),
         (lambda: Method(counting_after_a_break, step=0), "self.step changes"),
         (lambda: Method(growing_after_a_break, seen=[]), "self.seen changes"),
+        (lambda: Method(caching_after_a_break, keys=x(), window=99), "self.keys changes"),
+        (lambda: Method(caching_after_a_break, keys=x(), window=5), None),
         (lambda: counting_globally, "CALLS changes"),
         (counting_in_a_closure, "count == 0"),
         (lambda: Method(flagged_for_a_while, busy=False), None),

@@ -8,6 +8,8 @@ import torch
 from torch import nn
 from torch._dynamo import graph_break
 
+from pytest_rockskip.graphs import formats
+from tests.docs_examples import blocks
 from tests.graphs.capture.capturing import checked, facts
 
 Pair = collections.namedtuple("Pair", "low high")
@@ -111,3 +113,12 @@ def test_a_container_that_refuses_to_be_read_does_no_harm():
     model.odd = [type("Odd", (kind,), methods)() for kind in (tuple, list, dict, object)]
 
     assert facts(checked(model, torch.randn(4)), "assigns") == {f"self.{k}": v for k, v in KEPT.items()}
+
+
+def test_the_manual_shows_the_facts_of_its_example():
+    example = {}
+    exec(next(code for code in blocks("docs/graph-snapshots.md", "python") if "Norm" in code), example)
+
+    snapshot = checked(example["Norm"](), torch.randn(4, 8), dynamic=True)
+
+    assert blocks("docs/graph-snapshots.md", "text")[0] in formats.write(snapshot)
