@@ -31,3 +31,18 @@ def findings(text):
     """By pattern, from lines such as `  fixed   test_a  (1 passed) - rockskip.toml:4`."""
     rows = ([cell.strip() for cell in line.split("  ") if cell.strip()] for line in text.splitlines())
     return {row[1]: row[0] for row in rows if len(row) == 3 and row[2].startswith("(")}
+
+
+# A conftest.py. As on a real GPU, a faulty kernel's launch returns, and every later call fails.
+FAKE_GPU = """
+    import sys, types
+    class Gpu:
+        is_broken = False
+        def is_initialized(self): return True
+        def synchronize(self):
+            if self.is_broken: raise RuntimeError("the engine has stalled")
+        def launch(self, fault=False):
+            self.synchronize()
+            self.is_broken = fault
+    sys.modules["torch"] = types.SimpleNamespace(cuda=Gpu())
+"""

@@ -6,7 +6,8 @@ import itertools
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
-from pytest_rockskip.platform.keys import Version, key_named, key_order
+from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.platform.keys import Number, Version, key_named, key_order
 from pytest_rockskip.platform.value import Platform, keys_of
 from pytest_rockskip.skips.condition import Clause, Condition, keys_in
 from pytest_rockskip.skips.rule import Rule
@@ -52,7 +53,10 @@ def struck_out(rule: Rule, platform: Platform, other_tags: Collection[str]) -> l
 
     A version that such a rule does not name plays no part. None for any other rule.
     """
-    if len(platform.tags) > 1 or any(isinstance(key_named(key), Version) for key in keys_in([rule.unless])):
+    # An exception for some versions or sizes says that those do play a part.
+    if len(platform.tags) > 1 or any(
+        isinstance(key_named(key), Version | Number) for key in keys_in([rule.unless])
+    ):
         return None
     own = {
         key: key_named(key).spellings(value)[0] for key in keys_of(platform) for value in platform.values(key)
@@ -79,6 +83,18 @@ def struck_out(rule: Rule, platform: Platform, other_tags: Collection[str]) -> l
     if rest.applies_on(platform):
         return None
     return [] if _applies_nowhere(rest) else [rest]
+
+
+def names_machines(table: ConditionDraft, *, needs_gpu: bool) -> bool:
+    """Whether it spells out single platforms, as an audit does, and no family or range."""
+    try:
+        for key, values in table.items():
+            for value in values:
+                key_named(key).parse_value(value.lower())
+    except RockskipError:
+        return False
+    needs_gpu = needs_gpu or not {"rocm", "cuda"}.isdisjoint(table.get("backend", ()))
+    return "os" in table and ("gpu" in table or ("backend" in table and not needs_gpu))
 
 
 def _applies_nowhere(rule: Rule) -> bool:

@@ -11,14 +11,16 @@ from collections import defaultdict
 from collections.abc import Generator, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
+from math import ceil
 from typing import TypeVar
 
 from pytest_rockskip.upkeep.journal import DEADLY, Attempt, Batch, History
 from pytest_rockskip.upkeep.record.result import Outcome
 
-# Fewer failures than this that go away are flaky, unless the failure just before them explains them.
+# Fewer failures than this that go away are flaky, unless an earlier failure explains them.
 _VICTIMS_OF_A_RUIN = 3
 _WITNESSES = 5
+_MOST_REPEATS = 7
 # A GPU's error comes late, but seldom later than this many tests.
 _NEAR = 8
 
@@ -57,7 +59,7 @@ class Inquiry:
         self._rounds = [Round("", Batch(), self.seats, histories)]
         self._reversed: list[Round] = []
         self._culprits: dict[str, Attempt] = {}
-        self._unexplained: set[str] = set()  # Their failures went away, and no other test is to blame.
+        self._unexplained: set[Attempt] = set()  # Failures that went away, with no other test to blame.
         self._asked: dict[str, set[str]] = defaultdict(set)
 
     @property
@@ -92,7 +94,7 @@ class Inquiry:
             suspected = (test for test, attempts in seen.items() if not all(a.is_proven for a in attempts))
             if tests := self._unasked("alone", suspected):
                 yield self._evidence("Running alone what reported a fatal GPU error", tests)
-            elif spread := next(self._spreads(trusted), None):
+            elif spread := next((one for one in self._spreads(trusted) if one.is_wide), None):
                 yield from self._explain(spread)
             elif tests := self._unasked("victims", (test for test in self._tests if test not in seen)):
                 yield self._evidence("Running again what a ruined process spoiled", tests, is_shared=True)
@@ -100,7 +102,9 @@ class Inquiry:
                 self._reversed.append(self._evidence("Running the failures in reverse order", tests[::-1]))
                 yield self._reversed[-1]
             elif tests := self._unasked("samples", self._samples(seen)):
-                yield self._evidence("Running one of each kind of failure", tests)
+                yield self._evidence("Running a few of each kind of failure", tests)
+            elif spread := next(self._spreads(trusted), None):
+                yield from self._explain(spread)
             else:
                 return
 
@@ -135,8 +139,8 @@ class Inquiry:
             attempts = trusted[history] = []
             is_ruined = False
             for attempt in history.attempts:
-                if not attempt.is_proven and attempt.test in self._unexplained:
-                    attempt = replace(attempt, outcome=Outcome.FAILED, is_proven=True)
+                if not attempt.is_proven and _as_failure(attempt) in self._unexplained:
+                    attempt = _as_failure(attempt)
                 if attempt.test in self._culprits:
                     is_ruined = True
                 elif not is_ruined or attempt.outcome is Outcome.PASSED:
@@ -149,7 +153,8 @@ class Inquiry:
 
     def _blame(self, attempt: Attempt) -> None:
         self._culprits[attempt.test] = replace(attempt, outcome=Outcome.RUINED, is_proven=True)
-        for stage in ("victims", "reversed"):
+        self._unexplained.clear()  # This one may have spoiled their trials.
+        for stage in ("victims", "reversed", "samples"):
             self._asked[stage].clear()
 
     def _blame_proven(self, trusted: dict[History, list[Attempt]]) -> None:
@@ -178,11 +183,11 @@ class Inquiry:
         return [test for test in self._failing(seen) if test not in confirmed]
 
     def _samples(self, seen: dict[str, list[Attempt]]) -> list[str]:
-        """Between two culprits, victims fail in either order. Then the one in the middle is among them."""
+        """Between two culprits, victims fail in either order. Then those in the middle are among them."""
         alike: dict[Hashable, list[str]] = defaultdict(list)
         for test in self._failing(seen):
             alike[seen[test][0].kind].append(test)
-        return [tests[len(tests) // 2] for tests in alike.values() if len(tests) > 2]
+        return [test for tests in alike.values() for test in tests[max(len(tests) // 2, 1) : -1][:_WITNESSES]]
 
     def _spreads(self, trusted: dict[History, list[Attempt]]) -> Iterator[_Spread]:
         """The most telling first: those whose tests passed elsewhere."""
@@ -190,32 +195,38 @@ class Inquiry:
         passing = {
             test for test, attempts in seen.items() if any(a.outcome is Outcome.PASSED for a in attempts)
         }
-        varying = {
-            test
-            for test, attempts in seen.items()
-            if test not in passing and len({attempt.kind for attempt in attempts if attempt.failed}) > 1
-        }
-        for tests in (passing, varying):
-            for history, attempts in trusted.items():
-                yield from _spreads_in(history.seat, attempts, tests - self._unexplained)
+        varying = {test for test in self._failing(seen) if len({attempt.kind for attempt in seen[test]}) > 1}
+        spreads: list[_Spread] = []
+        for history, attempts in trusted.items():
+            failures = (attempt for attempt in attempts if attempt.outcome is Outcome.FAILED)
+            doubtful = {one for one in failures if one.test in passing or one.test in varying}
+            if not doubtful <= self._unexplained:
+                spreads += _spreads_in(history.seat, attempts, doubtful)
+        spreads.sort(key=lambda spread: -sum(victim.test in passing for victim in spread.victims))
+        yield from (spread for spread in spreads if not self._unexplained.issuperset(spread.victims))
         for history, attempts in trusted.items():
             if attempts and not attempts[-1].is_proven:
                 yield _Spread(history.seat, attempts[:-1], attempts[-1:], is_wide=True)
 
     def _explain(self, spread: _Spread) -> Plan[None]:
-        trial = _Trial(spread)
-        if not any(trial.is_absent_from(history) for history in self.histories):
-            alone = yield from trial.run([])
-            if alone and alone.attempts[0].outcome is Outcome.RUINED:
-                self._blame(alone.attempts[0])
-                return
-            if not alone or not trial.is_absent_from(alone):
-                self._unexplained.update(victim.test for victim in spread.victims)
-                return
-        if culprit := (yield from trial.find_culprit()):
+        if culprit := (yield from self._culprit_of(spread)):
             self._blame(culprit)
         else:
-            self._unexplained.update(victim.test for victim in spread.victims)
+            self._unexplained.update(map(_as_failure, spread.victims))
+
+    def _culprit_of(self, spread: _Spread) -> Plan[Attempt | None]:
+        trial = _Trial(spread)
+        alone = next(filter(trial.is_absent_from, self.histories), None) or (yield from trial.run([]))
+        if alone is None or alone.attempts[0].outcome is Outcome.RUINED:
+            return alone.attempts[0] if alone else None
+        if trial.is_absent_from(alone):
+            return (yield from trial.find_culprit())
+        inner = trial.spread_among_witnesses(alone)
+        return (yield from self._culprit_of(inner)) if inner else None
+
+
+def _as_failure(attempt: Attempt) -> Attempt:
+    return replace(attempt, outcome=Outcome.FAILED, is_proven=True)
 
 
 def _by_test(trusted: dict[History, list[Attempt]]) -> dict[str, list[Attempt]]:
@@ -226,14 +237,12 @@ def _by_test(trusted: dict[History, list[Attempt]]) -> dict[str, list[Attempt]]:
     return seen
 
 
-def _spreads_in(seat: int, attempts: list[Attempt], tests: set[str]) -> Iterator[_Spread]:
-    """`tests` went otherwise elsewhere. Their failures belong together if they are alike, or in a row."""
+def _spreads_in(seat: int, attempts: list[Attempt], doubtful: set[Attempt]) -> Iterator[_Spread]:
+    """Doubtful failures belong together if they are alike, or in a row."""
     ran = [attempt for attempt in attempts if attempt.outcome is not Outcome.SKIPPED]
     alike: dict[Hashable, list[int]] = defaultdict(list)
     rows = []
-    for is_doubtful, row in groupby(
-        range(len(ran)), lambda index: ran[index].outcome is Outcome.FAILED and ran[index].test in tests
-    ):
+    for is_doubtful, row in groupby(range(len(ran)), lambda index: ran[index] in doubtful):
         if is_doubtful:
             rows.append(list(row))
             for index in rows[-1]:
@@ -245,8 +254,11 @@ def _spreads_in(seat: int, attempts: list[Attempt], tests: set[str]) -> Iterator
             continue
         never_recovered = first > last_pass
         is_wide = len(indices) >= _VICTIMS_OF_A_RUIN or (never_recovered and len(indices) > 1)
-        before = ran[first - 1]
-        if is_wide or (before.failed and (never_recovered or before.kind == ran[first].kind)):
+        before, kind = ran[first - 1], ran[first].kind
+        has_suspect = (before.failed and (never_recovered or before.kind == kind)) or (
+            0 < sum(one.failed and one.kind == kind for one in ran[:first]) < _VICTIMS_OF_A_RUIN
+        )
+        if is_wide or has_suspect:
             yield _Spread(seat, ran[:first], [ran[index] for index in indices], is_wide)
 
 
@@ -273,14 +285,19 @@ class _Trial:
             attempt.kind == self._witnesses[attempt.test] for attempt in opening
         )
 
+    def spread_among_witnesses(self, alone: History) -> _Spread | None:
+        """Where the last ones all fail even without a suspect, a further culprit may be among the first."""
+        opening = alone.attempts[: len(self._witnesses)]
+        relapses = [attempt.kind == self._witnesses.get(attempt.test) for attempt in opening]
+        if relapses != sorted(relapses) or not 0 < (sound := relapses.count(False)) < len(opening):
+            return None
+        return _Spread(alone.seat, opening[:sound], opening[sound:], is_wide=True)
+
     def find_culprit(self) -> Plan[Attempt | None]:
         earlier, kind = self._spread.earlier, self._spread.victims[0].kind
         alike = [attempt for attempt in earlier if attempt.kind == kind]
-        for suspect in dict.fromkeys([*alike[-1:], *earlier[-1:]]):
-            # To skip a test that passes takes a second proof, as the witnesses may just be flaky.
-            if (yield from self._fail_behind([suspect])) and (
-                suspect.failed or (yield from self._fail_behind([suspect]))
-            ):
+        for suspect in dict.fromkeys([*alike[-1:], *alike[:1], *earlier[-1:]]):
+            if (suspect.failed or self._spread.is_wide) and (yield from self._is_guilty(suspect)):
                 return suspect
         if not self._spread.is_wide or len(earlier) < 2:
             return None
@@ -294,7 +311,16 @@ class _Trial:
             far, near = suspects[: len(suspects) // 2], suspects[len(suspects) // 2 :]
             suspects = near if (yield from self._fail_behind(near)) else far
         # It may take several tests together, as when memory leaks.
-        return suspects[0] if (yield from self._fail_behind(suspects)) else None
+        return suspects[0] if (yield from self._is_guilty(suspects[0])) else None
+
+    def _is_guilty(self, suspect: Attempt) -> Plan[bool]:
+        """A few witnesses may just be flaky, and to skip a test that passes takes more proof."""
+        repeats = ceil((2 if suspect.failed else 3) * _WITNESSES / len(self._witnesses)) - 1
+        is_fatal = self._spread.victims[0].outcome is Outcome.RUINED
+        for _ in range(min(repeats, 2 if is_fatal else _MOST_REPEATS)):
+            if not (yield from self._fail_behind([suspect])):
+                return False
+        return True
 
     def _fail_behind(self, suspects: Sequence[Attempt]) -> Plan[bool]:
         history = yield from self.run(suspects)

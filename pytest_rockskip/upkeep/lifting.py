@@ -1,30 +1,93 @@
-"""Lifting rules from the tests that passed repeatedly, on the audited platform and no other."""
+"""Lifting rules from the tests that passed repeatedly: on the audited platform, or at last on the fleet."""
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 
+from pytest_rockskip.skips.condition import Condition
 from pytest_rockskip.skips.index import Match, RuleIndex
 from pytest_rockskip.skips.rule import Rule
-from pytest_rockskip.upkeep.audit import Survey
-from pytest_rockskip.upkeep.conditions import lifted, struck_out
+from pytest_rockskip.skips.table import FleetEntry
+from pytest_rockskip.upkeep.audit import Claim, Survey
+from pytest_rockskip.upkeep.conditions import condition_of, lifted, names_machines, struck_out, tables_of
+from pytest_rockskip.upkeep.fleet import could_apply, could_hold, fleet_of
 from pytest_rockskip.upkeep.record.exact import ExactPatterns
-from pytest_rockskip.upkeep.record.regions import this_platform
+from pytest_rockskip.upkeep.record.regions import clauses_for, this_platform
 from pytest_rockskip.upkeep.table_editor import TableEditor
 from pytest_rockskip.upkeep.table_writer import RuleDraft
 
 _REASON = "Passed repeatedly in an audit on this platform"
 
+_Patterns = dict[Rule, set[str]]
+
 
 def lift_fixed(surveys: Sequence[Survey], warn: Callable[[str], None]) -> list[TableEditor]:
     """The edits, unsaved."""
     editors: dict[str, TableEditor] = {}
-    machines = [(survey.platform.os, survey.platform.gpu) for survey in surveys]
+    fleet = _Fleet(surveys)
+    machines = [(survey.platform.os, survey.platform.backend, survey.platform.gpu) for survey in surveys]
     for survey, machine in zip(surveys, machines, strict=True):
-        _Lifting(survey, editors, warn, versions_differ=machines.count(machine) > 1).edit()
+        _Lifting(survey, fleet, editors, warn, versions_differ=machines.count(machine) > 1).edit()
     return list(editors.values())
+
+
+def _proven(survey: Survey) -> set[str]:
+    return {test for test, owed in survey.passes_owed().items() if not owed}
+
+
+def _is_exemption(rule: Rule) -> bool:
+    """One that an audit wrote."""
+    return rule.audit and (rule.action, rule.reason) == ("run", _REASON)
+
+
+class _Fleet:
+    """Which entries of `[platforms]` still wait for a pattern to be lifted. The table is the only record."""
+
+    def __init__(self, surveys: Sequence[Survey]) -> None:
+        self.entries = fleet_of(table for survey in surveys for table in survey.tables)
+        self._tags = {tag for entry in self.entries for tag in dict(entry.keys).get("tag", ())}
+        self._passed_on: dict[tuple[Rule, str], set[FleetEntry]] = defaultdict(set)
+        self._failed: set[tuple[Rule, str]] = set()
+        for survey in surveys if self.entries else ():
+            proven, platform = _proven(survey), survey.platform
+            own = {one for one in self.entries if one.takes_in(platform) and self._fits(one, platform.tags)}
+            for claim in survey.claims:
+                if claim.tests and claim.is_complete and proven.issuperset(claim.tests):
+                    self._passed_on[claim.rule, claim.pattern] |= own
+                elif any(one.failed for test in claim.tests for one in survey.attempts.get(test, ())):
+                    self._failed.add((claim.rule, claim.pattern))
+
+    def waiting(self, claim: Claim, exemptions: Sequence[Collection[Rule]]) -> list[FleetEntry]:
+        """`exemptions` are those that earlier audits wrote, on any platform, for each of its tests."""
+        return [
+            entry
+            for entry in self.entries
+            if could_apply(claim.rule, entry)
+            and entry not in self._passed_on[claim.rule, claim.pattern]
+            and not self._names(claim.rule.unless, entry)
+            and not all(any(self._names(rule.when, entry) for rule in rules) for rules in exemptions)
+        ]
+
+    def has_passed(self, claim: Claim) -> bool:
+        """On some entry in this audit, with no failure on another platform of it."""
+        pattern = claim.rule, claim.pattern
+        return bool(self._passed_on[pattern]) and pattern not in self._failed
+
+    def _names(self, condition: Condition, entry: FleetEntry) -> bool:
+        """Whether the condition records a lift on a platform of the entry."""
+        return any(
+            names_machines(table, needs_gpu="gpu" in dict(entry.keys))
+            and self._fits(entry, table.get("tag", ()))
+            and could_hold(condition_of([table]), entry)
+            for table in tables_of(condition)
+        )
+
+    def _fits(self, entry: FleetEntry, tags: Iterable[str]) -> bool:
+        """A job with a tag that has an entry of its own does not speak for the job without it."""
+        return "tag" in dict(entry.keys) or self._tags.isdisjoint(tags)
 
 
 class _Lifting:
@@ -33,23 +96,40 @@ class _Lifting:
     def __init__(
         self,
         survey: Survey,
+        fleet: _Fleet,
         editors: dict[str, TableEditor],
         warn: Callable[[str], None],
         *,
         versions_differ: bool,
     ) -> None:
         """With `versions_differ`, this OS and GPU were also audited as another platform."""
-        self._survey, self._editors, self._warn = survey, editors, warn
+        self._survey, self._fleet, self._editors, self._warn = survey, fleet, editors, warn
         self._platform, self._versions_differ = survey.platform, versions_differ
-        self._proven = {test for test, owed in survey.passes_owed().items() if not owed}
+        self._proven = _proven(survey)
         self._tables = {table.file: table for table in survey.tables if not table.bundled}
         self._rules = [rule for table in survey.tables for rule in table.rules]
+        self._index = RuleIndex(self._rules)
         tags = {tag for table in self._tables.values() for tag in table.tags}
         self._other_tags = sorted(tags - self._platform.tags)
-        self._here = this_platform(self._platform, self._rules)
+        # What tells the fleet's entries apart has to tell their lifts apart too.
+        fleet_keys = {key for entry in fleet.entries for key, _ in entry.keys} - {
+            "backend",
+            "gpu",
+            "rocm",
+            "cuda",
+        }
+        further = {clause.key: clause.values for clause in clauses_for(self._platform, fleet_keys)}
+        self._here = [{**table, **further} for table in this_platform(self._platform, self._rules)]
+        self._exempt_under: dict[tuple[Rule, str], list[str]] = defaultdict(list)
+        for test in survey.exempted:
+            for rule, pattern in self._index.matches(test):
+                self._exempt_under[rule, pattern.text].append(test)
 
     def edit(self) -> None:
-        whole: dict[Rule, set[str]] = defaultdict(set)
+        deleted: _Patterns = defaultdict(set)
+        freed: set[str] = set()
+        # By the entries that still need the rule.
+        whole: dict[tuple[FleetEntry, ...], _Patterns] = defaultdict(lambda: defaultdict(set))
         partial: dict[str, set[str]] = defaultdict(set)
         for claim in self._survey.claims:
             rule, passed = claim.rule, self._proven.intersection(claim.tests)
@@ -59,29 +139,53 @@ class _Lifting:
             if rule.file not in self._tables or not rule.patterns:
                 kind = "the bundled table" if rule.bundled else "a marker"
                 self._warn(f"{place}: {claim.pattern} has tests that pass, but {kind} is never edited")
-            elif claim.is_complete and passed.issuperset(claim.tests) and self._without_here(rule) != [rule]:
-                whole[rule].add(claim.pattern)
+                continue
+            is_whole = claim.is_complete and passed.issuperset(claim.tests)
+            tests = [*claim.tests, *self._exempt_under[rule, claim.pattern]]
+            waiting = self._waiting(claim, tests) if is_whole else ()
+            if is_whole and not waiting and self._fleet.has_passed(claim):
+                deleted[rule].add(claim.pattern)
+                freed.update(tests)
+            elif is_whole and self._without_here(rule, waiting) != [rule]:
+                whole[waiting][rule].add(claim.pattern)
             elif len(self._here) > 1:
                 self._warn(f"{place}: {claim.pattern} stays: a `run` rule cannot ask for several tags")
             else:
                 partial[rule.file] |= passed
 
-        for rule, patterns in (whole | self._needless_exemptions(whole)).items():
-            self._editor(rule.file).revise(rule, patterns, self._without_here)
-        for file, tests in partial.items():
-            self._exempt(file, sorted(tests))
+        for gone in (deleted, self._needless_exemptions(freed, [deleted], is_everywhere=True)):
+            self._revise(gone, lambda rule: [])
+        for waiting, patterns in whole.items():
+            self._revise(patterns, functools.partial(self._without_here, waiting=waiting))
+        needless = self._needless_exemptions(self._survey.exempted, [deleted, *whole.values()])
+        self._revise(needless, self._without_here)
+        for file, passed in partial.items():
+            self._exempt(file, sorted(passed))
+
+    def _waiting(self, claim: Claim, tests: Iterable[str]) -> tuple[FleetEntry, ...]:
+        if not self._fleet.entries:
+            return ()
+        exemptions = {
+            frozenset(rule for rule, _ in self._index.matches(test) if _is_exemption(rule)) for test in tests
+        }
+        return tuple(self._fleet.waiting(claim, list(exemptions)))
+
+    def _revise(self, patterns: _Patterns, change: Callable[[Rule], Sequence[Rule]]) -> None:
+        for rule, texts in patterns.items():
+            self._editor(rule.file).revise(rule, texts, change)
 
     def _editor(self, file: str) -> TableEditor:
         if file not in self._editors:
             self._editors[file] = TableEditor.of(self._tables[file])
         return self._editors[file]
 
-    def _without_here(self, rule: Rule) -> list[Rule]:
+    def _without_here(self, rule: Rule, waiting: Sequence[FleetEntry] = ()) -> list[Rule]:
         """The rule itself if no condition can leave out just this platform."""
         if not rule.applies_on(self._platform):
             return [rule]
         rest = None if self._versions_differ else struck_out(rule, self._platform, self._other_tags)
-        if rest is not None:
+        # Striking out this OS and GPU would also free an entry for another version on them.
+        if rest is not None and all(any(could_apply(one, entry) for one in rest) for entry in waiting):
             return rest
         # An `unless` has no way to say "and no other tag".
         tagged = (replace(self._platform, tags=self._platform.tags | {tag}) for tag in self._other_tags)
@@ -89,28 +193,32 @@ class _Lifting:
             return [rule]
         return lifted(rule, self._here)
 
-    def _needless_exemptions(self, whole: dict[Rule, set[str]]) -> dict[Rule, set[str]]:
-        """Those that earlier audits wrote, for tests that no rule covers here once `whole` is lifted."""
-        index = RuleIndex(rule for rule in self._rules if rule.applies_on(self._platform))
+    def _needless_exemptions(
+        self, tests: Iterable[str], lifts: Sequence[_Patterns], *, is_everywhere: bool = False
+    ) -> _Patterns:
+        """Those that earlier audits wrote, for tests that the lifts leave uncovered here, or anywhere."""
         is_needed: dict[Match, bool] = defaultdict(bool)
-        for test, is_marked in self._survey.exempted.items():
-            matches = index.matches(test)
-            is_covered = is_marked or any(
-                rule.action != "run" and pattern.text not in whole.get(rule, ()) for rule, pattern in matches
+        for test in tests:
+            matches = [
+                m for m in self._index.matches(test) if is_everywhere or m.rule.applies_on(self._platform)
+            ]
+            is_covered = self._survey.exempted.get(test, False) or any(
+                rule.action != "run" and not any(pattern.text in lift.get(rule, ()) for lift in lifts)
+                for rule, pattern in matches
             )
             for match in matches:
                 is_needed[match] |= is_covered
         needless = defaultdict(set)
         for (rule, pattern), needed in is_needed.items():
-            if not needed and rule.audit and (rule.action, rule.reason) == ("run", _REASON):
+            if not needed and _is_exemption(rule):
                 needless[rule].add(pattern.text)
         return needless
 
     def _exempt(self, file: str, tests: Collection[str]) -> None:
         """A pattern cannot leave tests out, so those that passed get a rule that exempts them."""
-        unproven = {test for claim in self._survey.claims for test in claim.tests} - self._proven
-        exact = ExactPatterns(tests)
-        bystanders = exact.bystanders(sorted(unproven))
+        unproven = sorted({test for claim in self._survey.claims for test in claim.tests} - self._proven)
+        exact = ExactPatterns(tests, known=unproven)
+        bystanders = exact.bystanders(unproven)
         for test in tests:
             if test in bystanders:
                 self._warn(f"{test} stays covered: a pattern for it would also lift {bystanders[test][0]}")

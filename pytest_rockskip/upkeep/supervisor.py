@@ -38,7 +38,7 @@ _PYTEST = (
     "import pytest; sys.exit(pytest.main())"
 )
 _STANDARD_ERROR = 2
-_PASSED_OR_FAILED = (0, 1)
+_RAN_TO_ITS_END = (0, 1, 5)  # All passed, some failed, or there was none.
 _SECONDS_BETWEEN_LOOKS = 0.1
 _SECONDS_TO_STOP = 5
 _LAST_LINES = 20
@@ -94,7 +94,7 @@ class Supervisor:
                     read_news(file)
                     if progress:
                         progress.show(journal, is_last=True)
-                if status not in _PASSED_OR_FAILED or not journal.suites:
+                if status not in _RAN_TO_ITS_END or not journal.suites:
                     lines = (folder / "output").read_bytes().decode(errors="replace").strip().splitlines()
                     cause = f"pytest did not finish (exit status {status}); nothing was changed"
                     raise RockskipError("\n".join([cause, *lines[-_LAST_LINES:]]))

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.files import write_atomically
 from pytest_rockskip.platform.value import Platform
 from pytest_rockskip.upkeep.inquiry import Inquiry, Plan
@@ -40,6 +41,8 @@ class Triage:
         """However it ends, the log then holds what is known."""
         try:
             self._supervisor.run_suite()
+            if not self._has_results():
+                raise RockskipError("pytest found no test to run; name them after `--`")
             self._inquiries = {suite.platform: self._inquiry(suite) for suite in self.suites}
             self._supervisor.follow([_rounds(inquiry) for inquiry in self._inquiries.values()])
         finally:
@@ -56,6 +59,10 @@ class Triage:
             if victims := sum(not any(one.failed for one in results.get(test, ())) for test in failed):
                 yield f"  {counted(victims, 'test')} failed only in a ruined process, and so got no rule."
 
+    def _has_results(self) -> bool:
+        histories = self._supervisor.first.histories.values()
+        return any(one.platform and (one.attempts or one.failed_imports) for one in histories)
+
     def _inquiry(self, suite: Suite) -> Inquiry:
         histories = self._supervisor.first.on(suite.platform)
         return self._inquiries.get(suite.platform) or Inquiry(suite.tests, histories)
@@ -67,13 +74,13 @@ class Triage:
 
     def _write_log_at_times(self) -> None:
         """So that not even a reset of the machine loses hours of results."""
-        if (start := time.monotonic()) >= self._next_write and self.suites:
+        if (start := time.monotonic()) >= self._next_write and self._has_results():
             self._write_log()
             cost = time.monotonic() - start
             self._next_write = start + max(cost / _SHARE_FOR_LOGGING, _LEAST_SECONDS_BETWEEN_WRITES)
 
     def _write_log(self) -> None:
-        if not self.suites:
+        if not self._has_results():
             return
         folder = Path(os.path.expanduser(self.suites[0].log_folder or DEFAULT_LOG_FOLDER))
         name = f"triage-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}{SUFFIX}"

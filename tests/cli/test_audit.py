@@ -251,3 +251,58 @@ def test_without_xdist_the_command_says_what_to_install(monkeypatch):
     result = rockskip("audit")
     assert result.status == 2
     assert "pip install pytest-xdist" in result.err
+
+
+@pytest.mark.parametrize(
+    "error", ["HIP error: an illegal memory access was encountered", "the driver is wedged"]
+)
+@pytest.mark.parametrize("culprit_passes", [False, True])
+def test_the_victims_of_a_ruined_process_are_lifted_and_its_culprit_is_not(pytester, error, culprit_passes):
+    pytester.makepyfile(
+        test_x=f"""
+        import pytest
+        ruined = []
+        @pytest.mark.parametrize("n", range(5))
+        def test_k(n):
+            ruined.extend([n] if n == 1 else [])
+            if ruined and not (n == 1 and {culprit_passes}): raise RuntimeError("{error}")
+        """
+    )
+    tests = [f"test_x.py::test_k[{n}]" for n in range(5)]
+    untagged(f"tests = {tests[:2]}", f'tests = {tests[2:]}; action = "xfail"; error = "{error}"')
+    assert "test_k[1]  (1 ruined the process)" in audit("--write").out
+    assert [action(test, HERE) for test in tests] == [None, "skip", None, None, None]
+
+
+def test_inside_pytest_a_ruined_process_runs_nothing_more(pytester):
+    pytester.makepyfile(
+        test_x="def test_a(): raise RuntimeError('device-side assert triggered')\ndef test_b(): pass"
+    )
+    table('tests = ["test_a", "test_b"]; action = "xfail"')
+    result = pytester.runpytest("--rockskip-mode=audit", f"--rockskip-platform={HERE}")
+    assert findings(result.stdout.str()) == {"test_a": "failing differently", "test_b": "no evidence"}
+    assert result.ret == 1
+
+
+@pytest.mark.parametrize("fixture", ['scope="session"', 'scope="module", params=[1, 2]'])
+@pytest.mark.parametrize("autouse", [False, True])
+def test_a_shared_fixture_that_fails_in_teardown_keeps_the_rule_of_the_test_to_blame(
+    pytester, fixture, autouse
+):
+    pytester.makepyfile(
+        test_x=f"""
+        import pytest
+        @pytest.fixture({fixture}, autouse={autouse})
+        def pool():
+            leaked = []
+            yield leaked
+            if leaked: raise OSError("the pool leaks")
+        def test_a(pool): pool.append(1)
+        def test_b(): pass
+        def test_c(): pass
+        """
+    )
+    untagged('tests = ["test_a"]', 'tests = ["test_b", "test_c"]; action = "xfail"; error = "other"')
+    result = audit("--write")
+    assert findings(result.out) == {"test_a": "still needed", "test_b": "fixed", "test_c": "fixed"}
+    assert "failed in teardown" in result.out

@@ -144,3 +144,94 @@ def test_striking_out_changes_nothing_on_another_os_gpu_or_tag(when):
                 assert applies == rule.applies_on(other)
             else:
                 assert not applies or (other != here and rule.applies_on(other))
+
+
+def with_fleet(entries, *rules, tags="[]"):
+    table(*rules)
+    lines = "".join(f'entry{number} = "{entry}"\n' for number, entry in enumerate(entries))
+    text = (
+        Path("rockskip.toml").read_text().replace('tags = ["asan"]\n', f"tags = {tags}\n[platforms]\n{lines}")
+    )
+    write("rockskip.toml", text)
+
+
+WIDE = f'tests = ["{A}"]; when = {{ backend = "rocm" }}'
+RECORDED = f'tests = ["{A}"]; when = {{ os = "linux", gpu = "gfx942" }}'
+
+
+@pytest.mark.parametrize(
+    ("rule", "entries", "tags"),
+    [
+        (WIDE, [GFX942, GFX950, "os=windows,gpu=gfx1151"], "[]"),
+        (WIDE, [GFX942, GFX950], '["asan"]'),
+        (WIDE, [f"{GFX942},tag=asan", GFX942], '["asan"]'),
+        (WIDE, [GFX942, f"{GFX942},tag=asan"], '["asan"]'),
+        (WIDE, [f"{GFX942},gpu_count=1", f"{GFX942},gpu_count=8"], "[]"),
+        (WIDE, [f"{GFX942},machine=x86_64", f"{GFX942},machine=aarch64"], "[]"),
+        (RECORDED, [f"{GFX942},torch=2.13", f"{GFX942},torch=2.14"], "[]"),
+        (f'tests = ["{A}"]', ["os=linux,backend=cpu", "os=linux,gpu=pvc", "os=linux,gpu=bmg"], "[]"),
+    ],
+)
+def test_a_pattern_goes_once_each_entry_of_the_fleet_has_passed(rule, entries, tags):
+    with_fleet(entries, rule, tags=tags)
+    platforms = [entry if "torch" in entry else f"{entry},torch=2.13.0" for entry in entries]
+    for done, platform in enumerate(platforms, 1):
+        assert rules()
+        audit(platform, A)
+        assert [action(A, one) for one in platforms] == [None] * done + ["skip"] * (len(entries) - done)
+    assert rules() == ()
+
+
+def test_only_the_entries_where_a_pattern_applies_count_and_other_patterns_stay():
+    with_fleet([GFX942, "os=linux,gpu=sm_90"], f'tests = ["{A}", "{B}"]; when = {{ backend = "rocm" }}')
+    audit(f"{GFX942},{YEAR[0]}", A)
+    assert [[pattern.text for pattern in rule.patterns] for rule in rules()] == [[B]]
+
+
+def test_a_platform_outside_the_fleet_deletes_nothing():
+    with_fleet(["os=linux,gpu=sm_90"], WIDE)
+    audit(GFX942, A)
+    assert (action(A, GFX942), action(A, GFX950)) == (None, "skip")
+
+
+@pytest.mark.parametrize(
+    "unless",
+    ['os = "linux", gpu = "gfx950", torch = ">=2.15"', 'os = "linux", backend = "rocm", torch = "2.12"'],
+)
+def test_an_exception_that_no_audit_wrote_settles_no_entry(unless):
+    with_fleet([GFX942, GFX950], f"{WIDE}; unless = {{ {unless} }}")
+    audit(f"{GFX942},{YEAR[0]}", A)
+    assert action(A, f"{GFX950},{YEAR[0]}") == "skip"
+
+
+def test_a_pattern_stays_while_an_entry_has_lifted_only_some_of_its_tests():
+    with_fleet([GFX942, GFX950], 'tests = ["test_x.py"]; when = { backend = "rocm" }')
+    audit(f"{GFX942},{YEAR[0]}", A)
+    audit(f"{GFX950},{YEAR[0]}", *TESTS)
+    assert action(B, f"{GFX942},{YEAR[0]}") == "skip"
+    audit(f"{GFX942},{YEAR[0]}", *TESTS)
+    assert rules() == ()
+
+
+@pytest.mark.parametrize(("second", "passing", "left"), [(GFX950, [A], 0), (f"{GFX942},torch=2.12", [], 1)])
+def test_the_platforms_of_one_audit_count_together(second, passing, left):
+    with_fleet({GFX942, second.partition(",torch")[0]}, WIDE)
+    save(survey(f"{GFX942},torch=2.13", [A]), survey(second, passing))
+    assert len(rules()) == left
+
+
+@pytest.mark.parametrize(
+    ("when", "here", "other"),
+    [
+        ('os = "linux", backend = "xpu"', "os=linux,gpu=bmg", "os=linux,gpu=pvc"),
+        ('os = "linux", gpu = ["bmg", "pvc"]', "os=linux,gpu=bmg", "os=linux,gpu=pvc"),
+        ('os = "linux", backend = "npu"', "os=linux,backend=npu,gpu=a1", "os=linux,backend=npu,gpu=a2"),
+        ('os = "linux", gpu = "gfx942", gpu_count = "<8"', f"{GFX942},gpu_count=4", f"{GFX942},gpu_count=1"),
+        ('gpu_memory = "<24"', f"{GFX942},gpu_memory=16", f"{GFX942},gpu_memory=8"),
+        ('packages = { triton = "<4" }', f"{GFX942},package.triton=3.5", f"{GFX942},package.triton=3.4"),
+    ],
+)
+def test_a_lift_keeps_the_rule_where_a_key_that_it_turns_on_differs(when, here, other):
+    untagged(f'tests = ["{A}"]; when = {{ {when} }}')
+    audit(here, A)
+    assert (action(A, here), action(A, other)) == (None, "skip")

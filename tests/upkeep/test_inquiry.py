@@ -1,0 +1,142 @@
+"""Finding culprits and victims. The processes are simulated, so that hundreds of suites take a second."""
+
+import random
+from collections import Counter
+
+import pytest
+
+from pytest_rockskip.upkeep.inquiry import Inquiry
+from pytest_rockskip.upkeep.journal import Attempt, History, Retiring
+from pytest_rockskip.upkeep.record.result import Outcome
+
+BROKEN, MISSING = "RuntimeError: the driver is wedged", "NotImplementedError: no kernel"
+
+# A suite is a string with a letter for each test. The letter says what it does in a healthy process.
+#   .  passes          f  fails             c  crashes     1  fails the first time only
+#   R  fails, and ruins the process         S  passes, and ruins it          ?  fails at random
+#   X  ruins it with an error of its own    -  passes even in a ruined process
+
+
+class Machine:
+    def __init__(self, suite, *, words_are_known=False, seed=0):
+        self.suite, self.words_are_known = suite, words_are_known
+        self.tests = [str(index) for index in range(len(suite))]
+        self.calls, self.processes, self.random = Counter(), 0, random.Random(seed)
+
+    def run(self, tests):
+        histories, is_ruined = [], False
+        for test in tests:
+            if not histories or histories[-1].retiring:
+                histories, is_ruined = [*histories, History(0)], False
+            attempt, is_ruined = self._attempt(test, is_ruined)
+            histories[-1].attempts.append(attempt)
+            if attempt.outcome in (Outcome.CRASHED, Outcome.RUINED):
+                histories[-1].retiring = Retiring()
+        self.processes += len(histories)
+        return histories
+
+    def _attempt(self, test, is_ruined):
+        letter = self.suite[int(test)]
+        self.calls[test] += 1
+        if (is_ruined and letter != "-") or letter == "R":
+            if self.words_are_known:
+                return Attempt(test, Outcome.RUINED, (BROKEN,), is_proven=False), True
+            return Attempt(test, Outcome.FAILED, (BROKEN,)), True
+        if letter == "c":
+            return Attempt(test, Outcome.CRASHED), False
+        if letter == "X":
+            return Attempt(test, Outcome.FAILED, ("ValueError: bad index",)), True
+        fails = {"f": True, "1": self.calls[test] == 1, "?": self.random.random() < 0.5}.get(letter)
+        attempt = Attempt(test, Outcome.FAILED, (MISSING,)) if fails else Attempt(test, Outcome.PASSED)
+        return attempt, is_ruined or letter == "S"
+
+    def triage(self):
+        """A letter for each test: R for a culprit, ? for a flaky one, and ! for one with a victim's error."""
+        inquiry = Inquiry(self.tests, self.run(self.tests))
+        for plan in (inquiry.settle(), inquiry.rehearse()):
+            for one in plan:
+                one.histories.extend(self.run(one.batch.tests))
+        results = inquiry.results()
+        return "".join(letter_for(results[test]) for test in self.tests)
+
+
+def letter_for(attempts):
+    outcomes = {attempt.outcome.name for attempt in attempts}
+    if "RUINED" not in outcomes and any(BROKEN in attempt.errors for attempt in attempts):
+        return "!"
+    letters = {"PASSED": ".", "FAILED": "f", "CRASHED": "c", "RUINED": "R", "FAILED PASSED": "?"}
+    return letters[" ".join(sorted(outcomes))]
+
+
+def truth(suite):
+    return suite.translate(str.maketrans("SX-1", "RR.?"))
+
+
+@pytest.mark.parametrize("words_are_known", [False, True])
+@pytest.mark.parametrize(
+    "suite",
+    [
+        "..R.",
+        "..R..f..c..",
+        "..R...R..",
+        "..R...R",
+        "..RRR....R",
+        "R.-.-.-",
+        "..S..",
+        "..X.",
+        "ff.S---------------...f",
+        "f..S" + "-" * 200 + ".....",
+        "fffff.R",
+        ".Sc...",
+        "S-.-f.-",
+        "..R.cfc...",
+        ".-.S...R",
+        "..f1f..1..",
+        ".1111.",
+        "ffff1fff",
+    ],
+)
+def test_culprits_are_found_and_victims_cleared(suite, words_are_known):
+    assert Machine(suite, words_are_known=words_are_known).triage() == truth(suite)
+
+
+@pytest.mark.parametrize("words_are_known", [False, True])
+def test_random_suites(words_are_known):
+    for seed in range(150):
+        chooser = random.Random(seed)
+        parts = ("".join(chooser.choices(".-fcR", [12, 4, 5, 1, 1], k=12)) for _ in range(3))
+        suite = f"{chooser.choice('S.X')}...".join(parts) + "..."
+        assert Machine(suite, words_are_known=words_are_known).triage() == truth(suite), suite
+
+
+def test_tests_that_fail_at_random_get_no_healthy_test_blamed():
+    for seed in range(100):
+        found = Machine("....????????....", seed=seed).triage()
+        assert found[:4] + found[-4:] == "........"
+
+
+def test_a_test_that_disturbs_one_other_has_not_ruined_the_process():
+    assert Machine("..S.---").triage() == "...!..."
+
+
+def test_real_failures_cost_two_more_processes_however_many_they_are():
+    machine = Machine("f" * 500 + ".f" * 500)
+    machine.triage()
+    assert machine.processes == 3
+
+
+def test_a_distant_culprit_costs_the_logarithm_of_the_distance():
+    machine = Machine("S" + "-" * 4000 + "...")
+    assert machine.triage()[0] == "R"
+    assert machine.processes <= 22
+
+
+def test_an_unfinished_inquiry_trusts_no_failure_that_it_has_reason_to_doubt():
+    machine = Machine("f.R.....")
+    first = machine.run(machine.tests)
+    first[0].retiring = Retiring(("3", "4", "5", "6", "7"))
+    results = Inquiry(machine.tests, [*first, *machine.run(["3", "4"])]).results()
+    assert {test: letter_for(attempts) for test, attempts in results.items() if test != "2"} == {
+        "0": "f",
+        **dict.fromkeys("134", "."),
+    }
