@@ -16,10 +16,10 @@ import pytest
 from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs.capture.session import Capture
 from pytest_rockskip.graphs.store import snapshot_folder
-from pytest_rockskip.hooks.snapshots import dumps
 from pytest_rockskip.wording import unknown
 
 if TYPE_CHECKING:
+    from pytest_rockskip.graphs.capture.recorder import Watcher
     from pytest_rockskip.hooks.snapshots.comparing import SnapshotCheck
 
 _NAME = "rockskip_capture"  # Of the option, the ini key and the marker.
@@ -109,7 +109,11 @@ class _CapturedTest:
         self._item, self._may_have_file = item, may_have_file
         self._has_started = False
         self._check = None if detail == "budget" else _check_for(item, detail)
-        watchers = dumps.watchers_for(item)
+        watchers: tuple[Watcher, ...] = ()
+        if item.config.option.rockskip_dump:
+            from pytest_rockskip.hooks.snapshots.dumps import watchers_for
+
+            watchers = watchers_for(item)
         if self._check:
             self._capture = Capture(
                 settings=self._check.torch_settings(),

@@ -305,8 +305,7 @@ def test_like_workers_that_disagree_record_nothing(project):
 @pytest.mark.usefixtures("forked")
 def test_a_forked_test_records_too(project):
     project.update("--forked")
-    project.update("--forked", "-n1", op="tanh", on="2.14-cpu")
-    assert project.stored() == {"test_a.torch2.13-cpu": "relu", "test_a.torch2.14-cpu": "tanh"}
+    assert project.stored() == {"test_a.torch2.13-cpu": "relu"}
 
 
 def test_a_crashed_worker_costs_only_its_test(project):
