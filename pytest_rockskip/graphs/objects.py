@@ -21,6 +21,7 @@ Label = TypeVar("Label")
 
 # Loggers, locks, mocks, pytest's fixtures and the like are live machinery: winding them back breaks them.
 MACHINERY = sys.stdlib_module_names | {"_pytest", "execnet", "pluggy", "pytest_rockskip", "syrupy", "xdist"}
+_BARE = (dict, list, tuple, set)  # They have only items. Most of what a model holds is these.
 _DATA = (
     *(dict, list, tuple, set, frozenset, deque, ChainMap, UserDict, UserList),
     *(types.SimpleNamespace, argparse.Namespace, functools.partial, types.MethodType),
@@ -100,6 +101,8 @@ def is_data(value: object) -> bool:
 def holders_of(value: Any) -> list[Holder]:
     """All that an object holds. Its own methods are bypassed: they may refuse, as a frozen dataclass does."""
     kind = type(value)
+    if kind in _BARE:
+        return [each for each in [items_of(value)] if each]
     if kind is types.MethodType:
         return [
             Holder(lambda: [("__self__", value.__self__), ("__func__", value.__func__)], by_attribute=True)

@@ -1,8 +1,12 @@
 """Real architectures record the same text twice, with other weights, and agree with eager."""
 
+import shutil
+
 import pytest
 import torch
 
+from pytest_rockskip.hooks import account
+from pytest_rockskip.hooks.snapshots.comparing import SnapshotCheck
 from tests.graphs.models import SMALL, build, tokens
 
 pytestmark = pytest.mark.slow
@@ -13,6 +17,13 @@ SEQ2SEQ = dict(
     encoder_attention_heads=2, decoder_attention_heads=2,
 )  # fmt: skip
 IMAGES = SMALL | {"image_size": 8, "patch_size": 4}
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        yield
 
 
 def text():
@@ -57,16 +68,35 @@ FAMILIES = {
 }
 
 
+@pytest.fixture
+def snapshots(monkeypatch):
+    """The texts follow the installed transformers, so they are compared with each other, not with files."""
+    found = []
+    monkeypatch.setattr(SnapshotCheck, "compare", lambda _, snapshot: found.append(snapshot))
+    return found
+
+
+@pytest.fixture
+def left_out(monkeypatch):
+    """What parity says that it could not compare."""
+    notices = []
+    monkeypatch.setattr(account, "notify", lambda _, notice: notices.append(notice.text))
+    return notices
+
+
 @pytest.mark.parametrize("family", FAMILIES)
-def test_family(graph_snapshot, monkeypatch, family):
-    snapshots = []
-    # The texts follow the installed transformers, so they are compared with each other, not with files.
-    monkeypatch.setattr(
-        graph_snapshot._keeper, "assert_matches", lambda found, *_, **__: snapshots.append(found)
-    )
+def test_family(graph_snapshot, snapshots, left_out, family):
     config, inputs = FAMILIES[family]
     for parity in (True, False):
         graph_snapshot.check(build(family, **config), kwargs=inputs(), parity=parity)
 
     assert snapshots[0] == snapshots[1]
-    assert snapshots[0].saved.tensors > 0
+    assert snapshots[0].saved.tensors > 0 and not left_out
+
+
+@pytest.mark.skipif(not any(map(shutil.which, ("g++", "clang++", "cl"))), reason="needs a C++ compiler")
+@pytest.mark.parametrize("family", FAMILIES)
+def test_family_under_inductor(graph_snapshot, snapshots, left_out, family):
+    config, inputs = FAMILIES[family]
+    graph_snapshot.check(build(family, **config), kwargs=inputs(), backend="inductor")
+    assert snapshots[0].saved.tensors > 0 and not left_out

@@ -9,6 +9,7 @@ import functools
 import random
 import sys
 import types
+from collections import OrderedDict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -39,7 +40,7 @@ class SavedState:
             self._replaceable = list(filter(needs_stand_in, tensors))
             self.is_all_fake = bool(tensors) and all(map(torch_internals.is_fake, tensors))
         self._own = [(holder, holder.read()) for holder in reach.holders]
-        self._outer = reach.outer_holders
+        self._outer, self._empty = reach.outer_holders, reach.empty
         self._undos = list(save_global_generators(self.tensors.device_types))
         self._undos.append(functools.partial(torch.set_grad_enabled, torch.is_grad_enabled()))
         for value in reach.objects:
@@ -60,6 +61,8 @@ class SavedState:
             yield stand_ins
 
     def _restore(self) -> None:
+        for mapping in self._empty:
+            mapping.clear()
         for holder, items in self._own:
             _rewrite(holder, items)
         self.tensors.restore()
@@ -111,6 +114,7 @@ class Reach:
     def __init__(self, roots: Iterable[tuple[str, Any]]) -> None:
         self.objects: list[Any] = []
         self.holders: list[Holder] = []
+        self.empty: list[dict[Any, Any]] = []
         self.outer_holders: list[Holder] = []
         self.closed_over: list[tuple[str, Any]] = []
         self.modules: list[tuple[str, nn.Module]] = []
@@ -128,9 +132,13 @@ class Reach:
                     self._add_own([(path, value)])
 
     def _add_own(self, roots: Iterable[tuple[str, Any]]) -> None:
-        self.objects += [value for _, value in walk(roots, self._inside_own, seen=self._own)]
+        list(walk(roots, self._inside_own, seen=self._own))
 
     def _inside_own(self, path: str, value: Any) -> Iterator[tuple[str, Any]]:
+        if type(value) in (dict, OrderedDict) and not value:  # Every module has a dozen, for its hooks.
+            self.empty.append(value)
+            return
+        self.objects.append(value)
         if type(value) is types.FunctionType:
             self._outside.append((path, value))
         elif is_tensor(value):
