@@ -115,7 +115,7 @@ for name in ("py.typed", "rockskip.schema.json"):
 
 
 @nox.session
-@nox.parametrize("name", ["collection", "startup", "skip_scaling", "graphs"])
+@nox.parametrize("name", ["collection", "startup", "skip_scaling", "triage", "graphs"])
 def benchmark(session, name):
     """Print our cost as ratios to the alternatives. docs/performance.md has the method."""
     install(session, TORCH, "pytest-skip")

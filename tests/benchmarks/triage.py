@@ -1,7 +1,7 @@
 """`rockskip triage` on a red suite, against a plain run of it and against a process for each test.
 
 The plain run has the same failures, and none of the crashes or ruins, which would end it. One of the tests
-that ruin their process gives a known GPU error, and the other one an error that no list holds. No GPU is used.
+that ruin their process gives a known GPU error, and the other an unknown one. No GPU is used.
 """
 
 import argparse
@@ -101,13 +101,11 @@ def main():
         processes = len((folder / "processes").read_text())
         green = run(folder, *pytest, "--tb=no")[2]
 
-    each = sum(alone) / sample
+    each, allowed = sum(alone) / sample, 3 * plain + processes * start
     print(f"plain run: {plain:.1f} s of CPU, {plain_clock:.1f} s on the clock ({red})")
     print(f"one start, with collecting: {start:.2f} s of CPU")
     print(f"triage: {processes} processes, {triage:.1f} s of CPU, {clock:.1f} s on the clock")
-    print(
-        f"  {triage / plain:.2f}x a plain run in all; allowed: 3x and the starts, {3 * plain + processes * start:.1f} s"
-    )
+    print(f"  {triage / plain:.2f}x a plain run in all; 3x and the starts: {allowed:.1f} s")
     print(f"a process for each test: {each * FILES * TESTS_A_FILE:,.0f} s of CPU, extrapolated from {sample}")
     print(f"the next plain run: {green}")
 

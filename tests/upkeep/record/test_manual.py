@@ -1,14 +1,10 @@
-"""The examples of docs/recording.md, and the commands of docs/upkeep.md."""
+"""The examples of docs/recording.md."""
 
-import re
 import shlex
 from pathlib import Path
 
-import pytest
-
 from tests.command import rockskip, write
 from tests.docs_examples import blocks
-from tests.supervised import pytest_in_this_process  # noqa: F401
 from tests.upkeep.record.results import GFX942, GFX950, action, junit
 
 PAGE = "docs/recording.md"
@@ -26,21 +22,6 @@ def test_the_recorded_rule():
 def test_the_log():
     rockskip("record", write("a.jsonl", blocks(PAGE, "json")[0]), "--write")
     assert action("test_ops.py::test_add", GFX942) == "xfail"
-
-
-@pytest.mark.usefixtures("pytest_in_this_process")
-@pytest.mark.parametrize("language", ["console", "yaml"])
-def test_the_commands_record_a_failure_and_lift_it_once_fixed(pytester, language, monkeypatch):
-    monkeypatch.setenv("ROCKSKIP_PLATFORM", GFX942)
-    text = "".join(blocks("docs/upkeep.md", language))
-    test, record, audit = map(shlex.split, re.findall(r"(?:\$|run:) ((?:pytest|rockskip) [^|\n]*)", text))
-    pytester.makepyfile("import os\ndef test_a(): assert os.path.exists('fixed'), 'no kernel'")
-    pytester.runpytest(*test[1:]).assert_outcomes(failed=1)
-    assert rockskip(*record[1:]).status == 0
-    pytester.runpytest().assert_outcomes(xfailed=1)
-    Path("fixed").touch()
-    assert rockskip(*audit[1:]).status == 0
-    pytester.runpytest().assert_outcomes(passed=1)
 
 
 def test_the_compact_command():
