@@ -155,7 +155,8 @@ class _CodeWatcher:
     ) -> Any:
         name = original(scheduling, code, schedule, *args)
         with self._recorder.guarded():
-            self._kernels.loops.setdefault(name, self._loops(schedule, self._called_directly()))
+            if not self._kernels.loops.get(name):  # torch 2.9 also defines it in the wrapper, without its ops
+                self._kernels.loops[name] = self._loops(schedule, self._called_directly())
         return name
 
     def on_choice_of_kernels(

@@ -4,7 +4,10 @@ import pytest
 import torch
 import torch.distributed as dist
 import torch.distributed._functional_collectives as collectives
+from hypothesis import given
+from hypothesis import strategies as st
 from torch import nn
+from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
 from torch.fx.experimental.proxy_tensor import make_fx
@@ -12,6 +15,7 @@ from torch.testing._internal.distributed.fake_pg import FakeStore
 
 from pytest_rockskip.graphs.capture.traced import read_traced
 from pytest_rockskip.graphs.formats import BY_VERSION
+from pytest_rockskip.graphs.formats.v2.meanings import group_text
 from pytest_rockskip.graphs.snapshot import Fact
 from tests.graphs.rendering import captured, compiled, needs_a_compiler, rendered, text_of
 
@@ -38,6 +42,14 @@ def test_a_collective_names_its_ranks(ranks, shown):
     for section in snapshot.sections:
         assert f"(arg0, 'sum', group(ranks={shown}))" in section.text
     assert compiled(summed_over(ranks), torch.ones(4)) == snapshot
+
+
+@given(
+    st.lists(st.integers(0, 12), min_size=1, unique=True)
+    | st.builds(range, st.integers(0, 9), st.integers(10, 99), st.integers(1, 9))
+)
+def test_the_text_of_a_group_loses_no_rank(ranks):
+    assert eval(group_text(tuple(ranks)), {"group": lambda ranks: list(ranks)}) == list(ranks)
 
 
 @needs_a_compiler
@@ -88,6 +100,13 @@ def test_a_dtensors_type_shows_its_mesh_and_placements():
         type_of_double(DeviceMesh("cpu", [0, 3]), Shard(0))
         == "DTensor[mesh(2, ranks=[0, 3]), Shard(0)](f32[8, 4])"
     )
+
+
+def test_a_rank_without_memory_has_the_same_types():
+    mesh = init_device_mesh("cpu", (4, 4), mesh_dim_names=("dp", "tp"))["dp"]
+    real = type_of_double(mesh, Shard(0))
+    with FakeTensorMode():
+        assert type_of_double(mesh, Shard(0)) == real
 
 
 def test_a_redistribution_shows_in_both_directions_and_format_1_stays():
