@@ -25,7 +25,7 @@ _NAME = r"[\w./%]+"
 _VALUE = re.compile(rf'    ({_NAME})(?:: "([^"]*)")? = ([^\s(]+)\((.*)\)')
 _DEF = re.compile(r"def (\S+)\(\):")
 _STRING_OR_NAME = re.compile(rf"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|  # .*|{_NAME}=|({_NAME})""")
-_SHAPE = re.compile(r"(?<!\])\[([^\]]*)\]")
+_SHAPE = re.compile(r"(?<![\w.])[a-z]+\d\w*\[([^\]]*)\]")
 _STRIDES = re.compile(r"(?<=\])\[([^\]]*)\]")
 _DTYPE = re.compile(r"(?<![\w.])([a-z]+\d\w*)\[")
 

@@ -75,6 +75,9 @@ class _Reporter:
             test, when = report.nodeid or ".", report.when or ""
             if report.when == "collect" and not message:
                 message = text.rpartition("\n")[2].removeprefix("E").strip()
+            text += "".join(
+                f"\n\n{title}\n{body}" for title, body in report.sections if title.startswith("rockskip")
+            )
             self._failures.append(Failure(test, when, message or text, text))
 
     pytest_collectreport = pytest_runtest_logreport

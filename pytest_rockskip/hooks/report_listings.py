@@ -19,6 +19,7 @@ from pytest_rockskip.wording import counted, shell_command
 
 MAX_LISTED = 5_000
 MAX_TEXTS = 500
+_REMARK_LENGTH = 200
 _TEXT_LENGTH = 8_000
 
 _TONES: dict[Verdict, Tone] = {
@@ -28,12 +29,12 @@ _TONES: dict[Verdict, Tone] = {
     Verdict.DEAD: "doubtful",
 }
 _ERROR_PHASES = ("collect", "setup", "teardown")
-# What a test did that its `xfail` rule did not foretell.
+# What a test did that its `xfail` rule does not allow.
 _SURPRISES = {"passed": "passed under xfail", "failed differently": "failed differently"}
 # The headings of failing tests in their order, each with what the banner counts them as.
-_PARITY, _UNFORETOLD, _OTHER, _SNAPSHOT = (
+_PARITY, _UNEXPECTED, _OTHER, _SNAPSHOT = (
     ("Compiled and eager disagree", "parity failure"),
-    ("Not as their rules foretold", "xfail surprise"),
+    ("Tests that did not fail as their xfail rules say", "unexpected xfail result"),
     ("Failing tests", "failing test"),
     ("Tests that fail on their snapshots, as shown under Graphs", "snapshot failure"),
 )
@@ -58,7 +59,7 @@ def failure_listings(
         if result.status == "failed":
             failed_checks[result.nodeid].append(result)
     surprises = {_ungrouped(ruling.test): ruling for ruling in rulings if ruling.effect in _SURPRISES}
-    items: dict[tuple[str, str], list[Item]] = {_PARITY: [], _UNFORETOLD: [], _OTHER: [], _SNAPSHOT: []}
+    items: dict[tuple[str, str], list[Item]] = {_PARITY: [], _UNEXPECTED: [], _OTHER: [], _SNAPSHOT: []}
     for failure in sorted(failures, key=lambda failure: (failure.test, failure.phase)):
         checks = failed_checks[_ungrouped(failure.test)] if failure.phase == "call" else []
         mismatch = next((check.message for check in checks if check.cause == "parity"), None)
@@ -67,7 +68,7 @@ def failure_listings(
             heading, label, message = _PARITY, "parity", mismatch
             text = mismatch if mismatch in failure.message else f"{mismatch}\n\n{text}"
         elif ruling := surprises.get(_ungrouped(failure.test)):
-            heading, label, place = _UNFORETOLD, _SURPRISES[ruling.effect], ruling.place
+            heading, label, place = _UNEXPECTED, _SURPRISES[ruling.effect], ruling.place
         elif any(check.command and check.command in failure.message for check in checks):
             heading, label, message, text = _SNAPSHOT, "snapshot", "", ""
         else:
@@ -75,19 +76,21 @@ def failure_listings(
                 _OTHER,
                 f"error in {failure.phase}" if failure.phase in _ERROR_PHASES else "failed",
             )
+        remark = message.strip().partition("\n")[0]
+        is_told = text == remark and len(text) <= _REMARK_LENGTH
         items[heading].append(
             Item(
                 ((label, "bad"),),
                 failure.test,
-                message.strip().partition("\n")[0],
+                remark,
                 place,
-                text=_ends(text) if len(items[heading]) < MAX_TEXTS else "",
-                urgent=heading in (_PARITY, _UNFORETOLD),
+                text=_ends(text) if len(items[heading]) < MAX_TEXTS and not is_told else "",
+                urgent=heading in (_PARITY, _UNEXPECTED),
                 is_open=True,
             )
         )
     listings = {heading: _failure_listing(*heading, found) for heading, found in items.items() if found}
-    first = [listings.pop(heading) for heading in (_PARITY, _UNFORETOLD) if heading in listings]
+    first = [listings.pop(heading) for heading in (_PARITY, _UNEXPECTED) if heading in listings]
     return first, list(listings.values())
 
 

@@ -33,8 +33,8 @@ def render_job_summary(review: Review) -> str:
         graphs += [_command(review.accept_all)] if review.accept_all else []
         graphs += _groups(review, MAX_BYTES - _size([*blocks, *run, *graphs, *others]))
     else:
-        graphs = [review.without_changes]
-    first = [*run, *graphs] if review.is_urgent else [*graphs, *run]
+        graphs = ["### Graphs", review.without_changes]
+    first = [*run, *graphs] if review.opens_on_run else [*graphs, *run]
     return "\n\n".join([*blocks, *first, *others]) + "\n"
 
 

@@ -46,7 +46,7 @@ def render_page(review: Review) -> str:
 
 
 def _first_view(review: Review) -> str:
-    if review.is_urgent or (review.run and review.banner.tone != "good" and not review.groups):
+    if review.opens_on_run:
         return "run"
     views = {"graphs": review.groups, "audit": review.audit, "skips": [s for s in review.skips if s.items]}
     return next((name for name, contents in views.items() if contents), "graphs")

@@ -75,7 +75,9 @@ class Review:
         return {name: found for name, found in views.items() if found}
 
     @property
-    def is_urgent(self) -> bool:
+    def opens_on_run(self) -> bool:
+        if self.run and self.banner.tone != "good" and not self.groups:
+            return True
         return any(item.urgent for listing in self.run for item in listing.items)
 
     @property

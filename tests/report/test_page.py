@@ -309,3 +309,5 @@ def test_an_urgent_failure_is_open_and_ahead_of_the_changes(show):
     press(page, "/")
     page.keyboard.insert_text("eager 1")
     assert texts(page, "header .count") == ["0 of 2", "1 of 1", "0 of 2"]
+    page.fill("#search", "test_lstm")
+    assert texts(page, ".view dd") == ["test_rnn.py::test_lstm"]

@@ -9,7 +9,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from pytest_rockskip.graphs.formats import write as render
-from tests.graphs.diff.samples import mlp, snapshot
+from tests.graphs.diff.samples import mlp, note, noted, snapshot
 
 PLATFORM = "--rockskip-platform=os=linux,gpu=gfx942"
 
@@ -23,7 +23,7 @@ from pytest_rockskip.hooks.snapshots.comparing import SnapshotCheck
 @pytest.mark.parametrize("n", range(3))
 def test_block(request, n):
     snapshot = read(Path(__file__).with_name("model.txt"))
-    SnapshotCheck(request.node, "main", snapshot.stages, "full").compare(snapshot)
+    SnapshotCheck(request.node, "main", snapshot.stages, snapshot.detail).compare(snapshot)
 """
 
 TABLE = """version = 1
@@ -166,7 +166,12 @@ WAYS_TO_FAIL = {
         ["--rockskip-strict fails", "matches no test"],
     ),
     "xpass": (PASSING, xfail("test_a"), [], ["test_a.py::test_a", "XPASS(strict)"]),
-    "other error": ("def test_a(): 1 / 0", xfail("test_a", 'error = "KeyError"'), [], ["division by zero"]),
+    "other error": (
+        "def test_a(): 1 / 0",
+        xfail("test_a", 'error = "KeyError"'),
+        [],
+        ["division by zero", "expected 'KeyError'"],
+    ),
     "snapshot": (GRAPH_TESTS, "", [], ["test_a.py::test_block[2]", "is missing"]),
     "notice": (NOTIFYING, "", [], ["a topic", "anything"]),
     "no tests": ("", "", [], ["no tests ran"]),
@@ -314,3 +319,17 @@ def test_an_audit_names_the_tests_that_passed_and_calls_a_deleted_file_dead_in_b
     assert "dead: test_deleted.py::test_a" in skips
     assert "passed: test_a.py::test_mended" in audit and "passed: test_a.py::test_broken" not in audit
     assert commands(audit)[0].startswith("rockskip audit --write")
+
+
+def test_a_budget_is_reported_whichever_way_it_went(pytester):
+    def run(causes, *options):
+        (pytester.path / "model.txt").write_text(render(noted(*map(note, causes), detail="budget")))
+        return report(pytester, *options)
+
+    pytester.makepyfile(test_model=GRAPH_TESTS)
+    run(["item"], "--snapshot-update")
+    assert "#### `over budget: breaks 1 -> 2 (model.py, in forward: print)`" in run(["item", "print"])
+    better = run([])
+    assert "This run passed" in better and "#### `under budget: breaks 1 -> 0`" in better
+    assert "To tighten the budget in 3 tests:" in better
+    assert "**fails the run**" in run([], "--rockskip-strict")

@@ -343,6 +343,9 @@ def _aspects(comparison: Comparison) -> Iterator[Point]:
         if old and new and old.kind == "value" and (old.name, old.op) == (new.name, new.op):
             aspects["shapes"] += old.shapes != new.shapes
             aspects["strides"] += old.strides != new.strides
+            # Such as a DTensor's placements.
+            is_same_tensor = (old.dtypes, old.shapes, old.strides) == (new.dtypes, new.shapes, new.strides)
+            aspects["types"] += is_same_tensor and old.type != new.type
             aspects["arguments"] += old.arguments != new.arguments
     added, removed = sum(row.old is None for row in rows), sum(row.new is None for row in rows)
     counts = {"added": added, "removed": removed, "changed": len(rows) - added - removed}

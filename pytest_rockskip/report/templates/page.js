@@ -163,7 +163,9 @@ function filter() {
   for (const view of views) {
     const items = all(".item", view);
     for (const item of items) item.hidden = !words.every((word) => searchText(item).includes(word));
-    const count = items.filter((item) => !item.hidden).length;
+    const found = items.filter((item) => !item.hidden), count = found.length;
+    // What was searched for may lie inside, such as a test that passed.
+    if (words.length && count <= 3) for (const item of found) item.open = true;
     const badge = document.querySelector(`header nav a[href="#${view.id}"] .count`);
     badge.textContent = words.length ? `${count} of ${items.length}` : items.length;
     for (const note of all(".no-match", view)) note.hidden = count > 0 || !items.length;

@@ -345,3 +345,9 @@ def test_what_follows_from_other_ops_stays_off_the_summary_line():
     new = snapshot(chain("sin", "cos"), facts=(Fact("number", "self.scale", "2"),))
     lines = describe_change(snapshot(chain("sin")), new)
     assert lines[:2] == ["+1 aten.cos.default", "  number: self.scale = 2 is new"]
+
+
+def test_a_placement_is_no_shape():
+    old = chain("sin").replace("f32[4]", "DTensor[mesh(tp=2), Shard(0)](f32[4])")
+    lines = describe_change(snapshot(old), snapshot(old.replace("Shard(0)", "Replicate()")))
+    assert lines[0] == "lines in forward: 2 changed (types in 2)"
