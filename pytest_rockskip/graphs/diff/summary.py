@@ -70,6 +70,7 @@ _SENTENCES = {
 
 _OUTPUT = re.compile(r"\bgraph\d+\.out\d+")
 _INDEX = re.compile(r"(?<=[.\[])\d+\b")
+_SYMBOL = re.compile(r"[a-z]\w*")
 _POLYNOMIAL_FACTOR = re.compile(r"(?:(\d{1,30})|[a-z]\w*)(?:\^(\d))?")
 
 
@@ -359,7 +360,11 @@ def saved_growth(old: Snapshot, new: Snapshot) -> float | None:
     before, after = (_evaluated(side.saved.bytes) if side.saved else None for side in (old, new))
     if before is None or after is None or before == after:
         return None
-    return after / before - 1 if before else math.inf
+    if not before:
+        return math.inf
+    # A size that became dynamic has no value to compare with the one that it had.
+    symbols = [set(_SYMBOL.findall(side.saved.bytes)) for side in (old, new) if side.saved]
+    return after / before - 1 if symbols[0] == symbols[1] or not after else None
 
 
 def _evaluated(polynomial: str) -> float | None:

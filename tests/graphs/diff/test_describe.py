@@ -216,6 +216,7 @@ def test_the_first_op_that_differs_has_the_users_line(old, new, ending):
         (1000, 500, "-50%"),
         (0, 4096, "0 -> 4,096 bytes"),
         ("8*s0 + 40", "4*s0**2", "+50851%"),
+        (32, "8*s0", None),
         ("8*s0", "8*Max(1, s0)", None),
     ],
 )
