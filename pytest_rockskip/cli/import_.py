@@ -14,7 +14,7 @@ from pytest_rockskip.files import MEGABYTE, TextFile, read_text_file, write_atom
 from pytest_rockskip.platform.value import parse_overrides
 from pytest_rockskip.skips.table import MAX_MEGABYTES, parse_table
 from pytest_rockskip.upkeep.importers import conversion
-from pytest_rockskip.upkeep.importers.comparison import compare_with_collected
+from pytest_rockskip.upkeep.importers.against_collected import compare_with_collected
 from pytest_rockskip.upkeep.table_editor import locked
 from pytest_rockskip.upkeep.table_writer import (
     is_as_generated,
