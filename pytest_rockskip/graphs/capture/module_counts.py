@@ -24,6 +24,7 @@ from pytest_rockskip.graphs.objects import walk
 from pytest_rockskip.graphs.snapshot import Fact, Modules
 
 _Path = tuple[str, ...]
+_GUARD_HELPERS = guard_namespace({}, {})
 _CALLING_A_MODULE = Module._call_impl.__code__
 
 
@@ -52,6 +53,14 @@ class Outermost:
     expression: CodeType  # finds it among the frame's variables
     paths: list[_Path] = field(default_factory=list)  # of the modules in it that have ops in the graph
     seen: _Tally = field(default_factory=_Tally)
+
+    def unseen(self, locals_: Mapping[str, Any], globals_: dict[str, Any]) -> Module | None:
+        """This frame's module, unless the graph has run for it before. Every run of the graph asks."""
+        try:
+            module: Module = eval(self.expression, _GUARD_HELPERS, {"L": locals_, "G": globals_})
+        except Exception:
+            return None
+        return None if module in self.seen or not is_module(module) else module
 
 
 def outermost_modules(
@@ -105,20 +114,13 @@ class ModuleCounter:
 
     def add_run(
         self, modules: Iterable[Outermost], locals_: Mapping[str, Any], globals_: dict[str, Any]
-    ) -> bool:
-        """Whether the graph runs for a module that it has not run for before."""
-        any_new, namespace = False, guard_namespace(locals_, globals_)
+    ) -> None:
         for position, outermost in enumerate(modules):
-            try:
-                module = eval(outermost.expression, namespace)
-            except Exception:
-                continue
-            if is_module(module) and outermost.seen.add(module):
-                any_new = True
+            if (module := outermost.unseen(locals_, globals_)) is not None:
+                outermost.seen.add(module)
                 if not position or outermost.seen.count > 1:
                     self._entered.add(module)
                 self._add(module, outermost.paths)
-        return any_new
 
     def _add(self, module: Module, paths: list[_Path]) -> None:
         for path in paths:

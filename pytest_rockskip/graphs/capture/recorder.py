@@ -496,11 +496,13 @@ class Recorder:
         def before() -> None:
             if outermost and self._is_installed:
                 caller = sys._getframe(2)
-                variables = caller.f_locals
-                with self.guarded():
-                    if self._modules.add_run(outermost, variables, caller.f_globals) and numbers:
-                        namespace = guard_namespace(variables, caller.f_globals)
-                        self._call_facts.numbers.keep_for_other_modules(numbers, namespace)
+                variables, globals_ = caller.f_locals, caller.f_globals
+                for module in outermost:
+                    if module.unseen(variables, globals_) is not None:
+                        with self.guarded():
+                            self._modules.add_run(outermost, variables, globals_)
+                            namespace = guard_namespace(variables, globals_)
+                            self._call_facts.numbers.keep_for_other_modules(numbers, namespace)
                 if isinstance(variables, dict):
                     variables.clear()  # Before Python 3.13 it is a copy, which would keep tensors alive.
 

@@ -221,7 +221,7 @@ def counting_globally(x):
     global CALLS
     graph_break()
     CALLS += 1
-    return x.sin()
+    return x * CALLS
 
 
 def counting_in_a_closure():
@@ -230,7 +230,7 @@ def counting_in_a_closure():
     def step(x):
         nonlocal count
         count += 1
-        return x.sin()
+        return x * count
 
     return step
 
