@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
 
-from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.messages import RockskipError
 
 MEGABYTE = 1024 * 1024
 

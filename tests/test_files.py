@@ -1,7 +1,7 @@
 import pytest
 
-from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.files import open_text, read_text, read_text_file
+from pytest_rockskip.messages import RockskipError
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])

@@ -5,7 +5,7 @@ from importlib.resources import files
 
 import pytest
 
-from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.messages import RockskipError
 from pytest_rockskip.platform.gpus import FAMILIES
 from pytest_rockskip.platform.keys import BACKENDS, SYSTEMS
 from pytest_rockskip.skips.rule import ACTIONS, FIELDS

@@ -12,13 +12,12 @@ import iniconfig
 import tomlkit
 
 from pytest_rockskip.cli.common import warn
-from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.files import read_text, remove_drafts
 from pytest_rockskip.graphs.store import folder, snapshot_folder
 from pytest_rockskip.graphs.store.file_names import Series, series_text
 from pytest_rockskip.graphs.store.received import Received, read_results
 from pytest_rockskip.graphs.store.updates import Conflict, plan_acceptance
-from pytest_rockskip.wording import printable
+from pytest_rockskip.messages import RockskipError, printable
 
 _KEY = "rockskip_snapshot_dir"
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pytest_rockskip.cli import common
 from pytest_rockskip.cli.record import show_or_save
-from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.messages import RockskipError
 from pytest_rockskip.platform.detect import requested_overrides
 from pytest_rockskip.skips.table import DEFAULT_NAME, load_tables
 from pytest_rockskip.upkeep.audit import Verdict, further_rounds, judge, summary_lines, surveys_in

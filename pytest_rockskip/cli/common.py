@@ -8,14 +8,20 @@ import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.messages import RockskipError, printable
 from pytest_rockskip.platform.detect import detect_platform, requested_overrides, with_packages
 from pytest_rockskip.platform.value import Platform
-from pytest_rockskip.skips.caveats import unlisted_series, unseen_gpu
 from pytest_rockskip.skips.rule import Rule, keys_named_by
-from pytest_rockskip.skips.table import DEFAULT_NAME, Table, bundled_table, load_tables, tables_in_environment
+from pytest_rockskip.skips.table import (
+    DEFAULT_NAME,
+    Table,
+    bundled_table,
+    load_tables,
+    tables_in_environment,
+    unlisted_series,
+    unseen_gpu,
+)
 from pytest_rockskip.upkeep.collected import read_collected
-from pytest_rockskip.wording import printable
 
 
 def add_table_options(parser: argparse.ArgumentParser) -> None:

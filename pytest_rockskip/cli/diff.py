@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from pytest_rockskip.cli.common import warn
-from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs import formats
 from pytest_rockskip.graphs.depyf_folder import is_depyf_folder, pair_depyf_folders, read_depyf_folders
 from pytest_rockskip.graphs.diff.comparison import differ
@@ -20,10 +19,10 @@ from pytest_rockskip.graphs.store import folder
 from pytest_rockskip.graphs.store.file_names import SUFFIX, Check, Variant, parse_file_name
 from pytest_rockskip.graphs.store.received import is_received, read_results
 from pytest_rockskip.graphs.store.variants import nearest, recorded_by
+from pytest_rockskip.messages import RockskipError, counted, printable
 from pytest_rockskip.report.groups import Command, Entry, Group, count_changes, group_entries
 from pytest_rockskip.report.output import check_report_path, write_report
 from pytest_rockskip.report.review import Banner, Review, accept_command, errors_listing
-from pytest_rockskip.wording import counted, printable
 
 _Pair = tuple[Path | None, Path | None]
 _Snapshots = tuple[Snapshot | None, Snapshot | None]

@@ -9,8 +9,8 @@ from collections import Counter
 from pathlib import Path
 
 from pytest_rockskip.cli import common
-from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.files import MEGABYTE, TextFile, read_text_file, write_atomically
+from pytest_rockskip.messages import RockskipError, counted, printable, shortened
 from pytest_rockskip.platform.value import parse_overrides
 from pytest_rockskip.skips.table import MAX_MEGABYTES, parse_table
 from pytest_rockskip.upkeep.importers import conversion
@@ -23,7 +23,6 @@ from pytest_rockskip.upkeep.table_writer import (
     with_mark,
     without_mark,
 )
-from pytest_rockskip.wording import counted, printable, shortened
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

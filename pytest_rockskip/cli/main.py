@@ -14,8 +14,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from pytest_rockskip.errors import RockskipError
-from pytest_rockskip.wording import printable
+from pytest_rockskip.messages import RockskipError, printable
 
 COMMANDS = {
     "platform": "print the detected platform",

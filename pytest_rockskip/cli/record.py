@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pytest_rockskip.cli import common
-from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.messages import RockskipError, printable
 from pytest_rockskip.platform.detect import requested_overrides
 from pytest_rockskip.platform.keys import PACKAGES, key_named
 from pytest_rockskip.platform.value import Platform
@@ -18,7 +18,6 @@ from pytest_rockskip.skips.table import DEFAULT_NAME, bundled_table, load_tables
 from pytest_rockskip.upkeep.record.evidence import gather
 from pytest_rockskip.upkeep.record.recording import RuleOptions, record
 from pytest_rockskip.upkeep.table_editor import TableEditor, locked
-from pytest_rockskip.wording import printable
 
 DEFAULT_KEYS = "os,gpu,tag"
 

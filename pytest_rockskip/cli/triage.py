@@ -9,9 +9,9 @@ import sys
 from pathlib import Path
 
 from pytest_rockskip.cli import audit, common, record
+from pytest_rockskip.messages import printable, shell_command
 from pytest_rockskip.skips.table import DEFAULT_NAME
 from pytest_rockskip.upkeep.triage import DEFAULT_LOG_FOLDER, Triage
-from pytest_rockskip.wording import printable, shell_command
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -13,7 +13,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.files import read_text
 from pytest_rockskip.graphs.formats import NEWEST
 from pytest_rockskip.graphs.fx_code import DumpError, parse_dump
@@ -33,6 +32,7 @@ from pytest_rockskip.graphs.program import (
     SymbolicType,
 )
 from pytest_rockskip.graphs.snapshot import Section, Snapshot
+from pytest_rockskip.messages import RockskipError
 
 _MAX_MEGABYTES = 256
 _STAGES = ("dynamo", "joint", "forward", "backward")

@@ -1,4 +1,4 @@
-"""The one record of what a process collected, and of which files it has seen every test."""
+"""The one record of what a process collected: ids as patterns see them, and the files that it saw whole."""
 
 from __future__ import annotations
 
@@ -12,10 +12,11 @@ from typing import Any
 
 import pytest
 
-from pytest_rockskip.hooks.node_ids import path_in_root
 from pytest_rockskip.skips.dead import Seen, is_environment
 
 _NAME = "rockskip-collection"
+
+_PATHS = pytest.StashKey[dict[Path, str]]()
 
 
 @dataclass(frozen=True)
@@ -121,3 +122,28 @@ def _is_any(path: Path, patterns: list[str]) -> bool:
         fnmatch(path.as_posix(), f"*/{pattern}") if "/" in pattern else fnmatch(path.name, pattern)
         for pattern in patterns
     )
+
+
+def path_in_root(config: pytest.Config, path: Path) -> str:
+    """The path that patterns see. Outside the root directory it starts with `../`."""
+    known = config.stash.setdefault(_PATHS, {})
+    if path not in known:
+        try:
+            known[path] = os.path.relpath(path, config.rootpath).replace(os.sep, "/")
+        except ValueError:  # On another drive.
+            known[path] = "/".join(("..", *path.parts[1:]))
+    return known[path]
+
+
+def node_id_of(item: pytest.Item) -> str:
+    """The id that patterns see. pytest's own loses the path of a test outside the root directory."""
+    return "::".join((path_in_root(item.config, item.path), *classes_of(item), item.name))
+
+
+def classes_of(item: pytest.Item) -> tuple[str, ...]:
+    names = []
+    node = item.parent
+    while node is not None and node.parent is not None and not isinstance(node, pytest.File):
+        names.append(node.name)
+        node = node.parent
+    return tuple(reversed(names)) if isinstance(node, pytest.File) else ()

@@ -10,8 +10,8 @@ from typing import Any
 
 import pytest
 
-from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.hooks import workers
+from pytest_rockskip.messages import RockskipError
 from pytest_rockskip.platform.detect import (
     Probed,
     detect_platform,

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import pytest
 
-from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs.store.check_result import CheckResult
 from pytest_rockskip.graphs.store.folder import shown
 from pytest_rockskip.hooks import account
@@ -29,10 +28,10 @@ from pytest_rockskip.hooks.skipping.loaded_rules import mode_of
 from pytest_rockskip.hooks.snapshots.delivery import results_of
 from pytest_rockskip.hooks.snapshots.settings import settings_of, update_command
 from pytest_rockskip.hooks.workers import is_worker
+from pytest_rockskip.messages import RockskipError, counted
 from pytest_rockskip.report.groups import Command, Entry, Group, count_changes, group_entries
 from pytest_rockskip.report.output import check_report_path, write_report
 from pytest_rockskip.report.review import Banner, Review, accept_command
-from pytest_rockskip.wording import counted
 
 _UNFINISHED = Review(
     "pytest",

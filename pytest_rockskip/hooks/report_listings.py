@@ -10,12 +10,12 @@ from pytest_rockskip.graphs.store.check_result import CheckResult
 from pytest_rockskip.hooks.account import Notice
 from pytest_rockskip.hooks.skipping.actions import Ruling
 from pytest_rockskip.hooks.skipping.coverage import Coverage, RuleCoverage
+from pytest_rockskip.messages import counted, shell_command
 from pytest_rockskip.report.groups import Command
 from pytest_rockskip.report.review import Item, Listing, Tone
 from pytest_rockskip.skips.condition import ALWAYS, NEVER
 from pytest_rockskip.skips.rule import Rule
 from pytest_rockskip.upkeep.audit import PatternAudit, Verdict
-from pytest_rockskip.wording import counted, shell_command
 
 MAX_LISTED = 5_000
 MAX_TEXTS = 500

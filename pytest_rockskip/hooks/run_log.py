@@ -17,14 +17,13 @@ import pytest
 
 from pytest_rockskip.hooks import failures
 from pytest_rockskip.hooks.account import Notice, notify
+from pytest_rockskip.hooks.collection import node_id_of, path_in_root
 from pytest_rockskip.hooks.failures import AttemptReports, RuinWatch
-from pytest_rockskip.hooks.node_ids import node_id_of, path_in_root
 from pytest_rockskip.hooks.platform import platform_of
 from pytest_rockskip.platform.detect import requested_overrides
 from pytest_rockskip.skips.expected_error import describe_exception
 from pytest_rockskip.upkeep.record.log import FORMAT_KEY, FORMAT_VERSION, SUFFIX
-from pytest_rockskip.upkeep.record.printed_errors import last_exception
-from pytest_rockskip.upkeep.record.result import Outcome
+from pytest_rockskip.upkeep.record.result import Outcome, last_exception
 
 Event = dict[str, object]
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from platform import machine
 from typing import Any
 
-from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.messages import RockskipError
 from pytest_rockskip.platform.gpus import as_word
 from pytest_rockskip.platform.keys import MACHINE_SYNONYMS, PACKAGE
 from pytest_rockskip.platform.value import (
@@ -46,7 +46,7 @@ def requested_overrides(option: str | None) -> list[Overrides]:
 
 
 def run_probe() -> Probed:
-    from pytest_rockskip.platform.probe import probe_device
+    from pytest_rockskip.platform.device import probe_device
 
     return probe_device()
 

@@ -9,9 +9,8 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from itertools import chain
 
-from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.messages import RockskipError, did_you_mean, unknown
 from pytest_rockskip.platform import gpus, versions
-from pytest_rockskip.wording import did_you_mean, unknown
 
 SYSTEMS = ("linux", "windows", "macos")
 BACKENDS = ("rocm", "cuda", "xpu", "mps", "cpu", "npu", "hpu", "mtia")

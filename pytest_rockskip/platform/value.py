@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.messages import RockskipError, did_you_mean
 from pytest_rockskip.platform.gpus import backend_of
 from pytest_rockskip.platform.keys import (
     BACKENDS,
@@ -17,7 +17,6 @@ from pytest_rockskip.platform.keys import (
     key_named,
 )
 from pytest_rockskip.platform.versions import release_of, rocm_in_label
-from pytest_rockskip.wording import did_you_mean
 
 # The values given for each key that is named. A key that is cleared has none.
 Overrides = dict[str, tuple[str, ...]]

@@ -28,7 +28,7 @@ from pytest_rockskip.graphs.diff.summary import (
 from pytest_rockskip.graphs.results import Event
 from pytest_rockskip.graphs.snapshot import STAGES, Modules, Snapshot
 from pytest_rockskip.graphs.statements import Statement
-from pytest_rockskip.wording import counted
+from pytest_rockskip.messages import counted
 
 _WORD_EDGE = re.compile(r"([^\w.]+)")
 _INTEGER = re.compile(r"(?<![\w./%-])\d{1,18}(?![\w./%])")

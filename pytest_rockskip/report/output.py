@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.files import write_atomically
+from pytest_rockskip.messages import RockskipError
 from pytest_rockskip.report.job_summary import render_job_summary
 from pytest_rockskip.report.page import render_page
 from pytest_rockskip.report.review import Review

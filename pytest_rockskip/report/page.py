@@ -12,8 +12,8 @@ from itertools import groupby
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
-from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs.diff.comparison import Diff, hunks
+from pytest_rockskip.messages import RockskipError
 from pytest_rockskip.report.drawing import draw
 from pytest_rockskip.report.groups import Entry, Group, count_changes
 from pytest_rockskip.report.review import Review, showable

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from pytest_rockskip.messages import counted, shell_command
 from pytest_rockskip.report.groups import Command, Group
-from pytest_rockskip.wording import counted, shell_command
 
 Tone = Literal["plain", "good", "doubtful", "bad"]
 

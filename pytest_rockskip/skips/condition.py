@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.messages import RockskipError, did_you_mean, unknown
 from pytest_rockskip.platform.keys import (
     BACKENDS,
     KEYS,
@@ -16,7 +16,6 @@ from pytest_rockskip.platform.keys import (
     unknown_gpu,
 )
 from pytest_rockskip.platform.value import Platform
-from pytest_rockskip.wording import did_you_mean, unknown
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.messages import RockskipError
 from pytest_rockskip.skips.wildcard import wildcard_matches
 
 # Generated class names spell out their parameters, as in `TestGrid_{axes=[0, 1], rate=0.5}`. A wildcard

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any
 
-from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.messages import RockskipError, unknown
 from pytest_rockskip.platform.keys import KEYS
 from pytest_rockskip.platform.value import Platform
 from pytest_rockskip.skips.condition import (
@@ -23,7 +23,6 @@ from pytest_rockskip.skips.condition import (
 )
 from pytest_rockskip.skips.pattern import Pattern, parse_pattern
 from pytest_rockskip.skips.toml_lines import Place
-from pytest_rockskip.wording import unknown
 
 # Where rules overlap, the earlier action wins.
 ACTIONS = ("run", "skip", "flaky", "xfail")

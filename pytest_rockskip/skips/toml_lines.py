@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.messages import RockskipError
 
 if sys.version_info >= (3, 11):
     import tomllib

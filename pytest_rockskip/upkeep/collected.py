@@ -1,12 +1,19 @@
-"""Reading the node ids that `pytest --collect-only -q` prints."""
+"""The node ids that `pytest --collect-only -q` prints, and those of them that a `-k` matches.
+
+`-k` matches any part of a folder's, file's, class's or test's name, in any case.
+"""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Collection, Iterable
+from functools import cache
 from pathlib import Path
 
-from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.files import read_text
+from pytest_rockskip.messages import RockskipError
+from pytest_rockskip.skips.pattern import split_node_id
+from pytest_rockskip.skips.wildcard import Prefixes
 
 MAX_MEGABYTES = 256
 
@@ -15,6 +22,13 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _BANNER = re.compile(r"={3,} .* ={3,}")
 # A path holds no ": ", which sets an id apart from a plugin's remark about one.
 _NODE_ID = re.compile(r"((?:[A-Za-z]:(?=[\\/]))?[^:#][^:]*)(::[^\s:].*)")
+
+# All that `-k` can spell.
+WORD = re.compile(r"[\w:+.\[\]\\/-]+")
+OPERATORS = ("and", "or", "not")
+
+# Words joined by `and`.
+Term = tuple[str, ...]
 
 
 def read_collected(path: Path) -> list[str]:
@@ -33,3 +47,41 @@ def read_collected(path: Path) -> list[str]:
             path,
         )
     return list(node_ids)
+
+
+def has_keyword(node_id: str, word: str) -> bool:
+    return word.lower() in _names(node_id)
+
+
+def _names(node_id: str) -> str:
+    """One name a line, as no word reaches from one name into the next."""
+    path, names = split_node_id(node_id.lower())
+    return "\n".join([*path.split("/"), *names])
+
+
+def tests_by_term(node_ids: Iterable[str], terms: Collection[Term]) -> dict[Term, list[str]]:
+    """For each term, the tests that have all its words, in their order."""
+    tests = _tests_by_word(node_ids, {word.lower() for term in terms for word in term}) if terms else {}
+    found = {}
+    for term in dict.fromkeys(terms):
+        rarest, *others = sorted((tests[word.lower()] for word in term), key=len)
+        found[term] = [test for test in rarest if all(test in other for other in others)]
+    return found
+
+
+def _tests_by_word(node_ids: Iterable[str], words: set[str]) -> dict[str, dict[str, None]]:
+    """Each distinct name is searched once, for all words at a time."""
+    prefixes, longest = Prefixes({word: [word] for word in words}), max(map(len, words))
+    first_letter = re.compile(f"[{re.escape(''.join({word[0] for word in words}))}]")
+
+    @cache
+    def words_in(name: str) -> tuple[str, ...]:
+        starts = (found.start() for found in first_letter.finditer(name))
+        return tuple(word for start in starts for word in prefixes.leading(name[start : start + longest]))
+
+    tests: dict[str, dict[str, None]] = {word: {} for word in words}
+    for node_id in node_ids:
+        for name in _names(node_id).split("\n"):
+            for word in words_in(name):
+                tests[word][node_id] = None
+    return tests

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
-from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.messages import RockskipError
 from pytest_rockskip.platform.keys import Number, Version, key_named, key_order
 from pytest_rockskip.platform.value import Platform, keys_of
 from pytest_rockskip.skips.condition import Clause, Condition, keys_in

@@ -10,7 +10,7 @@ from functools import lru_cache
 from itertools import chain, combinations, product
 from math import prod
 
-from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.messages import RockskipError
 from pytest_rockskip.platform.gpus import backend_of
 from pytest_rockskip.platform.keys import BACKENDS, DEVICE_KEYS, key_named
 from pytest_rockskip.platform.value import Platform, with_values

@@ -14,7 +14,7 @@ from pytest_rockskip.skips.table import FleetEntry
 from pytest_rockskip.upkeep.audit import Claim, Survey
 from pytest_rockskip.upkeep.conditions import condition_of, lifted, names_machines, struck_out, tables_of
 from pytest_rockskip.upkeep.fleet import could_apply, could_hold, fleet_of
-from pytest_rockskip.upkeep.record.exact import ExactPatterns
+from pytest_rockskip.upkeep.record.new_patterns import ExactPatterns
 from pytest_rockskip.upkeep.record.regions import clauses_for, this_platform
 from pytest_rockskip.upkeep.table_editor import TableEditor
 from pytest_rockskip.upkeep.table_writer import RuleDraft

@@ -14,7 +14,7 @@ import tomlkit
 from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import Array, InlineTable
 
-from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.messages import RockskipError
 from pytest_rockskip.skips.pattern import parse_pattern
 from pytest_rockskip.skips.rule import Rule
 from pytest_rockskip.upkeep.conditions import tables_of

@@ -16,7 +16,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
-from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.messages import RockskipError, counted, printable
 from pytest_rockskip.upkeep.inquiry import Plan, Round
 from pytest_rockskip.upkeep.journal import (
     DEADLY,
@@ -30,7 +30,6 @@ from pytest_rockskip.upkeep.journal import (
     Orders,
     Seated,
 )
-from pytest_rockskip.wording import counted, printable
 
 # `python -m pytest` would put the current folder first, where an unbuilt `torch/` hides the installed one.
 _PYTEST = (

@@ -16,8 +16,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.files import TextFile, read_text_file, write_atomically
+from pytest_rockskip.messages import RockskipError
 from pytest_rockskip.platform.keys import BACKENDS
 from pytest_rockskip.skips.condition import ALWAYS
 from pytest_rockskip.skips.rule import Rule

@@ -9,15 +9,14 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.files import write_atomically
+from pytest_rockskip.messages import RockskipError, counted
 from pytest_rockskip.platform.value import Platform
 from pytest_rockskip.upkeep.inquiry import Inquiry, Plan
 from pytest_rockskip.upkeep.journal import DEADLY, Attempt, Suite
 from pytest_rockskip.upkeep.record.log import FORMAT_KEY, FORMAT_VERSION, SUFFIX
 from pytest_rockskip.upkeep.record.result import Outcome
 from pytest_rockskip.upkeep.supervisor import Supervisor
-from pytest_rockskip.wording import counted
 
 DEFAULT_LOG_FOLDER = Path(".rockskip-triage")
 # The log is written whole each time, since a later round can clear a test. It may take this much of the time.

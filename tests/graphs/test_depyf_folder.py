@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs.depyf_folder import is_depyf_folder, read_depyf_folders
+from pytest_rockskip.messages import RockskipError
 
 DUMP = """
 import torch

@@ -1,6 +1,6 @@
 import pytest
 
-IMPORTS = "from pytest_rockskip.hooks.account import *\nfrom pytest_rockskip.errors import RockskipError\n"
+IMPORTS = "from pytest_rockskip.hooks.account import *\nfrom pytest_rockskip.messages import RockskipError\n"
 
 
 def test_closing_steps_run_by_turn_and_see_what_failed_before_them(pytester):

@@ -6,8 +6,9 @@ from types import SimpleNamespace
 import pytest
 from packaging.version import Version
 
-from pytest_rockskip.errors import RockskipError
-from pytest_rockskip.platform import detect, probe
+from pytest_rockskip.messages import RockskipError
+from pytest_rockskip.platform import detect
+from pytest_rockskip.platform import device
 from pytest_rockskip.platform.detect import detect_platform, requested_overrides, with_packages
 from pytest_rockskip.platform.value import Platform
 
@@ -106,7 +107,7 @@ def test_a_failed_probe_never_passes_for_cpu(torch_build, on_import, gpus, messa
 
 def test_a_probe_that_hangs_is_ended(torch_build, monkeypatch):
     torch_build("rocm", on_import="import time; time.sleep(600)")
-    monkeypatch.setattr(probe, "TIME_LIMIT_SECONDS", 0.2)
+    monkeypatch.setattr(device, "TIME_LIMIT_SECONDS", 0.2)
     with pytest.raises(RockskipError, match=r"(?s)no answer in 0\.2 s.*ROCKSKIP_PLATFORM"):
         detect_platform()
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.messages import RockskipError
 from pytest_rockskip.platform.keys import SYSTEMS
 from pytest_rockskip.platform.value import Platform, overridden, parse_overrides
 from pytest_rockskip.platform.versions import series_of

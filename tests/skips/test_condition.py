@@ -1,6 +1,6 @@
 import pytest
 
-from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.messages import RockskipError
 from pytest_rockskip.platform.value import Platform
 from pytest_rockskip.skips.table import parse_table
 from tests.skips.project import rule, table

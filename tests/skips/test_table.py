@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.messages import RockskipError
 from pytest_rockskip.platform.value import Platform
 from pytest_rockskip.skips.index import RuleIndex, winning_rule
 from pytest_rockskip.skips.table import MAX_MEGABYTES, bundled_table, load_table, parse_table

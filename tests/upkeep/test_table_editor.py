@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.messages import RockskipError
 from pytest_rockskip.upkeep import conditions
 from pytest_rockskip.upkeep.table_editor import TableEditor
 from pytest_rockskip.upkeep.table_writer import RuleDraft, is_as_generated, render_table, with_mark

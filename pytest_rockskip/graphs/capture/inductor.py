@@ -12,12 +12,12 @@ import torch
 from torch._guards import TracingContext
 from torch._subclasses.fake_tensor import maybe_get_fake_mode
 
-from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs.capture.distributed import groups_in
 from pytest_rockskip.graphs.capture.patching import find, forced, intercepted
 from pytest_rockskip.graphs.capture.recorder import Original, Recorder
 from pytest_rockskip.graphs.capture.triton_calls import defined_kernel
 from pytest_rockskip.graphs.program import GeneratedCode, TritonCall
+from pytest_rockskip.messages import RockskipError
 
 _Loops = tuple[tuple[str, ...], ...]
 

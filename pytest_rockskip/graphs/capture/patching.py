@@ -12,7 +12,7 @@ from unittest import mock
 
 import torch
 
-from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.messages import RockskipError
 
 MET_VERSIONS = "2.9, 2.13, 2.14 and 2.16"
 

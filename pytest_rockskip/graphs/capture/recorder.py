@@ -21,7 +21,6 @@ import torch
 from packaging.version import Version
 from torch._dynamo import exc, utils
 
-from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs.capture.call_facts import CallFacts, FrameOfCall, HeldNumber
 from pytest_rockskip.graphs.capture.events import (
     Break,
@@ -56,6 +55,7 @@ from pytest_rockskip.graphs.program import (
     relabel,
 )
 from pytest_rockskip.graphs.snapshot import Fact, Origin
+from pytest_rockskip.messages import RockskipError
 from pytest_rockskip.platform.detect import operating_system
 from pytest_rockskip.platform.device import describe_device
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib.machinery import ModuleSpec
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.messages import RockskipError
 
 if TYPE_CHECKING:
     from pytest_rockskip.graphs.capture.recorder import Original, Recorder, Watcher

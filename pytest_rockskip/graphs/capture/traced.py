@@ -13,7 +13,6 @@ from typing import Any
 import torch
 from torch.export import ExportedProgram
 
-from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs.capture.fx_nodes import NodeReader
 from pytest_rockskip.graphs.capture.graph_reader import meaning_of, place_of
 from pytest_rockskip.graphs.capture.names import key_step, step
@@ -38,6 +37,7 @@ from pytest_rockskip.graphs.program import (
     main_device,
 )
 from pytest_rockskip.graphs.snapshot import Fact
+from pytest_rockskip.messages import RockskipError
 
 # Tracers keep these as buffers, though they are values in the user's code.
 _CONSTANT = re.compile(r"(.*\.)?(_tensor_constant|lifted_tensor_)\d+")

@@ -11,7 +11,7 @@ from pytest_rockskip.graphs.diff.comparison import HEAD, Comparison, Diff, Row, 
 from pytest_rockskip.graphs.diff.summary import Summary, summarise
 from pytest_rockskip.graphs.results import Event
 from pytest_rockskip.graphs.snapshot import Snapshot
-from pytest_rockskip.wording import counted
+from pytest_rockskip.messages import counted
 
 SCREEN_LINES = 40
 _SCREEN_WIDTH = 240

@@ -23,7 +23,7 @@ from pytest_rockskip.graphs.formats.v2.facts_and_notes import unfolded
 from pytest_rockskip.graphs.results import Event
 from pytest_rockskip.graphs.snapshot import STAGES, Snapshot
 from pytest_rockskip.graphs.statements import SOURCES, Place, Statement
-from pytest_rockskip.wording import counted
+from pytest_rockskip.messages import counted
 
 _HEADLINE_ITEMS = 4
 _HEADLINE_FACTS = 2

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
-from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.files import read_text
 from pytest_rockskip.graphs.formats import v1, v2
 from pytest_rockskip.graphs.formats.format import (
@@ -18,6 +17,7 @@ from pytest_rockskip.graphs.formats.format import (
     framed,
 )
 from pytest_rockskip.graphs.snapshot import DETAILS, NEWEST_FORMAT, Snapshot
+from pytest_rockskip.messages import RockskipError
 
 __all__ = [
     "BY_VERSION",

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs.program import Program
 from pytest_rockskip.graphs.results import Graph
 from pytest_rockskip.graphs.snapshot import NEWEST_FORMAT, Origin, Snapshot
+from pytest_rockskip.messages import RockskipError
 
 MAX_MEGABYTES = 256
 

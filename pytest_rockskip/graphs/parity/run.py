@@ -12,13 +12,13 @@ from typing import Any
 import torch
 from torch import nn
 
-from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs.capture.patching import without_trace_log
 from pytest_rockskip.graphs.parity import torch_internals
 from pytest_rockskip.graphs.parity.compare import Tolerance
 from pytest_rockskip.graphs.parity.mismatch import Findings, compare_with_eager
 from pytest_rockskip.graphs.parity.named_values import NO_VALUES
 from pytest_rockskip.graphs.parity.replay import Function, Observation, Replay, eagerly
+from pytest_rockskip.messages import RockskipError
 
 Compile = Callable[[Function], Function]
 

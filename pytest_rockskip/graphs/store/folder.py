@@ -7,7 +7,6 @@ import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
-from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.files import write_atomically
 from pytest_rockskip.graphs import formats
 from pytest_rockskip.graphs.snapshot import Snapshot
@@ -19,7 +18,7 @@ from pytest_rockskip.graphs.store.file_names import (
     short_stem_of,
     stem_of,
 )
-from pytest_rockskip.wording import counted
+from pytest_rockskip.messages import RockskipError, counted
 
 # Windows allows 259 characters, of which a CI runner's checkout takes up to about 60.
 _LONGEST_PATH = 200

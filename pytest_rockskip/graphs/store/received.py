@@ -13,11 +13,11 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.files import read_text, write_atomically
 from pytest_rockskip.graphs.store import folder
 from pytest_rockskip.graphs.store.check_result import CheckResult
 from pytest_rockskip.graphs.store.file_names import SUFFIX, Check, Variant, parse_path
+from pytest_rockskip.messages import RockskipError
 
 _LIST_NAME = re.compile(r"rockskip-passed-[0-9a-f]+\.txt")
 _LIST_TITLE = "# rockskip passed checks, format 1"

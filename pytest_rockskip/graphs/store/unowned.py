@@ -13,7 +13,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs import formats
 from pytest_rockskip.graphs.budget import compiles_nothing
 from pytest_rockskip.graphs.snapshot import DEVICE_KINDS, Origin, Snapshot
@@ -21,6 +20,7 @@ from pytest_rockskip.graphs.store import folder
 from pytest_rockskip.graphs.store.file_names import Check, Variant, spellings_of_test
 from pytest_rockskip.graphs.store.source_scan import SourceScan, scan_source
 from pytest_rockskip.graphs.store.variants import Files, recorded_by
+from pytest_rockskip.messages import RockskipError
 
 Paths = Mapping[Variant, Path]
 

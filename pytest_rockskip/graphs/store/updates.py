@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs import budget, formats
 from pytest_rockskip.graphs.snapshot import Snapshot
 from pytest_rockskip.graphs.store import folder
@@ -23,6 +22,7 @@ from pytest_rockskip.graphs.store.variants import (
     read_by,
     recorded_by,
 )
+from pytest_rockskip.messages import RockskipError
 
 
 @dataclass(frozen=True)

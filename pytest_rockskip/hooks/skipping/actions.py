@@ -8,11 +8,11 @@ from typing import Any, Literal
 
 import pytest
 
-from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.hooks import failures
 from pytest_rockskip.hooks.platform import platform_of
 from pytest_rockskip.hooks.private import skip_at_test
 from pytest_rockskip.hooks.skipping.loaded_rules import mode_of, skips_of
+from pytest_rockskip.messages import RockskipError
 from pytest_rockskip.platform.value import Platform
 from pytest_rockskip.skips.expected_error import Raised, accepting_rule
 from pytest_rockskip.skips.index import winning_rule

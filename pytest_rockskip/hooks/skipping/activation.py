@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import pytest
 
-from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.hooks import failures, workers
 from pytest_rockskip.hooks.platform import platform_of, share_probe
 from pytest_rockskip.hooks.skipping import actions, coverage
@@ -12,6 +11,7 @@ from pytest_rockskip.hooks.skipping.junit_properties import JUnitProperties
 from pytest_rockskip.hooks.skipping.loaded_rules import Skips, skips_of
 from pytest_rockskip.hooks.skipping.skipped_files import SkippedFiles
 from pytest_rockskip.hooks.skipping.terminal import Terminal
+from pytest_rockskip.messages import RockskipError
 from pytest_rockskip.skips.table import tables_in_environment
 
 _NAME = "rockskip-loader"

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 
 import pytest
 
-from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.hooks import collection
 from pytest_rockskip.hooks.account import Notice, Turn, at_end
-from pytest_rockskip.hooks.node_ids import node_id_of
+from pytest_rockskip.hooks.collection import node_id_of
 from pytest_rockskip.hooks.skipping.loaded_rules import Skips, is_strict, mode_of, skips_of
 from pytest_rockskip.hooks.skipping.skipped_files import skipped_files
 from pytest_rockskip.hooks.workers import link_of, told_by_workers
+from pytest_rockskip.messages import RockskipError
 from pytest_rockskip.platform.value import Platform
 from pytest_rockskip.skips.dead import dead_patterns
 from pytest_rockskip.skips.pattern import Pattern

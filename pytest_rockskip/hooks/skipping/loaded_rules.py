@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from pytest_rockskip.errors import RockskipError
-from pytest_rockskip.hooks.node_ids import classes_of, path_in_root
+from pytest_rockskip.hooks.collection import classes_of, path_in_root
 from pytest_rockskip.hooks.platform import add_packages, hook_values, platform_of, with_packages_of
 from pytest_rockskip.hooks.workers import given
+from pytest_rockskip.messages import RockskipError, unknown
 from pytest_rockskip.platform.keys import KEYS
 from pytest_rockskip.platform.value import Platform
 from pytest_rockskip.skips.condition import Vocabulary
@@ -20,7 +20,6 @@ from pytest_rockskip.skips.index import Match, RuleIndex, skipping_rule_for_file
 from pytest_rockskip.skips.rule import FIELDS, Rule, keys_named_by, parse_rule
 from pytest_rockskip.skips.table import DEFAULT_NAME, Table, bundled_table, load_tables, tables_in_environment
 from pytest_rockskip.skips.toml_lines import Place
-from pytest_rockskip.wording import unknown
 
 # pytest's own switches take the other words too.
 _SWITCH = dict.fromkeys(("on", "true", "yes", "1"), True) | dict.fromkeys(("off", "false", "no", "0"), False)

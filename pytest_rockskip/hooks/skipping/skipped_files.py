@@ -11,8 +11,7 @@ from typing import Any
 import pytest
 
 from pytest_rockskip.hooks.account import allow_no_tests
-from pytest_rockskip.hooks.collection import files_below, is_test_file
-from pytest_rockskip.hooks.node_ids import path_in_root
+from pytest_rockskip.hooks.collection import files_below, is_test_file, path_in_root
 from pytest_rockskip.hooks.skipping.actions import ruling_in, set_ruling
 from pytest_rockskip.hooks.skipping.loaded_rules import mode_of, skips_of
 from pytest_rockskip.hooks.workers import Link, link_of

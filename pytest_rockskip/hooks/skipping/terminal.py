@@ -10,9 +10,9 @@ from pytest_rockskip.hooks.account import Notice, Turn, at_end
 from pytest_rockskip.hooks.skipping.actions import rulings_of
 from pytest_rockskip.hooks.skipping.loaded_rules import mode_of, skips_of
 from pytest_rockskip.hooks.workers import told_by_workers
+from pytest_rockskip.messages import counted
 from pytest_rockskip.platform.detect import requested_overrides
-from pytest_rockskip.skips.caveats import unlisted_series, unseen_gpu
-from pytest_rockskip.wording import counted
+from pytest_rockskip.skips.table import unlisted_series, unseen_gpu
 
 
 class Terminal:

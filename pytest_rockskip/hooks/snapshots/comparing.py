@@ -11,7 +11,6 @@ from pathlib import Path
 
 import pytest
 
-from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs import budget, formats
 from pytest_rockskip.graphs.diff.describe import describe_change
 from pytest_rockskip.graphs.formats import Format, TorchSettings
@@ -22,7 +21,7 @@ from pytest_rockskip.graphs.store.check_result import Cause, CheckResult, Status
 from pytest_rockskip.graphs.store.file_names import Check, Variant, stem_of
 from pytest_rockskip.graphs.store.folder import locate, shown
 from pytest_rockskip.graphs.store.variants import destination, nearest
-from pytest_rockskip.hooks.node_ids import node_id_of
+from pytest_rockskip.hooks.collection import node_id_of
 from pytest_rockskip.hooks.private import Failed, is_marked_xfail
 from pytest_rockskip.hooks.skipping.actions import expects_failure
 from pytest_rockskip.hooks.snapshots import delivery, dumps, syrupy_extension
@@ -36,6 +35,7 @@ from pytest_rockskip.hooks.snapshots.settings import (
     target_of,
     update_command,
 )
+from pytest_rockskip.messages import RockskipError
 
 _TESTS_BY_FILE = pytest.StashKey[dict[Path, list[pytest.Item]]]()
 _TESTS_BY_STEM = pytest.StashKey[dict[Path, dict[str, list[pytest.Item]]]]()

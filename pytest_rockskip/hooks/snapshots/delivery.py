@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.hooks import account, workers
+from pytest_rockskip.messages import RockskipError
 
 if TYPE_CHECKING:
     from pytest_rockskip.graphs.snapshot import Origin

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.files import read_text, write_atomically
 from pytest_rockskip.hooks import workers
+from pytest_rockskip.messages import RockskipError
 
 if TYPE_CHECKING:
     from pytest_rockskip.graphs.capture.depyf_dump import DepyfDump

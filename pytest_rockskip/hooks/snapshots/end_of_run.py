@@ -9,7 +9,6 @@ from pathlib import Path
 
 import pytest
 
-from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.files import remove_drafts
 from pytest_rockskip.graphs import formats
 from pytest_rockskip.graphs.program import CompileEvent
@@ -19,7 +18,7 @@ from pytest_rockskip.hooks.account import Notice
 from pytest_rockskip.hooks.snapshots.delivery import TOPIC
 from pytest_rockskip.hooks.snapshots.settings import Settings, settings_of, update_command
 from pytest_rockskip.hooks.snapshots.syrupy_extension import uncount
-from pytest_rockskip.wording import counted, printable, shortened
+from pytest_rockskip.messages import RockskipError, counted, printable, shortened
 
 _TOP_CAUSES = 5
 _CAUSE_LENGTH = 160

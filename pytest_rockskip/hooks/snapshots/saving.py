@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.files import remove_drafts
 from pytest_rockskip.graphs.store import folder, received
 from pytest_rockskip.graphs.store.check_result import CheckResult
@@ -22,6 +21,7 @@ from pytest_rockskip.hooks import account, workers
 from pytest_rockskip.hooks.account import Notice
 from pytest_rockskip.hooks.snapshots.delivery import TOPIC, inbox_of, results_of
 from pytest_rockskip.hooks.snapshots.settings import Settings, refuse_shared_folder, settings_of
+from pytest_rockskip.messages import RockskipError
 
 if TYPE_CHECKING:
     from pytest_rockskip.hooks.snapshots.delivery import Results

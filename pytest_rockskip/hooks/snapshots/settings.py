@@ -9,12 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs.snapshot import Origin
 from pytest_rockskip.graphs.store import snapshot_folder
 from pytest_rockskip.graphs.store.folder import is_inside, shown
-from pytest_rockskip.hooks.node_ids import classes_of
-from pytest_rockskip.wording import shell_command
+from pytest_rockskip.hooks.collection import classes_of
+from pytest_rockskip.messages import RockskipError, shell_command
 
 _MACHINE = pytest.StashKey[Origin]()
 

@@ -13,10 +13,9 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs.capture.session import Capture
 from pytest_rockskip.graphs.store import snapshot_folder
-from pytest_rockskip.wording import unknown
+from pytest_rockskip.messages import RockskipError, unknown
 
 if TYPE_CHECKING:
     from pytest_rockskip.graphs.capture.recorder import Watcher

@@ -19,8 +19,8 @@ from syrupy.extensions.single_file import SingleFileSnapshotExtension
 from syrupy.location import PyTestLocation
 from syrupy.utils import import_module_member
 
-from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs.snapshot import Snapshot
+from pytest_rockskip.messages import RockskipError
 
 
 class GraphExtension(SingleFileSnapshotExtension):

@@ -9,13 +9,13 @@ from typing import Any
 
 import pytest
 
-from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.hooks import account, collection, workers
 from pytest_rockskip.hooks.account import Notice
+from pytest_rockskip.hooks.collection import node_id_of, path_in_root
 from pytest_rockskip.hooks.failures import raised_in
-from pytest_rockskip.hooks.node_ids import node_id_of, path_in_root
 from pytest_rockskip.hooks.skipping.loaded_rules import Skips, skips_of
 from pytest_rockskip.hooks.supervised.runner import Runner
+from pytest_rockskip.messages import RockskipError, counted
 from pytest_rockskip.skips.dead import Seen, fully_seen
 from pytest_rockskip.skips.expected_error import (
     MAX_ERROR_LENGTH,
@@ -36,9 +36,7 @@ from pytest_rockskip.upkeep.audit import (
     surveys_after_one_round,
 )
 from pytest_rockskip.upkeep.journal import Attempt, FixtureFailed, Journal, Suite
-from pytest_rockskip.upkeep.record.printed_errors import last_exception
-from pytest_rockskip.upkeep.record.result import Outcome
-from pytest_rockskip.wording import counted
+from pytest_rockskip.upkeep.record.result import Outcome, last_exception
 
 _RULES = pytest.StashKey[list[Rule]]()
 _JOURNAL = pytest.StashKey[Journal]()

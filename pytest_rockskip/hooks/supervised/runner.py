@@ -16,9 +16,8 @@ from typing import Any, NamedTuple
 import pytest
 
 from pytest_rockskip.hooks import private
-from pytest_rockskip.hooks.collection import is_test_file
+from pytest_rockskip.hooks.collection import is_test_file, node_id_of, path_in_root
 from pytest_rockskip.hooks.failures import RuinWatch, errors_of
-from pytest_rockskip.hooks.node_ids import node_id_of, path_in_root
 from pytest_rockskip.hooks.run_log import RunEvents
 from pytest_rockskip.hooks.skipping.loaded_rules import skips_of
 from pytest_rockskip.hooks.workers import Link, link_of

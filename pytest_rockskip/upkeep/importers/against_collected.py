@@ -7,13 +7,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from pytest_rockskip.messages import counted, shortened
 from pytest_rockskip.skips.condition import Condition
 from pytest_rockskip.skips.index import RuleIndex
 from pytest_rockskip.skips.pattern import parse_pattern
 from pytest_rockskip.skips.rule import Rule
+from pytest_rockskip.upkeep.collected import tests_by_term
 from pytest_rockskip.upkeep.importers.entry import Entry
-from pytest_rockskip.upkeep.keywords import tests_by_term
-from pytest_rockskip.wording import counted, shortened
 
 # One wrong letter, or two swapped, in a name of usual length. test_nn.py and test_fx.py are 0.8 alike.
 _TYPO_LIKENESS = 0.89

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.files import read_text
+from pytest_rockskip.messages import RockskipError, counted
 from pytest_rockskip.platform.keys import key_named, tells_its_vendor
 from pytest_rockskip.platform.value import Overrides
 from pytest_rockskip.skips.condition import Clause, Condition
@@ -18,19 +18,17 @@ from pytest_rockskip.upkeep.importers import (
     disabled_tests,
     failure_table,
     id_list,
+    keyword_lists,
     pytest_output,
-    therock,
-    xpu_ops,
 )
 from pytest_rockskip.upkeep.importers.entry import Entry, Remark, SkipList
 from pytest_rockskip.upkeep.table_writer import RuleDraft, render_table
-from pytest_rockskip.wording import counted
 
 MAX_MEGABYTES = 16
 MAX_PATTERNS = 500_000
 
 # From the most distinctive to the least.
-_FORMATS = (therock, xpu_ops, disabled_tests, pytest_output, failure_table, id_list)
+_FORMATS = (keyword_lists, disabled_tests, pytest_output, failure_table, id_list)
 _OTHER_FILES = (
     (re.compile(r"^(?:<{7}|>{7}) ", re.MULTILINE), "a merge conflict is unresolved"),
     (re.compile(r"^\[\[rule\]\]", re.MULTILINE), "this is a rockskip table already; use it with --table"),
@@ -62,7 +60,7 @@ def read_entries(source: SkipList, action: str | None) -> list[Entry]:
             raise source.error(source.text.count("\n", 0, found.end()) + 1, cause)
     reader = next((reader for reader in _FORMATS if reader.recognises(source.text)), None)
     # A line of other Python may well read like a test's name.
-    if source.path.suffix == ".py" and reader not in (therock, xpu_ops):
+    if source.path.suffix == ".py" and reader is not keyword_lists:
         raise source.error(None, f"{_UNKNOWN}. This file assigns neither `skip_tests` nor `skip_dict`")
     if reader in (failure_table, None) and (missing := failure_table.missing_column(source.text)):
         raise source.error(*missing)

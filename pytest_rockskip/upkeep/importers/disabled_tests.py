@@ -8,12 +8,11 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+from pytest_rockskip.messages import did_you_mean
 from pytest_rockskip.skips.condition import ALWAYS, Clause, Condition
 from pytest_rockskip.skips.pattern import split_node_id
-from pytest_rockskip.upkeep.importers.comments import issue_in
-from pytest_rockskip.upkeep.importers.entry import Entry, Reach, SkipList
+from pytest_rockskip.upkeep.importers.entry import Entry, Reach, SkipList, issue_in
 from pytest_rockskip.upkeep.importers.node_ids import unittest_class
-from pytest_rockskip.wording import did_you_mean
 
 _MAX_NESTING = 16
 

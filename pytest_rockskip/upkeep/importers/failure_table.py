@@ -8,11 +8,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, product
 
-from pytest_rockskip.errors import RockskipError
+from pytest_rockskip.messages import RockskipError
 from pytest_rockskip.skips.condition import Condition, Vocabulary, check_gpu_names, parse_clauses
 from pytest_rockskip.upkeep.causes import error_pattern, summary_of
-from pytest_rockskip.upkeep.importers.comments import issue_in
-from pytest_rockskip.upkeep.importers.entry import Entry, SkipList
+from pytest_rockskip.upkeep.importers.entry import Entry, SkipList, issue_in
 from pytest_rockskip.upkeep.importers.node_ids import (
     looks_like_test,
     mended_node_id,

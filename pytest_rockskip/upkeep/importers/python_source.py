@@ -12,8 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TypeGuard
 
-from pytest_rockskip.upkeep.importers.comments import NO_REASON, Why, explained_by, with_trailing
-from pytest_rockskip.upkeep.importers.entry import SkipList
+from pytest_rockskip.upkeep.importers.entry import NO_REASON, SkipList, Why, explained_by, with_trailing
 
 _STARTS_A_NAME = re.compile(r"\s*(?:test|Test|\()")
 _AWAITS_MORE = re.compile(r"(?:\b(?:and|or|not)|[(:/])\s*$")

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
 
-from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.files import open_text
+from pytest_rockskip.messages import RockskipError
 from pytest_rockskip.platform.keys import PACKAGE
 from pytest_rockskip.platform.value import Platform, keys_of
 from pytest_rockskip.upkeep.device_errors import is_fatal

@@ -12,9 +12,8 @@ from pathlib import Path
 from typing import TextIO
 from xml.parsers import expat
 
-from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.files import MEGABYTE
-from pytest_rockskip.upkeep.record.printed_errors import errors_in, last_exception, outcome_of
+from pytest_rockskip.messages import RockskipError
 from pytest_rockskip.upkeep.record.result import (
     ERRORS,
     MAX_PIECE_MEGABYTES,
@@ -26,6 +25,9 @@ from pytest_rockskip.upkeep.record.result import (
     Outcome,
     Result,
     dotted_form,
+    errors_in,
+    last_exception,
+    outcome_of,
 )
 
 MAX_DEPTH = 100

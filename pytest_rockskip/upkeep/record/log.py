@@ -8,10 +8,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TextIO
 
-from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.files import MEGABYTE
-from pytest_rockskip.upkeep.record.printed_errors import outcome_of, real_errors
-from pytest_rockskip.upkeep.record.result import MAX_PIECE_MEGABYTES, OtherFormatError, Outcome, Result
+from pytest_rockskip.messages import RockskipError
+from pytest_rockskip.upkeep.record.result import (
+    MAX_PIECE_MEGABYTES,
+    OtherFormatError,
+    Outcome,
+    Result,
+    outcome_of,
+    real_errors,
+)
 
 FORMAT_KEY, FORMAT_VERSION = "rockskip_log", 1
 SUFFIX = ".jsonl"

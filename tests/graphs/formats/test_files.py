@@ -5,7 +5,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs import formats
 from pytest_rockskip.graphs.program import (
     GET_ATTR,
@@ -24,6 +23,7 @@ from pytest_rockskip.graphs.program import (
 )
 from pytest_rockskip.graphs.snapshot import DETAILS, Fact, Modules, Note, Origin
 from pytest_rockskip.graphs.statements import Place
+from pytest_rockskip.messages import RockskipError
 
 FORMAT_1 = formats.BY_VERSION[1]
 VECTOR = TensorType("f32", ("4",))

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs.formats.v2.folding import fold, unfold
+from pytest_rockskip.messages import RockskipError
 
 
 def unfolded(lines):

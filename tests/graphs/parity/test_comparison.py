@@ -12,8 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import nn
 
-from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs.parity.run import ParityError
+from pytest_rockskip.messages import RockskipError
 from tests.graphs.parity.checking import check, check_pair, leaf, scale_gradient
 
 pytestmark = pytest.mark.filterwarnings("error:::pytest_rockskip")

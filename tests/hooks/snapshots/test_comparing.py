@@ -5,7 +5,7 @@ import xml.etree.ElementTree as ET
 import pytest
 
 from pytest_rockskip.graphs.diff.describe import describe_change
-from pytest_rockskip.wording import quote_for_windows
+from pytest_rockskip.messages import quote_for_windows
 from tests.graphs.store.stand_in import snapshot
 
 FILE = "snapshots/test_m/test_a.torch2.13-cpu.fx"

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_rockskip.skips.wildcard import wildcard_matches
-from pytest_rockskip.upkeep.importers.regexps import InexpressibleError, as_wildcards
+from pytest_rockskip.upkeep.importers.id_list import InexpressibleError, as_wildcards
 
 TEXTS = ["".join(letters) for size in range(5) for letters in product("ab1-", repeat=size)]
 

@@ -11,11 +11,11 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 
-from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs.formats.v1.printer import Printed
 from pytest_rockskip.graphs.formats.v1.sizes import Symbols
 from pytest_rockskip.graphs.program import SYMBOL, GeneratedCode
 from pytest_rockskip.graphs.statements import statements_of
+from pytest_rockskip.messages import RockskipError
 
 _NOISE = re.compile(
     r"assert_\w+|args\.clear|\w+\.clear|torch\.\w+\.set_device|copy_(if_)?misaligned|get_raw_stream"

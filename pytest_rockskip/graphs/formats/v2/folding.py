@@ -16,8 +16,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from pytest_rockskip.errors import RockskipError
 from pytest_rockskip.graphs.formats.format import MAX_MEGABYTES, NumberedLine
+from pytest_rockskip.messages import RockskipError
 
 MAX_UNFOLDED_LINES = 2_000_000
 

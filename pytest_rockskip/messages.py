@@ -1,7 +1,8 @@
-"""Small pieces of messages."""
+"""What the user is told: the error for anything that they have to mend, and small pieces of wording."""
 
 from __future__ import annotations
 
+import os
 import re
 import shlex
 import sys
@@ -9,6 +10,22 @@ from collections.abc import Iterable, Sequence
 
 _SHOWN = 12
 _LONGEST_SPAN = 400
+
+
+class RockskipError(Exception):
+    """Bad input or usage. Shown as `file:line: cause`, never as a traceback."""
+
+    def __init__(
+        self, cause: str, file: str | os.PathLike[str] | None = None, line: int | None = None
+    ) -> None:
+        super().__init__(cause, file, line)
+        self.cause, self.file, self.line = cause, file, line
+
+    def __str__(self) -> str:
+        if self.file is None:
+            return self.cause
+        place = os.fspath(self.file) if self.line is None else f"{os.fspath(self.file)}:{self.line}"
+        return f"{place}: {self.cause}"
 
 
 def counted(count: int, noun: str) -> str:
