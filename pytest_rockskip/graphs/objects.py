@@ -125,10 +125,11 @@ def items_of(value: Any) -> Holder | None:
     if issubclass(kind, set):
         return Holder(lambda: list(enumerate(set.__iter__(value))), functools.partial(_refill_set, value))
     if issubclass(kind, (tuple, frozenset)):
+        items = list(tuple.__iter__(value) if issubclass(kind, tuple) else frozenset.__iter__(value))
         fields = getattr(kind, "__match_args__", ())
-        named = 0 < len(fields) == len(value)
+        named = 0 < len(fields) == len(items)
         return Holder(
-            lambda: list(zip(fields, value, strict=True) if named else enumerate(value)), by_attribute=named
+            lambda: list(zip(fields, items, strict=True) if named else enumerate(items)), by_attribute=named
         )
     return None
 

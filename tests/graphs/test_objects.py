@@ -24,6 +24,13 @@ def test_an_object_comes_once_unless_it_is_wanted_again():
     assert paths(root, again=lambda value: isinstance(value, str)) == ["x", "x[0]", "x[1]"]
 
 
+def test_a_containers_own_methods_are_not_called():
+    class Refusing(tuple):
+        __iter__ = __len__ = __getitem__ = None
+
+    assert paths(Refusing("ab")) == ["x", "x[0]", "x[1]"]
+
+
 def test_the_limits_stop_the_walk():
     assert paths([[[1]]], max_depth=2) == ["x", "x[0]"]
     assert paths([[1], [2]], max_entered=2) == ["x", "x[0]", "x[1]", "x[0][0]"]

@@ -171,13 +171,14 @@ def _leave_out_unsteady(found: Findings, call: Replay, eager: Observation, toler
     for name in [name for name in unsteady if _is_plain_state(name, eager)]:
         del unsteady[name]
         _excuse(found, [name], "it differs between two eager runs")
-    if not unsteady:
+    is_faked = torch_internals.ranks_are_faked()
+    if is_faked or not unsteady:
         if tolerance.atol is None:
             # Threads add in no fixed order, which changes every digit of a gradient that cancels out.
             largest = _largest_rounding(first for _, first in gradients.values())
             tolerance = Tolerance(tolerance.rtol, largest)
-        unsteady = _compared(gradients, tolerance, labels=labels).differences
-    if unsteady and torch_internals.ranks_are_faked():
+        unsteady |= _compared(gradients, tolerance, labels=labels).differences
+    if is_faked:
         _excuse(found, unsteady, "it differs between two eager runs, as what a fake rank sends may")
     elif unsteady and found.differences:
         found.differences, found.repeatable = unsteady, False

@@ -124,6 +124,6 @@ def test_what_a_fake_rank_never_sent_is_not_held_against_the_compiler(mesh):
     garbage = iter(range(1, 99))
 
     def receive(x):
-        return x * 2, torch.full((2,), next(garbage))
+        return x * 2, x * next(garbage)
 
-    assert check_pair(receive, receive, torch.ones(2)).startswith("parity could not compare output[1]")
+    assert check_pair(receive, receive, leaf(2)).startswith("parity could not compare output[1]")
