@@ -181,23 +181,24 @@ def _members(label: Label, value: Any) -> Iterator[Named]:
     if issubclass(type(value), (*_SCALARS, Tensor, set, frozenset)) or not is_data(value) or _is_plain(value):
         return
     role, path, scope, _ = label
+    kind: type = type(value)
     if isinstance(value, nn.Module):
         yield from _module_state(torch_internals.uncompiled(value), path)
     elif isinstance(value, torch.optim.Optimizer):
         # What its state does to the parameters is what matters.
         yield Label("parameter", attribute_path(path, "param_groups"), Scope.TENSORS), value.param_groups
-    elif not str(type(value).__module__).startswith("torch.distributed.fsdp."):  # That is scratch memory.
-        scope = Scope.TENSORS if _is_distributed(type(value)) else scope
+    elif not str(kind.__module__).startswith("torch.distributed.fsdp."):  # That is scratch memory.
+        scope = Scope.TENSORS if _is_distributed(kind) else scope
         for holder in holders_of(value):
             # A `ModelOutput` holds each field twice, as an item and as an attribute.
             if holder.by_attribute and isinstance(value, dict) and hasattr(value, "__dataclass_fields__"):
                 continue
             for (key, _), (at, member) in zip(holder.read(), holder.members(path), strict=True):
-                yield Label(role, at, scope, (type(value), key) if holder.by_attribute else None), member
+                yield Label(role, at, scope, (kind, key) if holder.by_attribute else None), member
 
 
 def _module_state(module: nn.Module, path: str) -> Iterator[Named]:
-    kind = type(module)
+    kind: type = type(module)
     for role, at, member in module_members(module, path):
         yield Label(role, at, Scope.STATE), member
     scope = Scope.TENSORS if _is_distributed(kind) else Scope.STATE

@@ -172,7 +172,7 @@ class Reach:
             self._outside += _class_members(type(value))
 
 
-def _is_model_state(value: object) -> bool:
+def _is_model_state(value: Any) -> bool:
     if is_tensor(value):
         with torch_internals.bookkeeping():
             return bool(value.requires_grad)

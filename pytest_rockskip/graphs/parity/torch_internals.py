@@ -130,7 +130,8 @@ def as_cotangent(tensor: Tensor) -> Tensor:
 
 def saved_for_backward(node: Any) -> Iterator[Tensor]:
     """What an autograd node holds, without unpacking it, which could start a recomputation."""
-    for name in _saved_names(type(node)):
+    kind: type = type(node)
+    for name in _saved_names(kind):
         try:
             found = getattr(node, name)
         except RuntimeError:  # A backward has released it.
