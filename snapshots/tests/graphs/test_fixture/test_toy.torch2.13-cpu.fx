@@ -1,9 +1,10 @@
-# rockskip graph snapshot, format 1
+# rockskip graph snapshot, format 2
 # recorded on os=linux,backend=cpu,torch=2.13.0
 detail: full
 graphs: 1
 breaks: 0
 recompiles: 0
+frames left to eager: 0
 order: graph
 stages: dynamo, joint, forward, backward
 saved for backward: 3 tensors, 84 bytes
@@ -37,6 +38,8 @@ ops in backward:
     aten.neg.default: 1
     aten.sgn.default: 1
     aten.sum.default: 1
+facts:
+    result: result = graph1.out0
 
 ## graph 1: dynamo
 def forward():

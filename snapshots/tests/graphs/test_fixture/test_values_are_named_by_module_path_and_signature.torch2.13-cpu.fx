@@ -1,15 +1,19 @@
-# rockskip graph snapshot, format 1
+# rockskip graph snapshot, format 2
 # recorded on os=linux,backend=cpu,torch=2.13.0
 detail: full
 graphs: 1
 breaks: 0
 recompiles: 0
+frames left to eager: 0
 order: graph
 stages: dynamo
 ops in dynamo:
     operator.add: 1
     operator.mul: 1
     torch._C._nn.linear: 1
+facts:
+    compiled: models or blocks = 1
+    result: result = graph1.out0
 
 ## graph 1: dynamo
 def forward():

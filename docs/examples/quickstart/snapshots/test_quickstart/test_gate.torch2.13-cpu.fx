@@ -1,9 +1,10 @@
-# rockskip graph snapshot, format 1
+# rockskip graph snapshot, format 2
 # recorded on os=linux,backend=cpu,torch=2.13.0
 detail: full
 graphs: 1
 breaks: 0
 recompiles: 0
+frames left to eager: 0
 order: graph
 stages: dynamo, joint, forward, backward
 saved for backward: 2 tensors, 64 bytes
@@ -20,6 +21,8 @@ ops in forward:
 ops in backward:
     aten.cos.default: 1
     aten.mul.Tensor: 2
+facts:
+    result: result = graph1.out0
 
 ## graph 1: dynamo
 def forward():
