@@ -7,8 +7,7 @@ import pytest
 from packaging.version import Version
 
 from pytest_rockskip.messages import RockskipError
-from pytest_rockskip.platform import detect
-from pytest_rockskip.platform import device
+from pytest_rockskip.platform import detect, device
 from pytest_rockskip.platform.detect import detect_platform, requested_overrides, with_packages
 from pytest_rockskip.platform.value import Platform
 
