@@ -25,9 +25,10 @@ class TextFile:
     text: str
     encoding: str = "utf-8"
     newline: str = "\n"
+    mark: str = ""
 
     def encode(self, text: str) -> bytes:
-        return text.replace("\n", self.newline).encode(self.encoding)
+        return (self.mark + text.replace("\n", self.newline)).encode(self.encoding)
 
 
 def read_text(path: Path, *, max_megabytes: int) -> str:
@@ -51,7 +52,11 @@ def read_text_file(path: Path, *, max_megabytes: int) -> TextFile:
             line = error.object[: error.start].decode(error.encoding, "replace").count("\n") + 1
             raise RockskipError(_not_text(error), path, line) from None
     ending = re.search(r"\r\n?|\n", saved)
-    return TextFile(io.StringIO(saved, newline=None).read(), encoding, ending[0] if ending else "\n")
+    text, newline = io.StringIO(saved, newline=None).read(), ending[0] if ending else "\n"
+    # These two codecs read either byte order, but write only this machine's.
+    if encoding in ("utf-16", "utf-32"):
+        return TextFile(text, f"{encoding}-{'le' if data[0] == 0xFF else 'be'}", newline, "\ufeff")
+    return TextFile(text, encoding, newline)
 
 
 @contextlib.contextmanager

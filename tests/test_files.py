@@ -7,7 +7,7 @@ from pytest_rockskip.messages import RockskipError
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("mark", ["", "\ufeff"])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
-def test_every_way_to_save_a_text_reads_alike_and_an_edit_keeps_the_line_endings(
+def test_every_way_to_save_a_text_reads_alike_and_an_edit_is_saved_that_way(
     tmp_path, encoding, mark, newline
 ):
     path = tmp_path / "file"
@@ -15,7 +15,7 @@ def test_every_way_to_save_a_text_reads_alike_and_an_edit_keeps_the_line_endings
     with open_text(path, max_megabytes=1) as stream:
         assert read_text(path, max_megabytes=1) == stream.read() == "a\né\n"
     saved = read_text_file(path, max_megabytes=1)
-    assert saved.encode("b\nc\n").decode(saved.encoding) == f"b{newline}c{newline}"
+    assert saved.encode("b\nc\n") == f"{mark}b{newline}c{newline}".encode(encoding)
 
 
 @pytest.mark.parametrize("data", [b"a\ncaf\xe9", b"\xef\xbb\xbfa\ncaf\xe9", "a\nb".encode("utf-16") + b"c"])

@@ -12,8 +12,8 @@ from pathlib import Path
 from pytest_rockskip.cli import common
 from pytest_rockskip.messages import RockskipError, printable
 from pytest_rockskip.platform.detect import requested_overrides
-from pytest_rockskip.platform.keys import PACKAGES, key_named
-from pytest_rockskip.platform.value import Platform
+from pytest_rockskip.platform.keys import PACKAGE, PACKAGES, key_named
+from pytest_rockskip.platform.value import Platform, keys_of
 from pytest_rockskip.skips.table import DEFAULT_NAME, bundled_table, load_tables
 from pytest_rockskip.upkeep.record.evidence import gather
 from pytest_rockskip.upkeep.record.recording import RuleOptions, record
@@ -72,6 +72,14 @@ def record_results(results: Sequence[Path], args: argparse.Namespace) -> int:
         return platform
 
     evidence = gather(results, Path.cwd(), fallback, warn_once)
+    named = {key for platform in evidence.platforms for key in keys_of(platform)}
+    named |= {PACKAGES for key in named if key.startswith(PACKAGE)}
+    for key in options.by if evidence.failures else ():
+        if key.startswith((PACKAGE, PACKAGES)) and key not in named:
+            common.warn(
+                f"--by={key} narrows no rule, as the results name no such package; a run names those that "
+                "a table or its --rockskip-platform does"
+            )
     bundled = bundled_table().rules if args.bundled else ()
     # From reading the table to writing it, so that an edit made meanwhile is built upon.
     with locked(target) if args.write and evidence.failures else contextlib.nullcontext():

@@ -30,7 +30,7 @@ _PACKAGE_NAME = re.compile(r"[a-z0-9](?:[a-z0-9-]*[a-z0-9])?")
 _LIMIT = re.compile(rf"\s*({'|'.join(versions.COMPARISONS)})?\s*(\w+)\s*")
 # What can stand before the first `*` of a pattern that matches some target.
 TARGET_PATTERN = re.compile(r"(|g|gf|s|sm|(gfx|sm_)[0-9a-f]*)\*[0-9a-fgxsm_*]*(-strict)?")
-_BROKEN_TARGET = re.compile(r"gfx[0-9a-fx]*|sm_?[0-9a-z]*")
+_BROKEN_TARGET = re.compile(r"gfx[0-9a-fx]*|sm_?[0-9]{0,3}[a-z]?")
 _SOME_TARGETS = (*dict.fromkeys(chain.from_iterable(gpus.FAMILIES.values())), *gpus.INTEL_CODE_NAMES)
 _SOME_NVIDIA_TARGETS = ("sm_80", "sm_90", "sm_100")
 
@@ -146,9 +146,8 @@ class Number(Key):
         return _is_within(_limits(wanted, r"([0-9]+)"), int(value))
 
     def near(self, wanted: str) -> Sequence[str]:
-        return [
-            str(max(0, number + step)) for _, number in _limits(wanted, r"([0-9]+)") for step in (-1, 0, 1)
-        ]
+        numbers = (number + step for _, number in _limits(wanted, r"([0-9]+)") for step in (-1, 0, 1))
+        return ["0", *(str(number) for number in numbers if number > 0)]
 
 
 class Gpu(Key):

@@ -21,6 +21,8 @@ from pytest_rockskip.skips.wildcard import wildcard_matches
 # A cause shows in the first lines. This keeps logs small and memory flat under huge messages.
 MAX_ERROR_LENGTH = 4000
 TRACEBACK = "Traceback (most recent call last):"
+# Stands for an empty message. An `error` that is a type alone would accept every message.
+NO_MESSAGE = "(no message)"
 DIRECT_CAUSE = "The above exception was the direct cause of the following exception:"
 
 _MAX_DEPTH = 50
@@ -46,6 +48,7 @@ _EXPECTATIONS = (
 )
 _ASSERTION = re.compile(r"(?:AssertionError|Failed)\b")
 
+_BARE_TYPE = re.compile(r"([\w.<>]+):?\s*(?:To execute this test.*)?", re.S)
 _PRINTED = re.compile(rf"{re.escape(TRACEBACK)}\n((?: .*\n)+)(?=[^\W\d][\w.<>]*(?::|$))", re.M)
 _FRAME = re.compile(r'^  File "(.*)", line \d+, in (.*)', re.M)
 _NEXT_CHILD = re.compile(r"(?:Process|Thread) \d+ exited with ")
@@ -93,6 +96,10 @@ def reports_non_finite(text: str) -> bool:
     return _NOT_FINITE.search(_NOT_ABOUT_VALUES.sub("", text[:MAX_ERROR_LENGTH])) is not None
 
 
+def has_no_message(text: str) -> bool:
+    return _BARE_TYPE.fullmatch(text) is not None
+
+
 def describe_exception(exception: BaseException) -> str:
     """`Type: message`, with the type named as a traceback names it."""
     kind = type(exception)
@@ -130,6 +137,10 @@ def raised_by(exception: BaseException, above: Sequence[BaseException] = ()) -> 
     relation = "handled" if earlier is None else _relation(exception, text, earlier)
     if relation == "wrapped":
         return _wrapped(within([earlier]), own[0])
+    if relation == "followed":
+        # A helper may be wording the earlier error, or be a fallback with a bug. So `record` takes this one.
+        readings = (reading for one in within([earlier]) for reading in one.readings)
+        return [replace(own[0], readings=(*own[0].readings, *readings))]
     return [*within([earlier]), *own] if relation == "pending" else own
 
 
@@ -157,6 +168,8 @@ def _plain(text: str) -> Raised:
         if found := expectation.match(text):
             readings = [("", f"{text[: found.start(1)]}…{text[found.end(1) :]}")]
             readings += [(word, text) for word in words]
+    if bare := _BARE_TYPE.fullmatch(text):
+        readings.append((NO_MESSAGE, f"{bare[1]}: {NO_MESSAGE}"))
     return Raised(text.removesuffix(": "), tuple(readings))
 
 
@@ -198,7 +211,7 @@ def _stand_in_text(exception: Any) -> str | None:
 
 def _relation(
     exception: BaseException, text: str, earlier: BaseException
-) -> Literal["wrapped", "handled", "pending"]:
+) -> Literal["wrapped", "followed", "handled", "pending"]:
     """What became of the exception that was under way when this one was raised."""
     lines = dict(walk_tb(exception.__traceback__))
     is_expectation = any(expectation.match(text) for expectation, _ in _EXPECTATIONS[:3])
@@ -215,8 +228,11 @@ def _relation(
         return "pending"
     if _quotes(text, describe_exception(earlier)):
         return "wrapped"
-    is_assertion = isinstance(exception, AssertionError) or _is_a(exception, "Failed")
-    return "handled" if is_assertion or block == "except" else "wrapped"
+    if isinstance(exception, AssertionError) or _is_a(exception, "Failed"):
+        return "handled"
+    if frame and block == "except":
+        return "handled" if frame.f_code.co_name.startswith("test") else "followed"
+    return "wrapped"
 
 
 def _quotes(text: str, earlier: str) -> bool:

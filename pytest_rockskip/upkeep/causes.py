@@ -27,6 +27,7 @@ _ACTUAL_LABEL = re.compile(r"\A(?:Actual message|Input): ")
 _EXPECTED_REGEX = ("Expected regex: ", "Regex: ")
 # All that tells one `assert f(x)` from another is the function, which pytest names on the next line.
 _BARE_ASSERT = re.compile(r"(?:AssertionError: )?assert (?:False|None|not True)")
+_EXPLAINED_BELOW = re.compile(rf"{_BARE_ASSERT.pattern}|.*Regex pattern did not match\.")
 _CALLED = re.compile(r"\+ +(where \w+ = (?:<(?:built-in |bound )?(?:method|function) )?[\w.]+)(?=[ (])")
 _MISMATCH = re.compile(
     r"are not (?:close|equal|almost equal)|not equal to tolerance|allclose"
@@ -90,14 +91,17 @@ _COMMON_WORDS = frozenset(
 )
 
 
-def error_pattern(failure: str) -> str | None:
-    """The `error` of a rule for a failure given as `Type: message`; None if it says nothing."""
-    lines = _headline(failure)
-    general = _general_pattern(lines)
+def error_pattern(failure: str, *, is_listed: bool = False) -> str | None:
+    """The `error` of a rule for a failure given as `Type: message`; None if it says nothing.
+
+    What a failure that `is_listed` gives must never change, or `import --check` would fail after an upgrade.
+    """
+    lines = _headline(failure, is_listed)
+    general = _general_pattern(lines, is_listed)
     # The operands of a bare `assert` are all that tells it from any other.
     if _says_something(general) and not _PYTEST_ASSERT.match(lines[0]):
         return general
-    exact = _join(_mask(_without_paths(line, _file_name), _VOLATILE) for line in lines)
+    exact = _join(_mask(_without_paths(line, _file_name, is_listed), _VOLATILE) for line in lines)
     return exact or None
 
 
@@ -106,15 +110,15 @@ def is_small_mismatch(failure: str) -> bool:
     return _MISMATCH.search(" ".join(_headline(failure))) is not None and not reports_non_finite(failure)
 
 
-def summary_of(failure: str, *, keep_paths: bool = False) -> str:
+def summary_of(failure: str, *, is_listed: bool = False) -> str:
     """A failure's headline as one plain line, to serve as a rule's reason."""
-    lines = [_COLOUR.sub("", line) for line in _headline(failure)]
-    lines = lines if keep_paths else [_MACHINE_PATH.sub(_short_path, line) for line in lines]
+    lines = [_COLOUR.sub("", line) for line in _headline(failure, is_listed)]
+    lines = lines if is_listed else [_MACHINE_PATH.sub(_short_path, line) for line in lines]
     line = " ".join(_UNPRINTABLE.sub(" ", " ".join(lines)).split())
     return line if len(line) <= _MAX_PATTERN_LENGTH else line[:_MAX_PATTERN_LENGTH] + "..."
 
 
-def _headline(failure: str) -> list[str]:
+def _headline(failure: str, is_listed: bool = False) -> list[str]:
     """The first line, and the next ones as long as it only announces the cause."""
     lines = failure.strip().splitlines()
     if lines and lines[0] == TRACEBACK:
@@ -126,23 +130,23 @@ def _headline(failure: str) -> list[str]:
     for line in filter(None, (line.strip()[:_MAX_LINE_LENGTH] for line in lines)):
         if headline and line.startswith(_EPILOGUE):
             break
-        if headline and _BARE_ASSERT.fullmatch(headline[0]):
-            return [*headline, *_CALLED.findall(line)[:1]]
-        if headline and line.startswith(_EXPECTED_REGEX):
+        if headline and not is_listed:
+            if _BARE_ASSERT.fullmatch(headline[0]):
+                return [*headline, *_CALLED.findall(line)[:1]]
+            if line.startswith(_EXPECTED_REGEX):
+                continue
+            line = _ACTUAL_LABEL.sub("", line)
+        headline.append(line if headline else _MODULE_OF_TYPE.sub("", line))
+        if not is_listed and len(headline) == 1 and _EXPLAINED_BELOW.fullmatch(headline[0]):
             continue
-        headline.append(_ACTUAL_LABEL.sub("", line) if headline else _MODULE_OF_TYPE.sub("", line))
-        if _BARE_ASSERT.fullmatch(line):
-            continue
-        announces = line.endswith((":", "Regex pattern did not match.")) or not _says_something(
-            _general_pattern(headline)
-        )
+        announces = line.endswith(":") or not _says_something(_general_pattern(headline, is_listed))
         if not announces or len(headline) == _MAX_LINES or _PYTEST_ASSERT.match(line):
             break
     return headline
 
 
-def _general_pattern(lines: list[str]) -> str:
-    return _join(_mask(_without_paths(line, "*"), _VOLATILE + _INCIDENTAL) for line in lines)
+def _general_pattern(lines: list[str], is_listed: bool) -> str:
+    return _join(_mask(_without_paths(line, "*", is_listed), _VOLATILE + _INCIDENTAL) for line in lines)
 
 
 def _mask(line: str, masks: Iterable[tuple[re.Pattern[str], str]]) -> str:
@@ -155,8 +159,9 @@ def _mask(line: str, masks: Iterable[tuple[re.Pattern[str], str]]) -> str:
     return line[:start] + message
 
 
-def _without_paths(line: str, stand_in: str | Callable[[re.Match[str]], str]) -> str:
-    return _PATH.sub(stand_in, _MACHINE_PATH.sub(stand_in, _COLOUR.sub("*", line)))
+def _without_paths(line: str, stand_in: str | Callable[[re.Match[str]], str], is_listed: bool) -> str:
+    line = _COLOUR.sub("*", line)
+    return _PATH.sub(stand_in, line if is_listed else _MACHINE_PATH.sub(stand_in, line))
 
 
 def _file_name(path: re.Match[str]) -> str:

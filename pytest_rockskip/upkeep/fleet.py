@@ -61,6 +61,8 @@ def _ways(conditions: tuple[tuple[Condition, Condition], ...], on: FleetEntry) -
         for clause in chain.from_iterable(condition.alternatives):
             named.setdefault(clause.key, []).append(clause.values)
     fixed = dict(on.keys)
+    if fixed.get("backend") == ("cpu",):
+        fixed.setdefault("gpu_count", ("0",))
     choices = {key: _examples(key, clauses) for key, clauses in named.items() if key != "tag"}
     if named.keys() & DEVICE_KEYS:
         backends = {*BACKENDS, *chain.from_iterable(named.get("backend", ()))}
@@ -88,7 +90,7 @@ def _is_possible(platform: Platform) -> bool:
         return True
     vendors = {key for key in ("rocm", "cuda") if platform.values(key)}
     if platform.backend == "cpu":
-        return not (vendors or platform.gpu or platform.gpu_memory or platform.gpu_count)
+        return not (vendors or platform.gpu or platform.gpu_count) and platform.gpu_memory is None
     return platform.gpu_count != 0 and {*vendors, backend_of(platform.gpu or "")} <= {platform.backend, None}
 
 

@@ -159,6 +159,7 @@ RELEASED = """
         ("skips.txt", "", "is in step"),
         ("skips.txt", "test_c", "is out of step with its sources; run"),
         ("skips.txt", 'test_c[r"a|b"]@regexp', "now imports better"),
+        ("rock.py", 'skip_tests = {"gfx1250-strict": {"a": ["test_b"]}}', "now imports better"),
         ("xfails.txt", "", "now imports better"),
     ],
 )

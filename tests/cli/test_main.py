@@ -44,8 +44,15 @@ def test_bad_usage_and_unreadable_input_exit_2(arguments, message):
 
 def test_platform_takes_the_variable_and_then_the_option(monkeypatch):
     monkeypatch.setenv("ROCKSKIP_PLATFORM", "os=windows,gpu=gfx942,torch=")
-    result = rockskip("platform", "--platform=gpu=sm_90,python=3.12,cuda=")
+    result = rockskip("platform", "--platform=gpu=sm_90,python=3.12,cuda=,machine=")
     assert result == (0, "os=windows,backend=cuda,gpu=sm_90,python=3.12\n", "")
+
+
+def test_platform_shows_the_packages_that_the_table_names_and_needs_no_valid_table():
+    table('tests = ["test_a"]; when = { packages = { pytest = ">=7" } }')
+    assert f"package.pytest={pytest.__version__}" in rockskip("platform", "--platform=backend=cpu").out
+    table("tests = [")
+    assert rockskip("platform", "--platform=backend=cpu").status == 0
 
 
 def test_tables_come_from_the_options_and_the_variable(monkeypatch):

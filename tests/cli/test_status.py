@@ -123,3 +123,12 @@ def test_a_bad_entry_is_an_error_with_its_line(line, message):
     result = rockskip("status")
     assert (result.status, result.err[:24]) == (2, "error: rockskip.toml:3: ")
     assert message in result.err
+
+
+def test_a_cpu_has_no_gpus_and_no_gpu_memory():
+    fleet_table(
+        'tests = ["test_a"]; when = { gpu_count = "<2" }',
+        'tests = ["test_b"]; when = { gpu_memory = "<24" }; action = "xfail"',
+        'tests = ["test_c"]; unless = { gpu_count = "<4" }; action = "flaky"',
+    )
+    assert counts() == {"mi300": (1, 1, 1), "strix": (1, 1, 1), "cpu": (1, 0, 0)}

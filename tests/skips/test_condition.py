@@ -52,6 +52,7 @@ def applies(platform, **conditions):
             "backend=npu,gpu=ascend910b4",
             "backend=npu,gpu=ascend310",
         ),
+        ('{ backend = "npu", gpu = "sm8650" }', "backend=npu,gpu=sm8650", "backend=npu,gpu=smart1"),
         ('{ backend = "mlu" }', "backend=mlu", "backend=npu"),
         ("{ gpu_count = [1, 8] }", "gpu_count=8", "gpu_count=2"),
         ('{ gpu_count = "<2" }', "gpu_count=0", "gpu=gfx942"),

@@ -117,11 +117,21 @@ def handled_before_a_fail():
         pytest.fail("wrong sum")
 
 
-def handled_before_a_broken_fallback():
+def falls_back_on_a_bug():
     try:
         known()
     except OSError:
         bug()
+
+
+def handled_by_the_test_itself():
+    def test_it():
+        try:
+            known()
+        except OSError:
+            bug()
+
+    test_it()
 
 
 def cleanup_in_finally():
@@ -183,7 +193,7 @@ FAILURES = [
     (passed_on_to_fail, [KNOWN]),
     (handled_before_an_assertion, ["AssertionError: wrong sum"]),
     (handled_before_a_fail, ["Failed: wrong sum"]),
-    (handled_before_a_broken_fallback, [BUG]),
+    (handled_by_the_test_itself, [BUG]),
     (cleanup_in_finally, [KNOWN, BUG]),
     (cleanup_in_exit, [KNOWN, BUG]),
     (known_cleanup_after_a_bug, [BUG, KNOWN]),
@@ -218,6 +228,13 @@ def test_the_errors_that_the_first_release_recorded_still_match(function, error)
     assert accepting_rule([rule_of(error=error)], caught(function))
 
 
+def test_what_a_library_raises_through_a_helper_matches_either_error_and_is_recorded_as_itself():
+    failure = caught(falls_back_on_a_bug)
+    assert [raised.text for raised in raised_by(failure)] == [BUG]
+    assert accepting_rule([rule_of(error="no kernel")], failure)
+    assert accepting_rule([rule_of(error="a new bug")], failure)
+
+
 def test_an_exception_that_was_expected_in_vain_excuses_nothing():
     for function in (pytest.raises, CASE.assertRaises):
         failure = caught(lambda: function(NotImplementedError, int))  # noqa: B023
@@ -245,7 +262,7 @@ LOADER = "OSError: Caught OSError in DataLoader worker process 0.\nOriginal {}"
         (SPAWN, [known], [KNOWN]),
         (SPAWN, [wrapped], [KNOWN]),
         (SPAWN, [hides_the_known_error_in_its_source], [BUG]),
-        (SPAWN, [handled_before_a_broken_fallback], [BUG]),
+        (SPAWN, [handled_by_the_test_itself], [BUG]),
         (SPAWN, [handled_before_an_assertion], ["AssertionError: wrong sum"]),
         (RANKS, [known, wrapped], [KNOWN, KNOWN]),
         (RANKS, [known, bug], [KNOWN, BUG]),

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from pytest_rockskip.files import read_text
 from pytest_rockskip.messages import RockskipError, counted
+from pytest_rockskip.platform.gpus import INTEL_CODE_NAMES
 from pytest_rockskip.platform.keys import key_named, tells_its_vendor
 from pytest_rockskip.platform.value import Overrides
 from pytest_rockskip.skips.condition import Clause, Condition
@@ -38,6 +39,10 @@ _UNKNOWN = (
     "not a list that import knows: Python with `skip_tests` or `skip_dict`, PyTorch's JSON of disabled "
     "tests, a Markdown or CSV table with the columns test and error, pytest's FAILED lines, or one node id "
     "a line"
+)
+# The devices for which the first release left entries out.
+_LATER_DEVICE = re.compile(
+    rf"gfx90[068ac]-\w+|\w+gpu-all|.*-strict|<.*|>.*|npu|hpu|mtia|{'|'.join(INTEL_CODE_NAMES)}"
 )
 # Up to so many warnings of a kind are all shown; of more, only the first few.
 _MANY_WARNINGS, _FEW_WARNINGS = 12, 3
@@ -72,6 +77,7 @@ def read_entries(source: SkipList, action: str | None) -> list[Entry]:
             raise source.error(
                 entry.line, f"more than the limit of {MAX_PATTERNS:,} patterns; split the list"
             )
+        source.imports_better |= _names_later_device(entry.when)
         entries.append(_with_action(_narrowed(_checked(entry), source.platform), action))
     if not entries and not source.remarks:
         source.warn(1, "empty", "the list has no entries")
@@ -108,6 +114,11 @@ def warnings_about(sources: Sequence[SkipList]) -> Iterator[tuple[str, Sequence[
             yield f"{source.path}:{remark.line}: {remark.text}", remark.details
         if is_cut and (source, remark) == alike[_FEW_WARNINGS - 1]:
             yield f"and {counted(len(alike) - _FEW_WARNINGS, 'more warning')} of this kind", ()
+
+
+def _names_later_device(when: Condition) -> bool:
+    devices = (one for clauses in when.alternatives for one in clauses if one.key in ("backend", "gpu"))
+    return any(_LATER_DEVICE.fullmatch(value.lower()) for clause in devices for value in clause.values)
 
 
 def _checked(entry: Entry) -> Entry:

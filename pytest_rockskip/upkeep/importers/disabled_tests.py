@@ -100,6 +100,7 @@ def _entry_of(source: SkipList, line: int, key: str, value: Any) -> Entry | None
     if when is None:
         return None
 
+    source.imports_better |= "{" in found[2]
     name, suite = found[1], unittest_class(*found.groups())
     if not suite:
         source.leave_out(line, "not a test", f"{key!r} names no class")

@@ -132,13 +132,12 @@ def read(source: SkipList) -> Iterator[Entry]:
 
 
 def failure_entry(source: SkipList, line: int, pattern: str, failure: str, is_fatal: bool = False) -> Entry:
-    # The list is the project's own text, and its table must not change from one release to the next.
-    reason = summary_of(failure, keep_paths=True) or _NO_REASON
+    reason = summary_of(failure, is_listed=True) or _NO_REASON
     entry = Entry(source=source, line=line, pattern=pattern, reason=reason)
     # An xfail test still runs, and would take the run down with it.
     if is_fatal or _CRASH.match(failure):
         return replace(entry, action="skip")
-    if (error := error_pattern(failure)) is None:
+    if (error := error_pattern(failure, is_listed=True)) is None:
         source.warn(line, "no error", f"{pattern} has no error, so its rule accepts any failure")
     return replace(entry, is_failure=True, error=error)
 

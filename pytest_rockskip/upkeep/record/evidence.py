@@ -14,6 +14,7 @@ from pytest_rockskip.files import open_text
 from pytest_rockskip.messages import RockskipError
 from pytest_rockskip.platform.keys import PACKAGE
 from pytest_rockskip.platform.value import Platform, keys_of
+from pytest_rockskip.platform.versions import release_of
 from pytest_rockskip.upkeep.device_errors import is_fatal
 from pytest_rockskip.upkeep.record import log
 from pytest_rockskip.upkeep.record.junit import NodeIds, read_junit
@@ -210,9 +211,13 @@ def _joined(platforms: list[Platform]) -> list[Platform]:
 
 def _says_more(one: Platform, other: Platform) -> bool:
     def may_be_unsaid(key: str) -> bool:
-        # The first release named a GPU only on ROCm and CUDA. A package is named once a rule names it.
-        is_later = key in _LATER_KEYS or key.startswith(PACKAGE)
-        return is_later or (key == "gpu" and other.backend not in ("rocm", "cuda"))
+        if key == "rocm":  # The first release cut off a nightly's date.
+            return other.machine is None and other.rocm == release_of(one.rocm or "")
+        if key.startswith(PACKAGE):  # In later results, a package that is lacking is not installed.
+            return other.machine is None and not other.values(key)
+        # The first release named a GPU only on ROCm and CUDA.
+        is_later = key in _LATER_KEYS or (key == "gpu" and other.backend not in ("rocm", "cuda"))
+        return is_later and not other.values(key)
 
     differing = [key for key in {*keys_of(one), *keys_of(other)} if one.values(key) != other.values(key)]
-    return bool(differing) and all(may_be_unsaid(key) and not other.values(key) for key in differing)
+    return bool(differing) and all(map(may_be_unsaid, differing))

@@ -13,7 +13,13 @@ from pathlib import Path, PurePosixPath
 from pytest_rockskip.files import read_text
 from pytest_rockskip.messages import RockskipError, counted
 from pytest_rockskip.platform.value import Platform
-from pytest_rockskip.skips.expected_error import TRACEBACK, accepting_rule, raised_in_text
+from pytest_rockskip.skips.expected_error import (
+    NO_MESSAGE,
+    TRACEBACK,
+    accepting_rule,
+    has_no_message,
+    raised_in_text,
+)
 from pytest_rockskip.skips.index import Match, RuleIndex, winning_rule
 from pytest_rockskip.skips.pattern import split_node_id
 from pytest_rockskip.skips.rule import ACTIONS, Rule
@@ -125,6 +131,8 @@ def _cause(action: str, error: str) -> Cause:
     pattern, reason = _pattern_of(error), summary_of(error) or _NO_ERROR
     if action == "skip":
         return Cause(action, pattern or "", None, reason)
+    if pattern and has_no_message(error):
+        pattern = f"{pattern.removesuffix(':')}: {NO_MESSAGE}"
     finite = is_small_mismatch(error)
     # A child's traceback that was cut off before its exception says only that something was raised.
     is_specific = pattern is not None and TRACEBACK not in pattern

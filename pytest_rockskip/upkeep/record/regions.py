@@ -13,6 +13,9 @@ from pytest_rockskip.skips.rule import Rule, keys_named_by
 from pytest_rockskip.upkeep.conditions import merged
 from pytest_rockskip.upkeep.table_writer import ConditionDraft
 
+# The runners of one pool may differ in their number of GPUs too, which is then seldom the cause.
+_LIKELIEST_KEYS = ("os", "gpu", "backend", "tag", "torch", "rocm", "cuda", "python")
+
 
 @dataclass(frozen=True)
 class Region:
@@ -84,7 +87,7 @@ def region_for(
 
 def _without(other: Platform, region: Region, platform: Platform) -> Region | None:
     """Narrowed by the first key that tells the two platforms apart."""
-    for key in dict.fromkeys(("os", "gpu", "backend", "tag", *keys_of(platform))):
+    for key in dict.fromkeys((*_LIKELIEST_KEYS, *keys_of(platform))):
         if key != "tag" or not any(clause.key == "tag" for clause in region.when):
             for clause in _spellings(platform, key):
                 if not clause.holds(other):

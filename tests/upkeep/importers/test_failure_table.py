@@ -155,3 +155,18 @@ def test_a_refusal_names_the_missing_column(text, missing):
     result = imported("failures.txt", text)
     assert result.status == 2
     assert f"failures.txt:1: the table has no `{missing}` column" in result.err
+
+
+@pytest.mark.parametrize(
+    ("failure", "released"),
+    [
+        ("assert False\n + where False = f(1)", "assert False"),
+        (
+            "AssertionError: Regex pattern did not match.\n Input: 'b'",
+            "AssertionError: Regex pattern did not match.",
+        ),
+        ("OSError: cache:/tmp/x is gone", "OSError: cache:/tmp/x is gone"),
+    ],
+)
+def test_a_row_gives_the_error_that_the_first_release_gave(failure, released):
+    assert imported("a.csv", f'test,error\ntest_a,"{failure}"').rules[0].error == released

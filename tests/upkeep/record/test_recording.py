@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from pytest_rockskip.cli.main import main
 from pytest_rockskip.files import write_atomically
+from pytest_rockskip.skips.expected_error import accepting_rule
 from pytest_rockskip.skips.index import RuleIndex
 from pytest_rockskip.upkeep import table_editor
 from tests.command import rockskip, table, write
@@ -361,3 +362,33 @@ def test_commands_that_write_at_once_lose_no_rule(monkeypatch):
         assert list(pool.map(lambda file: main(["record", file, "--write"]), files)) == [0] * 4
     assert [action(f"{A}[{n}]", GFX942) for n in range(4)] == ["xfail"] * 4
     assert sorted(os.listdir()) == [*files, "rockskip.toml"]
+
+
+@pytest.mark.parametrize("printed", ["AssertionError", "AssertionError: \n\nTo execute this test, run: x"])
+def test_an_error_without_a_message_accepts_none_with_one(printed):
+    record(junit("a.xml", GFX942, (A, printed)))
+    assert accepting_rule(rules(), AssertionError())
+    assert not accepting_rule(rules(), AssertionError("a new bug"))
+
+
+def test_a_package_that_one_job_lacks_tells_it_apart():
+    without = f"{GFX942},machine=x86_64"
+    installed = f"{without},package.triton=3.5.0"
+    record(junit("a.xml", installed, (A, ERROR)), junit("b.xml", without, A))
+    assert (action(A, installed), action(A, without)) == ("xfail", None)
+
+
+def test_a_nightlys_results_join_those_that_lack_its_date():
+    nightly = f"{GFX942},rocm=7.14.0a20260801,machine=x86_64"
+    record(junit("a.xml", nightly, (A, ERROR)), junit("b.xml", f"{GFX942},rocm=7.14.0", A))
+    assert action(A, nightly) == "flaky"
+
+
+def test_a_version_is_blamed_before_the_number_of_gpus():
+    old, new = f"{GFX942},torch=2.12", f"{GFX942},torch=2.13"
+    record(junit("a.xml", f"{new},gpu_count=8", (A, ERROR)), junit("b.xml", f"{old},gpu_count=1", A))
+    assert (action(A, f"{new},gpu_count=1"), action(A, f"{old},gpu_count=8")) == ("xfail", None)
+
+
+def test_by_a_package_that_the_results_lack_warns():
+    assert "narrows no rule" in record(junit("a.xml", GFX942, (A, ERROR)), "--by=gpu,package.triton").err
