@@ -12,10 +12,11 @@ import pytest, torch
 from torch import nn
 
 def build(width):
-    blocks = [nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width), nn.GELU()) for _ in range(4)]
+    blocks = [nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width), nn.GELU()) for _ in range(2)]
     model = nn.Sequential(*blocks)
     scope = {{"model": model}}
-    exec("def step(x): return model(x).sum()", scope)  # Code of its own, which no other test has compiled.
+    # Dynamo knows code by its file and line, and would make the width dynamic if it met this twice.
+    exec(compile("def step(x): return model(x).sum()", f"model{{width}}.py", "exec"), scope)
     return torch.compile(scope["step"], backend="aot_eager")
 """
 SUITES = {
@@ -55,7 +56,7 @@ CAPTURED = [*PLAIN, "--rockskip-capture=budget"]
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--compiling", type=int, default=40, help="tests in a suite that compiles")
+    parser.add_argument("--compiling", type=int, default=20, help="tests in a suite that compiles")
     parser.add_argument("--plain", type=int, default=2000, help="tests in a suite that does not")
     parser.add_argument("--work", type=int, default=100_000, help="additions in each test without torch")
     parser.add_argument("--only", default="", help="a word of the suite's title")
