@@ -19,7 +19,7 @@ from typing import Any, TypeAlias
 
 import torch
 from packaging.version import Version
-from torch._dynamo import exc, utils
+from torch._dynamo import eval_frame, exc, utils
 
 from pytest_rockskip.graphs.capture.call_facts import CallFacts, FrameOfCall, HeldNumber
 from pytest_rockskip.graphs.capture.events import (
@@ -121,7 +121,7 @@ class Recorder:
         self._more_facts: list[Fact] = []
         self._problems: list[RockskipError] = []
         self._thread = _Thread()
-        self._compiled_in: dict[types.CodeType, int] = {}
+        self._first_compiles: dict[types.CodeType, tuple[int, bool]] = {}
         self._seen_code: set[types.CodeType] = set()
         self._names = Names()
         self._modules = ModuleCounter()
@@ -278,14 +278,15 @@ class Recorder:
             frame = failed[1]
             with self.guarded():
                 assert frame.scope and frame.attempt.ending
-                ending = frame.attempt.ending
+                ending, is_race = frame.attempt.ending, self._is_race(frame, frame.scope)
                 if frame.at_limit:
                     last = frame.recompile or recompile_of([], frame.scope.code)
                     cause = f"it reached Dynamo's recompile limit. The last reason: {last.cause}"
                     ending = Break(replace(last, cause=cause), ())
                 elif self._light or self._unasked:
                     self._keep(frame)
-                self._history.add_fallback(ending, frame.scope.code)
+                if not is_race:
+                    self._history.add_fallback(ending, frame.scope.code)
         return original(error, *args, **kwargs)
 
     def _enter(self, frame: _Frame, given: Mapping[str, Any]) -> None:
@@ -312,7 +313,7 @@ class Recorder:
         return self._call
 
     def _keep(self, frame: _Frame) -> None:
-        if not frame.scope or self._is_race(frame, frame.scope.code):
+        if not frame.scope or self._is_race(frame, frame.scope):
             return
         attempt, history = frame.attempt, self._history
         if frame.recompile:
@@ -333,10 +334,18 @@ class Recorder:
         for listener in self.on_kept:
             listener(attempt)
 
-    def _is_race(self, frame: _Frame, code: types.CodeType) -> bool:
+    def _is_race(self, frame: _Frame, scope: Scope) -> bool:
         """Threads that call a function at once may each compile it, though no guard has failed."""
-        first = self._compiled_in.setdefault(code, threading.get_ident())
-        return first != threading.get_ident() and bool(frame.recompile and is_needless(frame.recompile))
+        this_thread, gave_up = threading.get_ident(), not frame.attempt.rewritten
+        first_thread, first_gave_up = self._first_compiles.setdefault(scope.code, (this_thread, gave_up))
+        if first_thread == this_thread:
+            return False
+        if frame.recompile:
+            return is_needless(frame.recompile)
+        if gave_up:
+            return first_gave_up
+        entries = eval_frame._debug_get_cache_entry_list(scope.code)
+        return any(entry.guard_manager.check(scope.locals) for entry in entries)
 
     def _on_trace(self, original: Original, *args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True

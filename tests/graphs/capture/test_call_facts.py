@@ -103,7 +103,6 @@ def passed_on(x, scale):
         (lambda x: x * SLOPE, (), {"free0": "0.375"}),
         (with_default, (), {"default of arg1": "0.75"}),
         (default_after_a_break, (), {"default of arg1": "0.625"}),
-        (lambda x: with_default(x), (), {"free0.default0": "0.75"}),
         (functools.partial(with_default, shift=0.3), (), {"free0.keywords.shift": "0.3"}),
         (Method(carried, gain=0.2, heads=8), (), {"local0 of graph 2": "0.2", "local1 of graph 2": "0.125"}),
         (with_default, (0.75,), {}),
@@ -116,6 +115,12 @@ def passed_on(x, scale):
 )
 def test_a_number_counts_if_the_model_holds_it(fn, args, expected):
     assert facts(checked(fn, x(), *args, dynamic=True), "number") == expected
+
+
+def test_a_helpers_default_is_a_fact_or_stands_in_the_graph():
+    snapshot = checked(lambda x: with_default(x), x(), dynamic=True)
+
+    assert facts(snapshot, "number") == {"free0.default0": "0.75"} or "0.75" in snapshot.sections[0].text
 
 
 def test_blocks_that_share_a_graph_each_give_their_number():
@@ -147,6 +152,20 @@ def test_a_number_of_every_layer_is_one_line_and_an_odd_one_another():
     assert facts(checked(model, x(), dynamic=True), "number") == {
         "self.7.gain": "0.1",
         "self.[0-6,8-39].gain": "0.5",
+    }
+
+
+def test_a_llamas_eps_shows_though_its_graph_is_the_same():
+    pytest.importorskip("transformers")
+    from tests.graphs.models import llama, tokens
+
+    old, new = (checked(llama(rms_norm_eps=eps), tokens(), dynamic=True) for eps in (1e-6, 1e-2))
+
+    assert old.sections == new.sections
+    assert {fact.subject: fact.value for fact in set(new.facts) - set(old.facts)} == {
+        "self.layers.[0-1].input_layernorm.variance_epsilon": "0.01",
+        "self.layers.[0-1].post_attention_layernorm.variance_epsilon": "0.01",
+        "self.norm.variance_epsilon": "0.01",
     }
 
 

@@ -105,8 +105,9 @@ def test_a_reset_starts_afresh_and_is_no_recompile(detail):
 
 
 @in_both_modes
-def test_threads_that_race_to_compile_count_as_one(detail):
-    fn, barrier = compiled(chatty), threading.Barrier(4)
+@pytest.mark.parametrize(("racing", "expected"), [(chatty, (3, 2, 0, 0)), (looping, (3, 2, 0, 1))])
+def test_threads_that_race_to_compile_count_as_one(detail, racing, expected):
+    fn, barrier = compiled(racing), threading.Barrier(4)
     threads = [threading.Thread(target=lambda: (barrier.wait(), fn(torch.ones(2)))) for _ in range(4)]
 
     def body():
@@ -115,7 +116,7 @@ def test_threads_that_race_to_compile_count_as_one(detail):
         for thread in threads:
             thread.join()
 
-    assert counts(captured(body, detail)) == (3, 2, 0, 0)
+    assert counts(captured(body, detail)) == expected
 
 
 @pytest.mark.parametrize(

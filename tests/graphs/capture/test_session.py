@@ -24,13 +24,15 @@ def compile_and_call(fn=wave, **options):
     return torch.compile(fn, **{"backend": "aot_eager", **options})(torch.ones(2))
 
 
+@pytest.mark.rockskip(torch="<2.10", action="xfail", error="Serializable", reason="aot_eager cannot be saved")
 @unasked
 def test_aot_compile_works_and_is_captured(detail):
     def body():
         fn = torch.compile(wave, fullgraph=True, backend="aot_eager").aot_compile(((torch.ones(2),), {}))
         assert torch.equal(fn(torch.ones(2)), wave(torch.ones(2)))
 
-    assert captured(body, detail).graphs == 1
+    with torch._dynamo.config.patch(enable_aot_compile=True):
+        assert captured(body, detail).graphs == 1
 
 
 @unasked
