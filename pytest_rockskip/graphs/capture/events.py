@@ -43,8 +43,12 @@ class History:
         self._last_break: dict[int, Break] = {}  # by thread
 
     def add_break(self, found: Break, thread: int) -> None:
-        if (last := self._last_break.get(thread)) and found.repeats(last):
-            self.events[:] = [event for event in self.events if event is not last.event]
+        # Of threads that call a function at once, one may compile it and another the function that it calls.
+        for other in (thread, *self._last_break):
+            if (last := self._last_break.get(other)) and found.repeats(last):
+                self.events[:] = [event for event in self.events if event is not last.event]
+                del self._last_break[other]
+                break
         self._last_break[thread] = found
         self.events.append(found.event)
 
