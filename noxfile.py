@@ -15,6 +15,7 @@ PYTORCH_CI_PINS = ["pytest==7.3.2", "pytest-xdist==3.3.1", "packaging==24.0"]
 WITHOUT_TORCH = [
     "tests/cli",
     "tests/hooks/skipping",
+    "tests/hooks/supervised",
     "tests/platform",
     "tests/skips",
     "tests/upkeep",

@@ -15,7 +15,7 @@ from pytest_rockskip.skips.table import DEFAULT_NAME, load_tables
 from pytest_rockskip.upkeep.audit import Verdict, further_rounds, judge, summary_lines, surveys_in
 from pytest_rockskip.upkeep.journal import DEFAULT_TIME_LIMIT, Orders
 from pytest_rockskip.upkeep.lifting import lift_fixed
-from pytest_rockskip.upkeep.supervisor import Supervisor
+from pytest_rockskip.upkeep.supervisor import Supervisor, ending_on_signals
 
 _A_WEEK = 7 * 24 * 3600
 
@@ -52,6 +52,7 @@ def supervisor_from(args: argparse.Namespace, command: str, mode: str, tables: S
     return Supervisor([*options, *args.pytest_args], Orders(args.timeout))
 
 
+@ending_on_signals()
 def run(args: argparse.Namespace) -> int:
     supervisor = supervisor_from(args, "audit", "audit", common.named_table_paths(args))
     supervisor.run_suite(shows_pytest=True)

@@ -11,6 +11,7 @@ from pathlib import Path
 from pytest_rockskip.cli import audit, common, record
 from pytest_rockskip.messages import printable, shell_command
 from pytest_rockskip.skips.table import DEFAULT_NAME
+from pytest_rockskip.upkeep.supervisor import ending_on_signals
 from pytest_rockskip.upkeep.triage import DEFAULT_LOG_FOLDER, Triage
 
 
@@ -19,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     audit.add_run_options(parser)
 
 
+@ending_on_signals()
 def run(args: argparse.Namespace) -> int:
     record.check_rule_options(args)
     # The first table is where new rules go, so it need not exist yet.

@@ -7,6 +7,7 @@ culprits, and one is blamed only if the failures come back behind it in a fresh 
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Generator, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -195,13 +196,14 @@ class Inquiry:
         passing = {
             test for test, attempts in seen.items() if any(a.outcome is Outcome.PASSED for a in attempts)
         }
-        varying = {test for test in self._failing(seen) if len({attempt.kind for attempt in seen[test]}) > 1}
+        varying = {test for test, own in seen.items() if len(own) > 1 and len({one.kind for one in own}) > 1}
+        varying -= self._deadly(seen)
         spreads: list[_Spread] = []
         for history, attempts in trusted.items():
             failures = (attempt for attempt in attempts if attempt.outcome is Outcome.FAILED)
-            doubtful = {one for one in failures if one.test in passing or one.test in varying}
+            doubtful = {one for one in failures if one.test in varying}
             if not doubtful <= self._unexplained:
-                spreads += _spreads_in(history.seat, attempts, doubtful)
+                spreads += _spreads_in(history.seat, attempts, doubtful, passing)
         spreads.sort(key=lambda spread: -sum(victim.test in passing for victim in spread.victims))
         yield from (spread for spread in spreads if not self._unexplained.issuperset(spread.victims))
         for history, attempts in trusted.items():
@@ -237,7 +239,9 @@ def _by_test(trusted: dict[History, list[Attempt]]) -> dict[str, list[Attempt]]:
     return seen
 
 
-def _spreads_in(seat: int, attempts: list[Attempt], doubtful: set[Attempt]) -> Iterator[_Spread]:
+def _spreads_in(
+    seat: int, attempts: list[Attempt], doubtful: set[Attempt], passing: set[str]
+) -> Iterator[_Spread]:
     """Doubtful failures belong together if they are alike, or in a row."""
     ran = [attempt for attempt in attempts if attempt.outcome is not Outcome.SKIPPED]
     alike: dict[Hashable, list[int]] = defaultdict(list)
@@ -247,16 +251,21 @@ def _spreads_in(seat: int, attempts: list[Attempt], doubtful: set[Attempt]) -> I
             rows.append(list(row))
             for index in rows[-1]:
                 alike[ran[index].kind].append(index)
-    last_pass = max((index for index, attempt in enumerate(ran) if not attempt.failed), default=-1)
+    failures: dict[Hashable, list[int]] = defaultdict(list)
+    for index, attempt in enumerate(ran):
+        failures[attempt.kind if attempt.failed else None].append(index)
+    last_pass = max(failures[None], default=-1)
     for indices in sorted([*alike.values(), *rows], key=len, reverse=True):
         first = indices[0]
         if first == 0:
             continue
         never_recovered = first > last_pass
         is_wide = len(indices) >= _VICTIMS_OF_A_RUIN or (never_recovered and len(indices) > 1)
+        # Tests that fail either way may just rely on an earlier one, which is then no culprit.
+        is_wide = is_wide and any(ran[index].test in passing for index in indices)
         before, kind = ran[first - 1], ran[first].kind
         has_suspect = (before.failed and (never_recovered or before.kind == kind)) or (
-            0 < sum(one.failed and one.kind == kind for one in ran[:first]) < _VICTIMS_OF_A_RUIN
+            0 < bisect_left(failures[kind], first) < _VICTIMS_OF_A_RUIN
         )
         if is_wide or has_suspect:
             yield _Spread(seat, ran[:first], [ran[index] for index in indices], is_wide)

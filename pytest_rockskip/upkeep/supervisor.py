@@ -74,7 +74,7 @@ class Supervisor:
                 if progress:
                     progress.add(worker, event)
 
-        with _ending_on_signals(), tempfile.TemporaryDirectory(prefix="rockskip-") as name:
+        with tempfile.TemporaryDirectory(prefix="rockskip-") as name:
             folder = Path(name)
             (folder / ORDERS_FILE).write_bytes(pickle.dumps(orders))
             with (folder / JOURNAL_FILE).open("w+b") as file, (folder / "output").open("w+b") as output:
@@ -153,7 +153,7 @@ def _call(arguments: Sequence[str], folder: str, output: int, look: Callable[[],
 
 
 @contextlib.contextmanager
-def _ending_on_signals() -> Iterator[None]:
+def ending_on_signals() -> Iterator[None]:
     """A cancelled job and a closed terminal unwind the command as Ctrl-C does."""
 
     def end(number: int, frame: object) -> None:

@@ -145,6 +145,21 @@ def test_failures_run_again_in_reverse_and_a_second_triage_changes_nothing(pytes
 
 
 @in_process
+def test_a_test_that_failing_ones_rely_on_is_no_culprit(pytester):
+    pytester.makepyfile(
+        test_x="""
+        import pytest
+        models = {}
+        def test_loads(): models["small"] = 1
+        @pytest.mark.parametrize("n", range(4))
+        def test_uses(n): raise NotImplementedError(f"no kernel for {models['small']}")
+        """
+    )
+    triage("--write")
+    assert actions() == {f"test_uses[{n}]": "xfail" for n in range(4)}
+
+
+@in_process
 def test_without_write_it_says_how_to_write_the_rules_without_another_run(pytester):
     pytester.makepyfile(test_x="def test_a(): raise ValueError('unsupported layout')")
     result = triage("--by=os")
