@@ -5,6 +5,7 @@ that ruin their process gives a known GPU error, and the other an unknown one. N
 """
 
 import argparse
+import json
 import os
 import random
 import resource
@@ -27,7 +28,8 @@ with open("processes", "a") as file:
     file.write(".")
 """
 DEVICE = """
-import os
+import json, os
+FAILURES = dict(json.load(open("failures.json")))
 ruined = []
 
 def launch(failure):
@@ -44,13 +46,11 @@ def launch(failure):
 """
 TEST_FILE = """
 import pytest
-from device import launch
-
-FAILURES = {failures!r}
+from device import FAILURES, launch
 
 @pytest.mark.parametrize("n", range({count}))
 def test_op(n):
-    launch(FAILURES.get(n, ""))
+    launch(FAILURES.get({first} + n, ""))
 """
 
 
@@ -65,10 +65,13 @@ def write_suite(folder):
         chooser.sample(sorted(set(range(total)) - set(failures)), len(others)), others, strict=True
     )
     (folder / "conftest.py").write_text(CONFTEST)
+    # Not in the test files, whose source pytest would parse again for each traceback.
+    (folder / "failures.json").write_text(json.dumps(list(failures.items())))
     (folder / "device.py").write_text(DEVICE)
     for file in range(FILES):
-        own = {test % TESTS_A_FILE: how for test, how in failures.items() if test // TESTS_A_FILE == file}
-        (folder / f"test_{file:02}.py").write_text(TEST_FILE.format(failures=own, count=TESTS_A_FILE))
+        (folder / f"test_{file:02}.py").write_text(
+            TEST_FILE.format(first=file * TESTS_A_FILE, count=TESTS_A_FILE)
+        )
 
 
 def run(folder, *arguments, **variables):

@@ -56,7 +56,7 @@ def install(config: pytest.Config) -> None:
     option.continue_on_collection_errors = True
     if link := workers.link_of(config):
         link.shares_tests = False  # The scheduler lets collections differ.
-        timer = Timer(link)
+        timer = Timer(link, is_shared=bool(_faulthandler_timeout(config)))
         manager.register(timer, "rockskip-timer")
         briefing = workers.given(config, TOPIC)
         if briefing.batch.tests is not None:
@@ -70,7 +70,7 @@ def install(config: pytest.Config) -> None:
     add = journal.add if path is None else _also_in_file(config, journal, path)
     if mode_of(config) == "audit":
         audit.install_summary(config, journal, is_shown=path is None)
-    time_limit = orders.time_limit or _configured_time_limit(config)
+    time_limit = orders.time_limit or _faulthandler_timeout(config) or DEFAULT_TIME_LIMIT
     if getattr(option, "dist", "no") != "no" and option.tx and not option.collectonly:
         if option.maxworkerrestart is None:
             option.maxworkerrestart = sys.maxsize
@@ -115,6 +115,6 @@ def _also_in_file(config: pytest.Config, journal: Journal, path: Path) -> Callab
     return add
 
 
-def _configured_time_limit(config: pytest.Config) -> float:
+def _faulthandler_timeout(config: pytest.Config) -> float:
     is_known = config.pluginmanager.has_plugin("faulthandler")
-    return (is_known and float(config.getini("faulthandler_timeout") or 0)) or DEFAULT_TIME_LIMIT
+    return float(config.getini("faulthandler_timeout") or 0) if is_known else 0

@@ -37,6 +37,9 @@ from pytest_rockskip.upkeep.record.result import Outcome
 
 TOPIC = "supervision"
 
+_GRACE_SECONDS = 0.1
+_LONGEST_WAIT = 30  # Seconds for which the controller may be busy, as with starting another worker.
+
 
 @dataclass(frozen=True)
 class Briefing:
@@ -273,8 +276,9 @@ class _Innermost:
 class Timer:
     """Ends a worker that hangs, that is ruined, or whose controller has gone."""
 
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, link: Link, *, is_shared: bool) -> None:
+        """`is_shared`: pytest's `faulthandler_timeout` takes the process's one timer around each test."""
+        self._link, self._is_shared = link, is_shared
         self._stderr = os.dup(2)  # Taken while pytest is not capturing it.
         self._deadline: float | None = None
         self._time_limit = 0.0
@@ -285,15 +289,23 @@ class Timer:
             # A group of its own lets the controller end whatever a dead test had started.
             with contextlib.suppress(PermissionError):
                 os.setpgid(0, 0)
-            os.register_at_fork(after_in_child=self._let_go_of_controller)
+            # A child that inherits the timer without its thread would wait for that thread for ever.
+            os.register_at_fork(
+                before=faulthandler.cancel_dump_traceback_later,
+                after_in_parent=lambda: self._set_deadline(self._deadline),
+                after_in_child=self._let_go_of_controller,
+            )
 
     def tell(self, event: Event | Started) -> None:
-        self._link.tell(TOPIC, event)
+        # Setting the timer starts a thread, which takes longer than a quick test. So these share one,
+        # unless a wait between two of them could use up the limit.
         if isinstance(event, Started):
-            self._time_limit = event.time_limit
-            self._set_deadline(self._clock() + event.time_limit)
-        elif isinstance(event, Attempt | Imported):
+            self._time_limit, deadline = event.time_limit, self._clock() + event.time_limit
+            if self._deadline is None or self._deadline < deadline:
+                self._set_deadline(deadline + _GRACE_SECONDS)
+        elif isinstance(event, Imported) or (isinstance(event, Attempt) and self._time_limit < _LONGEST_WAIT):
             self._set_deadline(None)
+        self._link.tell(TOPIC, event)
 
     def retire(self, session: pytest.Session) -> None:
         """xdist replaces only a worker that dies. Fixtures may hold what a death would not free."""
@@ -303,21 +315,23 @@ class Timer:
         finally:
             self._exit(1)
 
-    # faulthandler has one timer, which pytest sets before a test and cancels after any failure.
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_setup(self) -> Generator[None, Any, None]:
-        self._set_deadline(self._deadline)
+        if self._is_shared:
+            self._set_deadline(self._deadline)
         yield
 
+    # pytest cancels the timer after any failure.
     @pytest.hookimpl(trylast=True)
     def pytest_exception_interact(self) -> None:
         self._set_deadline(self._deadline)
 
-    # pytest also cancels it as a test ends, and waiting for the device may hang too.
+    # Waiting for the device, which comes next, may hang too.
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self) -> Generator[None, Any, None]:
         yield
-        self._set_deadline(self._deadline)
+        if self._is_shared:
+            self._set_deadline(self._deadline)
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_report_to_serializable(self) -> Generator[None, Any, None]:
@@ -347,6 +361,7 @@ class Timer:
 
     def _let_go_of_controller(self) -> None:
         """The controller learns of a death when the pipe closes, so a forked child must not hold it."""
+        self._deadline = None
         if (pipe := private.pipe_to_controller(self._link.channel)) is not None:
             with contextlib.suppress(OSError), open(os.devnull, "wb") as nowhere:
                 os.dup2(nowhere.fileno(), pipe)

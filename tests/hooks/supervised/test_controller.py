@@ -9,7 +9,7 @@ import pytest
 
 from pytest_rockskip.upkeep.journal import Orders
 from tests.command import rockskip, table
-from tests.supervised import findings, quick_workers  # noqa: F401
+from tests.supervised import FAKE_GPU, findings, quick_workers  # noqa: F401
 from tests.upkeep.record.results import GFX942, GFX950, action
 
 AUDIT = ("--rockskip-mode=audit", f"--rockskip-platform={GFX942}")
@@ -86,6 +86,34 @@ def test_the_child_of_a_dead_test_neither_blocks_the_audit_nor_outlives_it(pytes
     assert (findings(result.stdout.str()), result.ret) == ({"test_a": "still needed"}, 0)
     status = Path("/proc", Path("child").read_text(), "status")
     assert not status.exists() or "zombie" in status.read_text()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+def test_a_forked_child_does_not_wait_for_the_workers_timer(pytester):
+    """pytest cancels it after a failure, as under pytest-forked."""
+    pytester.makepyfile(
+        test_x="""
+        import faulthandler, os
+        def test_a():
+            if not (child := os.fork()):
+                faulthandler.cancel_dump_traceback_later()
+                os._exit(0)
+            os.waitpid(child, 0)
+        """
+    )
+    table('tests = ["test_a"]')
+    result = run_pytest(pytester, *AUDIT, "-n1", "-o", "faulthandler_timeout=20")
+    assert findings(result.stdout.str()) == {"test_a": "fixed"}
+
+
+def test_a_gpu_that_is_broken_before_any_test_ends_the_audit(pytester):
+    broken = FAKE_GPU.replace("is_broken = False", "is_broken = True")
+    pytester.makeconftest(broken.replace("the engine has stalled", "illegal memory access"))
+    pytester.makepyfile(test_x="def test_a(): pass")
+    table('tests = ["test_a"]')
+    result = run_pytest(pytester, *AUDIT, "-n1")
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    result.stderr.fnmatch_lines(["*the GPU fails outside any test*illegal memory access*"])
 
 
 def test_workers_that_die_at_start_up_end_the_audit(pytester):
