@@ -20,8 +20,8 @@ from pytest_rockskip.graphs.store.file_names import SUFFIX, Check, Variant, pars
 from pytest_rockskip.graphs.store.received import is_received, read_results
 from pytest_rockskip.graphs.store.variants import nearest, recorded_by
 from pytest_rockskip.messages import RockskipError, counted, printable
+from pytest_rockskip.report import check_report_path, write_report
 from pytest_rockskip.report.groups import Command, Entry, Group, count_changes, group_entries
-from pytest_rockskip.report.output import check_report_path, write_report
 from pytest_rockskip.report.review import Banner, Review, accept_command, errors_listing
 
 _Pair = tuple[Path | None, Path | None]

@@ -29,8 +29,8 @@ from pytest_rockskip.hooks.snapshots.delivery import results_of
 from pytest_rockskip.hooks.snapshots.settings import settings_of, update_command
 from pytest_rockskip.hooks.workers import is_worker
 from pytest_rockskip.messages import RockskipError, counted
+from pytest_rockskip.report import check_report_path, write_report
 from pytest_rockskip.report.groups import Command, Entry, Group, count_changes, group_entries
-from pytest_rockskip.report.output import check_report_path, write_report
 from pytest_rockskip.report.review import Banner, Review, accept_command
 
 _UNFINISHED = Review(

@@ -15,8 +15,14 @@ from fractions import Fraction
 from functools import cached_property
 
 from pytest_rockskip.graphs.diff.alignment import common_ends
-from pytest_rockskip.graphs.diff.comparison import HEAD, Comparison, Row, compare
-from pytest_rockskip.graphs.diff.interruptions import gone_notes, new_interruptions
+from pytest_rockskip.graphs.diff.comparison import (
+    HEAD,
+    Comparison,
+    Row,
+    compare,
+    gone_notes,
+    new_interruptions,
+)
 from pytest_rockskip.graphs.diff.summary import (
     Point,
     Summary,

@@ -13,13 +13,12 @@ import torch
 from torch._dynamo.source import TensorPropertySource, is_constant_source
 
 from pytest_rockskip.graphs.capture.distributed import collective_of
-from pytest_rockskip.graphs.capture.fx_nodes import NodeReader
+from pytest_rockskip.graphs.capture.fx_nodes import NodeReader, Types, digest, value_of
 from pytest_rockskip.graphs.capture.names import Names
 from pytest_rockskip.graphs.capture.patching import InternalsMovedError
 from pytest_rockskip.graphs.capture.roles import Signature, moved_results, roles_from_joint
 from pytest_rockskip.graphs.capture.sources import InputLabels
 from pytest_rockskip.graphs.capture.triton_calls import is_triton_call, triton_call_of
-from pytest_rockskip.graphs.capture.values import Types, digest, value_of
 from pytest_rockskip.graphs.program import (
     GET_ATTR,
     Call,

@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from torch._functorch._aot_autograd import descriptors as roles
 
+from pytest_rockskip.graphs.capture.fx_nodes import value_of
 from pytest_rockskip.graphs.capture.names import step
-from pytest_rockskip.graphs.capture.values import value_of
 from pytest_rockskip.graphs.program import Input, Output, TensorType
 
 

@@ -18,7 +18,7 @@ from torch._dynamo.utils import get_current_node
 from torch._guards import TracingContext
 
 from pytest_rockskip.graphs.capture.events import LIBRARY_FOLDERS
-from pytest_rockskip.graphs.capture.values import value_of
+from pytest_rockskip.graphs.capture.fx_nodes import value_of
 
 _TORCH = os.path.dirname(torch.__file__)
 _DYNAMO = os.path.join(_TORCH, "_dynamo", "")

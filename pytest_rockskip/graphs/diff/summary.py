@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pytest_rockskip.graphs.budget import is_better, is_worse
-from pytest_rockskip.graphs.diff.comparison import HEAD, Comparison
-from pytest_rockskip.graphs.diff.interruptions import (
+from pytest_rockskip.graphs.diff.comparison import (
+    HEAD,
+    Comparison,
     Interruption,
     gone_notes,
     new_interruptions,
