@@ -116,7 +116,7 @@ for name in ("py.typed", "rockskip.schema.json"):
 
 
 @nox.session
-@nox.parametrize("name", ["collection", "startup", "skip_scaling", "triage", "graphs"])
+@nox.parametrize("name", ["collection", "startup", "skip_scaling", "triage", "graphs", "suite_capture"])
 def benchmark(session, name):
     """Print our cost as ratios to the alternatives. docs/performance.md has the method."""
     install(session, TORCH, "pytest-skip")
