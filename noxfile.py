@@ -116,7 +116,10 @@ for name in ("py.typed", "rockskip.schema.json"):
 
 
 @nox.session
-@nox.parametrize("name", ["collection", "startup", "skip_scaling", "triage", "graphs", "suite_capture"])
+@nox.parametrize(
+    "name",
+    ["collection", "startup", "skip_scaling", "status", "triage", "graphs", "llama_70b", "suite_capture"],
+)
 def benchmark(session, name):
     """Print our cost as ratios to the alternatives. docs/performance.md has the method."""
     install(session, TORCH, "pytest-skip")
