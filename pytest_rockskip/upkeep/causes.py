@@ -10,7 +10,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable
 
-from pytest_rockskip.skips.expected_error import TRACEBACK, reports_non_finite
+from pytest_rockskip.skips.expected_error import MAX_ERROR_LENGTH, TRACEBACK, reports_non_finite
 
 # Bounds on what is read of a failure keep the work constant, however long its text is.
 _MAX_LINES = 4
@@ -34,6 +34,10 @@ _MISMATCH = re.compile(
     r"|Jacobian mismatch|Mismatched elements"
     r"|\A(?:AssertionError: |assert |Failed: ).*(?:\d\.\d|\de-\d|toleran|accuracy)",
     re.IGNORECASE,
+)
+# A test's own words for one, which may come on any line: "max abs diff: 0.002".
+_SIZE_OF_MISMATCH = re.compile(
+    r"(?:mismatch|diff|deviat|toleran|(?:abs|rel|max|mean)\w{0,8}[ _]err).{0,80}?\d(?:\.|e-)\d", re.IGNORECASE
 )
 
 # JUnit files spell a control character as `#x1B`.
@@ -107,7 +111,10 @@ def error_pattern(failure: str, *, is_listed: bool = False) -> str | None:
 
 def is_small_mismatch(failure: str) -> bool:
     """Whether numbers differed, none of which was NaN or infinite."""
-    return _MISMATCH.search(" ".join(_headline(failure))) is not None and not reports_non_finite(failure)
+    found = _MISMATCH.search(" ".join(_headline(failure))) or _SIZE_OF_MISMATCH.search(
+        failure[:MAX_ERROR_LENGTH]
+    )
+    return found is not None and not reports_non_finite(failure)
 
 
 def summary_of(failure: str, *, is_listed: bool = False) -> str:

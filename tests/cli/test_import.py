@@ -159,7 +159,6 @@ RELEASED = """
         ("skips.txt", "", "is in step"),
         ("skips.txt", "test_c", "is out of step with its sources; run"),
         ("skips.txt", 'test_c[r"a|b"]@regexp', "now imports better"),
-        ("rock.py", 'skip_tests = {"gfx1250-strict": {"a": ["test_b"]}}', "now imports better"),
         ("xfails.txt", "", "now imports better"),
     ],
 )
@@ -168,3 +167,9 @@ def test_checking_a_table_of_the_first_release(pytester, name, more, says):
     result = rockskip("import", write(name, f"test_a.py::test_b\n{more}"), "-o", "rockskip.toml", "--check")
     assert says in result.out
     assert result.status == (says != "is in step")
+
+
+def test_a_section_for_a_gpu_that_the_first_release_refused_imports_better():
+    write("rockskip.toml", RELEASED)
+    source = write("rock.py", 'skip_tests = {"gfx1250-strict": {"a": ["test_b"]}}')
+    assert "now imports better" in rockskip("import", source, "-o", "rockskip.toml", "--check").out

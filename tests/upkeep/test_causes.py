@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_rockskip.skips.expected_error import error_matches
-from pytest_rockskip.upkeep.causes import error_pattern, summary_of
+from pytest_rockskip.upkeep.causes import error_pattern, is_small_mismatch, summary_of
 
 # Each line holds occurrences of one cause.
 CAUSES = [
@@ -145,3 +145,16 @@ def test_a_bare_assert_is_told_by_its_function():
     )
     assert error_matches(error_pattern(allclose), allclose)
     assert not error_matches(error_pattern(allclose), isfile)
+
+
+@pytest.mark.parametrize(
+    ("failure", "is_small"),
+    [
+        ("RuntimeError: results differ from the reference: max error 0.02", True),
+        ("AssertionError: outputs mismatch\nmax abs diff: 2e-03", True),
+        ("AssertionError: outputs mismatch\nmax abs diff: nan, allowed 0.1", False),
+        ("RuntimeError: no kernel before ROCm 7.14", False),
+    ],
+)
+def test_a_mismatch_in_a_tests_own_words(failure, is_small):
+    assert is_small_mismatch(failure) == is_small

@@ -162,8 +162,8 @@ def test_a_refusal_names_the_missing_column(text, missing):
     [
         ("assert False\n + where False = f(1)", "assert False"),
         (
-            "AssertionError: Regex pattern did not match.\n Input: 'b'",
-            "AssertionError: Regex pattern did not match.",
+            "E: Regex pattern did not match.\n Input: 'b'",
+            "E: Regex pattern did not match.",
         ),
         ("OSError: cache:/tmp/x is gone", "OSError: cache:/tmp/x is gone"),
     ],
