@@ -14,7 +14,7 @@ from pytest_rockskip.platform.detect import requested_overrides
 from pytest_rockskip.skips.table import DEFAULT_NAME, load_tables
 from pytest_rockskip.upkeep.audit import Verdict, further_rounds, judge, summary_lines, surveys_in
 from pytest_rockskip.upkeep.journal import DEFAULT_TIME_LIMIT, Orders
-from pytest_rockskip.upkeep.lifting import lift_fixed
+from pytest_rockskip.upkeep.lifting import holding_tables, lift_fixed
 from pytest_rockskip.upkeep.supervisor import Supervisor, ending_on_signals
 
 _A_WEEK = 7 * 24 * 3600
@@ -69,10 +69,11 @@ def run(args: argparse.Namespace) -> int:
         if args.write and survey.is_overridden:
             common.warn(f"trusting a platform that was overridden, not detected: {survey.platform}")
     not_lifted: list[str] = []
-    editors = lift_fixed(surveys, not_lifted.append)
-    for problem in not_lifted:
-        common.warn(problem)
-    has_changes = show_or_save(editors, args.write)
+    with holding_tables(surveys, lock=args.write) as current:
+        editors = lift_fixed(current, not_lifted.append)
+        for problem in not_lifted:
+            common.warn(problem)
+        has_changes = show_or_save(editors, args.write)
     verdicts = {audit.verdict for audit in judge(surveys)}
     needs_hand = not_lifted or verdicts & {Verdict.FAILING_DIFFERENTLY, Verdict.DEAD}
     return 1 if needs_hand or (has_changes and not args.write) else 0

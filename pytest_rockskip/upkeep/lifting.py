@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
+from pytest_rockskip.files import read_text
 from pytest_rockskip.skips.condition import Condition
 from pytest_rockskip.skips.index import Match, RuleIndex
 from pytest_rockskip.skips.rule import Rule
-from pytest_rockskip.skips.table import FleetEntry
+from pytest_rockskip.skips.table import MAX_MEGABYTES, FleetEntry, Table, parse_table
 from pytest_rockskip.upkeep.audit import Claim, Survey
 from pytest_rockskip.upkeep.conditions import condition_of, lifted, names_machines, struck_out, tables_of
 from pytest_rockskip.upkeep.fleet import could_apply, could_hold, fleet_of
+from pytest_rockskip.upkeep.journal import Attempt
 from pytest_rockskip.upkeep.record.new_patterns import ExactPatterns
 from pytest_rockskip.upkeep.record.regions import clauses_for, this_platform
-from pytest_rockskip.upkeep.table_editor import TableEditor
+from pytest_rockskip.upkeep.record.result import Outcome
+from pytest_rockskip.upkeep.table_editor import TableEditor, locked
 from pytest_rockskip.upkeep.table_writer import RuleDraft
 
 _REASON = "Passed repeatedly in an audit on this platform"
@@ -32,6 +37,53 @@ def lift_fixed(surveys: Sequence[Survey], warn: Callable[[str], None]) -> list[T
     for survey, machine in zip(surveys, machines, strict=True):
         _Lifting(survey, fleet, editors, warn, versions_differ=machines.count(machine) > 1).edit()
     return list(editors.values())
+
+
+@contextlib.contextmanager
+def holding_tables(surveys: Sequence[Survey], *, lock: bool) -> Iterator[list[Survey]]:
+    """The surveys for their tables as they are now, since another command may have edited them meanwhile."""
+    passing = {
+        claim.rule.file for one in surveys for claim in one.claims if any(map(one.passes, claim.tests))
+    }
+    tables = (table for one in surveys for table in one.tables if table.file in passing and not table.bundled)
+    # A worker on another machine has paths of its own.
+    paths = {one.file: one.path if one.path and one.path.exists() else Path(one.file) for one in tables}
+    with contextlib.ExitStack() as stack:
+        for path in sorted(paths.values()) if lock else ():
+            stack.enter_context(locked(path))
+        current = {
+            file: parse_table(read_text(path, max_megabytes=MAX_MEGABYTES), file, path=path)
+            for file, path in paths.items()
+        }
+        yield [
+            _under(survey, tuple(current.get(one.file, one) for one in survey.tables)) for survey in surveys
+        ]
+
+
+def _under(survey: Survey, tables: tuple[Table, ...]) -> Survey:
+    """A pattern keeps its results wherever it has moved, as long as it still says the same of its tests."""
+    if [table.rules for table in tables] == [table.rules for table in survey.tables]:
+        return replace(survey, tables=tables)
+
+    def saying(rule: Rule, pattern: str) -> tuple[object, ...]:
+        return rule.file, pattern, rule.action, rule.error, rule.finite, rule.audit
+
+    index = RuleIndex(rule for table in tables for rule in table.rules if rule.applies_on(survey.platform))
+    covered: dict[Match, list[str]] = defaultdict(list)
+    for test in dict.fromkeys([*(test for claim in survey.claims for test in claim.tests), *survey.exempted]):
+        matches = index.matches(test)
+        for match in matches if all(rule.action != "run" for rule, _ in matches) else ():
+            covered[match].append(test)
+    earlier = {saying(claim.rule, claim.pattern): claim for claim in survey.claims}
+    claims, attempts = [claim for claim in survey.claims if not claim.rule.patterns], dict(survey.attempts)
+    for (rule, pattern), tests in covered.items():
+        claim = earlier.get(saying(rule, pattern.text))
+        claims.append(
+            Claim(rule, pattern.text, pattern.line, tuple(tests), bool(claim and claim.is_complete))
+        )
+        # Somebody has seen these fail here since the audit began.
+        attempts |= {} if claim else {test: [Attempt(test, Outcome.FAILED)] for test in tests}
+    return replace(survey, tables=tables, claims=tuple(claims), attempts=attempts)
 
 
 def _proven(survey: Survey) -> set[str]:
@@ -112,12 +164,8 @@ class _Lifting:
         tags = {tag for table in self._tables.values() for tag in table.tags}
         self._other_tags = sorted(tags - self._platform.tags)
         # What tells the fleet's entries apart has to tell their lifts apart too.
-        fleet_keys = {key for entry in fleet.entries for key, _ in entry.keys} - {
-            "backend",
-            "gpu",
-            "rocm",
-            "cuda",
-        }
+        fleet_keys = {key for entry in fleet.entries for key, _ in entry.keys}
+        fleet_keys -= {"backend", "gpu", "rocm", "cuda"}
         further = {clause.key: clause.values for clause in clauses_for(self._platform, fleet_keys)}
         self._here = [{**table, **further} for table in this_platform(self._platform, self._rules)]
         self._exempt_under: dict[tuple[Rule, str], list[str]] = defaultdict(list)

@@ -14,7 +14,7 @@ from pytest_rockskip.skips.table import load_table
 from pytest_rockskip.upkeep.audit import Claim, Survey
 from pytest_rockskip.upkeep.conditions import condition_of, struck_out
 from pytest_rockskip.upkeep.journal import Attempt
-from pytest_rockskip.upkeep.lifting import lift_fixed
+from pytest_rockskip.upkeep.lifting import holding_tables, lift_fixed
 from pytest_rockskip.upkeep.record.result import Outcome
 from tests.command import rockskip, table, write
 from tests.upkeep.record.results import GFX942, GFX950, action, junit, rules
@@ -47,8 +47,9 @@ def survey(text, passing, marked=()):
 
 
 def save(*surveys):
-    for editor in lift_fixed(surveys, pytest.fail):
-        editor.save()
+    with holding_tables(surveys, lock=True) as current:
+        for editor in lift_fixed(current, pytest.fail):
+            editor.save()
 
 
 def audit(platform, *passing):
@@ -235,3 +236,24 @@ def test_a_lift_keeps_the_rule_where_a_key_that_it_turns_on_differs(when, here, 
     untagged(f'tests = ["{A}"]; when = {{ {when} }}')
     audit(here, A)
     assert (action(A, here), action(A, other)) == (None, "skip")
+
+
+def test_an_audit_builds_on_what_record_wrote_meanwhile():
+    rockskip("record", "--write", junit("a.xml", GFX942, (A, ERROR), (B, ERROR)))
+    under_way = survey(GFX942, [A, B])
+    elsewhere, here = (
+        junit("b.xml", GFX950, (A, ERROR)),
+        junit("c.xml", GFX942, (B, "OSError: disk"), (C, ERROR)),
+    )
+    rockskip("record", "--write", elsewhere, here)
+    save(under_way)
+    assert [action(test, GFX942) for test in TESTS] == [None, "xfail", "xfail"]
+    assert action(A, GFX950) == "xfail"
+
+
+def test_two_audits_at_once_settle_the_fleet():
+    fleet = f'[platforms]\nmi300 = "{GFX942}"\nmi350 = "{GFX950}"'
+    write("rockskip.toml", f'version = 1\n{fleet}\n[[rule]]\ntests = ["{A}", "{B}"]\nreason = "why"')
+    for under_way in [survey(GFX942, [A]), survey(GFX950, [A])]:
+        save(under_way)
+    assert [pattern.text for rule in rules() for pattern in rule.patterns] == [B]
