@@ -50,7 +50,7 @@ _ASSERTION = re.compile(r"(?:AssertionError|Failed)\b")
 
 _BARE_TYPE = re.compile(r"([\w.<>]+):?\s*(?:To execute this test.*)?", re.S)
 _PRINTED = re.compile(rf"{re.escape(TRACEBACK)}\n((?: .*\n)+)(?=[^\W\d][\w.<>]*(?::|$))", re.M)
-_FRAME = re.compile(r'^  File "(.*)", line \d+, in (.*)', re.M)
+_FRAME = re.compile(r'^  File "(.*)", line (\d{1,9}), in (.*)', re.M)
 _NEXT_CHILD = re.compile(r"(?:Process|Thread) \d+ exited with ")
 _MEMBER_START = re.compile(r"^ +\+[-+]+ \d+ -+$", re.M)
 _MEMBER_MARGIN = re.compile(r"^ +(?:\| ?|\+-+$)", re.M)
@@ -138,9 +138,7 @@ def raised_by(exception: BaseException, above: Sequence[BaseException] = ()) -> 
     if relation == "wrapped":
         return _wrapped(within([earlier]), own[0])
     if relation == "followed":
-        # A helper may be wording the earlier error, or be a fallback with a bug. So `record` takes this one.
-        readings = (reading for one in within([earlier]) for reading in one.readings)
-        return [replace(own[0], readings=(*own[0].readings, *readings))]
+        return [_following(own[0], within([earlier]))]
     return [*within([earlier]), *own] if relation == "pending" else own
 
 
@@ -183,6 +181,11 @@ def _wrapped(inner: Sequence[Raised], wrapper: Raised) -> list[Raised]:
         )
         for one in inner
     ] or [wrapper]
+
+
+def _following(raised: Raised, earlier: Sequence[Raised]) -> Raised:
+    """A helper may be wording the earlier error, or be a fallback with a bug. So `record` takes its error."""
+    return replace(raised, readings=tuple(reading for one in (raised, *earlier) for reading in one.readings))
 
 
 def _is_a(exception: BaseException, *names: str) -> bool:
@@ -273,21 +276,41 @@ def _printed_chains(text: str) -> tuple[str, list[Raised]]:
     """What precedes the first traceback, and what each child raised in the end."""
     header, *parts = _PRINTED.split(text) if TRACEBACK in text else [text]
     children: list[Raised] = []
-    joint, caught_in = "", None
+    joint, caught_in = "", ("", "")
     for frames, rest in zip(parts[::2], parts[1::2], strict=True):
         message, _, next_joint = rest.rstrip('\n"').rpartition("\n")
-        if not next_joint.startswith((DIRECT_CAUSE, "During handling ")) and not _NEXT_CHILD.match(
-            next_joint
-        ):
+        is_chained = next_joint.startswith((DIRECT_CAUSE, "During handling "))
+        if not is_chained and not _NEXT_CHILD.match(next_joint):
             message, next_joint = rest.removesuffix('"""'), ""
-        raised, places = _plain(message.strip()), _FRAME.findall(frames)
+        raised = _plain(message.strip())
+        places = [((file, function), int(line)) for file, line, function in _FRAME.findall(frames)]
         if not children or _NEXT_CHILD.match(joint):
             children.append(raised)
         elif not joint:  # The message before was itself about a child.
             children[-1:] = _wrapped([raised], children[-1])
+        elif joint == DIRECT_CAUSE:
+            children[-1:] = _wrapped(children[-1:], raised)
         else:
-            in_handler = places[-1:] == caught_in and not _ASSERTION.match(message)
-            wraps = joint == DIRECT_CAUSE or in_handler or _quotes(message, children[-1].text)
-            children[-1:] = _wrapped(children[-1:], raised) if wraps else [raised]
-        joint, caught_in = next_joint, places[:1]
+            children[-1:] = _printed_while_handling(children[-1], caught_in, raised, places)
+        joint, caught_in = next_joint, places[0][0] if places else ("", "")
     return header.strip(), children
+
+
+def _printed_while_handling(
+    earlier: Raised, caught_in: tuple[str, str], raised: Raised, places: list[tuple[tuple[str, str], int]]
+) -> list[Raised]:
+    """As `_relation` has it. A frame is a file and a function, and `places` are the later traceback's."""
+    file, function = caught_in
+    line = dict(places).get(caught_in)
+    block = (_blocks_of(file) or {}).get(line) if line and file.endswith(".py") else None
+    if block == "finally":
+        return [earlier, raised]
+    if _quotes(raised.text, earlier.text):
+        return _wrapped([earlier], raised)
+    if _ASSERTION.match(raised.text):
+        return [raised]
+    if places and places[-1][0] == caught_in:
+        return _wrapped([earlier], raised)
+    return [
+        _following(raised, [earlier]) if block == "except" and not function.startswith("test") else raised
+    ]

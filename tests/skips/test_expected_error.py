@@ -228,8 +228,9 @@ def test_the_errors_that_the_first_release_recorded_still_match(function, error)
     assert accepting_rule([rule_of(error=error)], caught(function))
 
 
-def test_what_a_library_raises_through_a_helper_matches_either_error_and_is_recorded_as_itself():
-    failure = caught(falls_back_on_a_bug)
+@pytest.mark.parametrize("in_child", [False, True])
+def test_what_a_library_raises_through_a_helper_matches_either_error_and_is_recorded_as_itself(in_child):
+    failure = RuntimeError(printed(falls_back_on_a_bug)) if in_child else caught(falls_back_on_a_bug)
     assert [raised.text for raised in raised_by(failure)] == [BUG]
     assert accepting_rule([rule_of(error="no kernel")], failure)
     assert accepting_rule([rule_of(error="a new bug")], failure)
@@ -264,6 +265,8 @@ LOADER = "OSError: Caught OSError in DataLoader worker process 0.\nOriginal {}"
         (SPAWN, [hides_the_known_error_in_its_source], [BUG]),
         (SPAWN, [handled_by_the_test_itself], [BUG]),
         (SPAWN, [handled_before_an_assertion], ["AssertionError: wrong sum"]),
+        (SPAWN, [cleanup_in_finally], [KNOWN, BUG]),
+        (SPAWN, [known_cleanup_after_a_bug], [BUG, KNOWN]),
         (RANKS, [known, wrapped], [KNOWN, KNOWN]),
         (RANKS, [known, bug], [KNOWN, BUG]),
         (LOADER, [known], [KNOWN]),
