@@ -10,6 +10,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from pytest_rockskip.files import read_text
+from pytest_rockskip.platform.keys import Version, key_named
+from pytest_rockskip.platform.value import Platform
+from pytest_rockskip.platform.versions import release_of, series_of
 from pytest_rockskip.skips.condition import Condition
 from pytest_rockskip.skips.index import Match, RuleIndex
 from pytest_rockskip.skips.rule import Rule
@@ -123,6 +126,17 @@ class _Fleet:
             and not all(any(self._names(rule.when, entry) for rule in rules) for rules in exemptions)
         ]
 
+    def patch_releases_of(self, platform: Platform) -> dict[str, tuple[str, ...]]:
+        """Its versions in full, where their series would take in an entry for another patch release."""
+        named = ((key, value) for entry in self.entries for key, values in entry.keys for value in values)
+        return {
+            key: (release_of(own) or own,)
+            for key, value in named
+            if isinstance(key_named(key), Version)
+            for own in platform.values(key)
+            if series_of(own) == series_of(value) and not key_named(key).admits(value, own)
+        }
+
     def has_passed(self, claim: Claim) -> bool:
         """On some entry in this audit, with no failure on another platform of it."""
         pattern = claim.rule, claim.pattern
@@ -167,6 +181,7 @@ class _Lifting:
         fleet_keys = {key for entry in fleet.entries for key, _ in entry.keys}
         fleet_keys -= {"backend", "gpu", "rocm", "cuda"}
         further = {clause.key: clause.values for clause in clauses_for(self._platform, fleet_keys)}
+        further |= fleet.patch_releases_of(self._platform)
         self._here = [{**table, **further} for table in this_platform(self._platform, self._rules)]
         self._exempt_under: dict[tuple[Rule, str], list[str]] = defaultdict(list)
         for test in survey.exempted:

@@ -306,3 +306,11 @@ def test_a_shared_fixture_that_fails_in_teardown_keeps_the_rule_of_the_test_to_b
     result = audit("--write")
     assert findings(result.out) == {"test_a": "still needed", "test_b": "fixed", "test_c": "fixed"}
     assert "failed in teardown" in result.out
+
+
+def test_an_entry_may_name_a_package_that_no_rule_does(pytester):
+    pytester.makepyfile(test_x="def test_a(): pass")
+    fleet = f'[platforms]\nci = "gpu=gfx942,package.pytest={pytest.version_tuple[0]}"'
+    write("rockskip.toml", f'version = 1\n{fleet}\n[[rule]]\ntests = ["{A}"]\nreason = "why"')
+    assert audit("--write").status == 0
+    assert not rules()

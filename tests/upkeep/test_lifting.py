@@ -257,3 +257,13 @@ def test_two_audits_at_once_settle_the_fleet():
     for under_way in [survey(GFX942, [A]), survey(GFX950, [A])]:
         save(under_way)
     assert [pattern.text for rule in rules() for pattern in rule.patterns] == [B]
+
+
+def test_entries_for_two_patch_releases_each_need_their_audit():
+    first, second = f"{GFX942},torch=2.13.0", f"{GFX942},torch=2.13.1"
+    fleet = f'[platforms]\nfirst = "{first}"\nsecond = "{second}"'
+    write("rockskip.toml", f'version = 1\n{fleet}\n[[rule]]\ntests = ["{A}"]\nreason = "why"')
+    audit(first, A)
+    assert (action(A, first), action(A, second)) == (None, "skip")
+    audit(second, A)
+    assert not rules()

@@ -95,7 +95,8 @@ def skips_of(config: pytest.Config) -> Skips:
     known_hooks, skips = config.stash.get(_SKIPS, (0, None))
     if skips is None or skips.platform is not platform or known_hooks != table_hooks:
         tables = skips.tables if skips and known_hooks == table_hooks else _load(config)
-        add_packages(config, keys_named_by(rule for table in tables for rule in table.rules))
+        of_fleet = {key for table in tables for entry in table.platforms for key, _ in entry.keys}
+        add_packages(config, of_fleet | keys_named_by(rule for table in tables for rule in table.rules))
         skips = Skips(config, platform_of(config), tables)
         config.stash[_SKIPS] = table_hooks, skips
     return skips
