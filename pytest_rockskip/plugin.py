@@ -121,7 +121,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
         install_log(config)
     if option.rockskip_mode == "audit":
-        from pytest_rockskip.hooks.supervised.roles import install as install_audit
+        from pytest_rockskip.hooks.supervised.duties import install as install_audit
 
         install_audit(config)
     updating = any(getattr(option, key, False) for key in ("update_snapshots", "update_new_snapshots_only"))

@@ -107,7 +107,7 @@ def _review(session: pytest.Session, failures: Sequence[Failure]) -> Review:
     reasons = [listing.reason for listing in (*first, *failing, *rest) if listing.reason]
     audit = []
     if mode_of(config) == "audit":
-        from pytest_rockskip.hooks.supervised.audit import audits_of, lifting_command
+        from pytest_rockskip.hooks.supervised.auditor import audits_of, lifting_command
 
         audit = audit_listings(audits_of(config), lifting_command(config))
     return Review(

@@ -15,7 +15,7 @@ from pytest_rockskip.report.groups import Command
 from pytest_rockskip.report.review import Item, Listing, Tone
 from pytest_rockskip.skips.condition import ALWAYS, NEVER
 from pytest_rockskip.skips.rule import Rule
-from pytest_rockskip.upkeep.audit import PatternAudit, Verdict
+from pytest_rockskip.upkeep.verdicts import PatternAudit, Verdict
 
 MAX_LISTED = 5_000
 MAX_TEXTS = 500

@@ -19,13 +19,13 @@ from pytest_rockskip.hooks import failures
 from pytest_rockskip.hooks.account import Notice, notify
 from pytest_rockskip.hooks.collection import node_id_of, path_in_root
 from pytest_rockskip.hooks.failures import AttemptReports, RuinWatch
-from pytest_rockskip.hooks.platform import platform_of
+from pytest_rockskip.hooks.run_platform import platform_of
 from pytest_rockskip.platform.detect import requested_overrides
 from pytest_rockskip.skips.expected_error import describe_exception
 from pytest_rockskip.upkeep.record.log import FORMAT_KEY, FORMAT_VERSION, SUFFIX
 from pytest_rockskip.upkeep.record.result import Outcome, last_exception
 
-Event = dict[str, object]
+LogEvent = dict[str, object]
 
 # Keeps a line far below the reader's limit, however many tests a class has.
 _TESTS_A_LINE = 5000
@@ -47,7 +47,7 @@ def _cannot_write(folder: Path, error: OSError) -> str:
 class RunEvents:
     """The plugin that turns a process's collection and tests into the log's events. It needs `failures`."""
 
-    def __init__(self, write: Callable[[Event], None]) -> None:
+    def __init__(self, write: Callable[[LogEvent], None]) -> None:
         self._write = write
         self._test = ""
         self._attempt = AttemptReports()
@@ -91,7 +91,7 @@ class RunEvents:
         self._ruin.add(self._test, report)
 
     def pytest_runtest_logfinish(self) -> None:
-        event: Event = {"end": self._test, "outcome": self._attempt.outcome.value}
+        event: LogEvent = {"end": self._test, "outcome": self._attempt.outcome.value}
         if errors := self._attempt.errors:
             event["errors"] = errors
             if (culprit := self._ruin.ruined_by(errors)) is not None:
@@ -109,7 +109,7 @@ class _LogFile:
         config = self._config
         if config.pluginmanager.has_plugin("dsession"):
             return
-        header: Event = {FORMAT_KEY: FORMAT_VERSION, "platform": str(platform_of(config))}
+        header: LogEvent = {FORMAT_KEY: FORMAT_VERSION, "platform": str(platform_of(config))}
         if requested_overrides(config.getoption("rockskip_platform")):
             header["overridden"] = True
         # Unique across shards and machines, so that artifacts can be merged into one folder.
@@ -130,7 +130,7 @@ class _LogFile:
         if self._file is not None:
             self._file.close()
 
-    def _write(self, event: Event) -> None:
+    def _write(self, event: LogEvent) -> None:
         if self._file is None:
             return
         line = self._encode(event).encode() + b"\n"

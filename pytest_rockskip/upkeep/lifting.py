@@ -17,15 +17,22 @@ from pytest_rockskip.skips.condition import Condition
 from pytest_rockskip.skips.index import Match, RuleIndex
 from pytest_rockskip.skips.rule import Rule
 from pytest_rockskip.skips.table import MAX_MEGABYTES, FleetEntry, Table, parse_table
-from pytest_rockskip.upkeep.audit import Claim, Survey
-from pytest_rockskip.upkeep.conditions import condition_of, lifted, names_machines, struck_out, tables_of
+from pytest_rockskip.upkeep.conditions import (
+    clauses_for,
+    condition_of,
+    lifted,
+    names_machines,
+    struck_out,
+    tables_of,
+    this_platform,
+)
 from pytest_rockskip.upkeep.fleet import could_apply, could_hold, fleet_of
 from pytest_rockskip.upkeep.journal import Attempt
 from pytest_rockskip.upkeep.record.new_patterns import ExactPatterns
-from pytest_rockskip.upkeep.record.regions import clauses_for, this_platform
 from pytest_rockskip.upkeep.record.result import Outcome
 from pytest_rockskip.upkeep.table_editor import TableEditor, locked
 from pytest_rockskip.upkeep.table_writer import RuleDraft
+from pytest_rockskip.upkeep.verdicts import Claim, Survey
 
 _REASON = "Passed repeatedly in an audit on this platform"
 

@@ -9,8 +9,8 @@ from typing import Any, Literal
 import pytest
 
 from pytest_rockskip.hooks import failures
-from pytest_rockskip.hooks.platform import platform_of
 from pytest_rockskip.hooks.private import skip_at_test
+from pytest_rockskip.hooks.run_platform import platform_of
 from pytest_rockskip.hooks.skipping.loaded_rules import mode_of, skips_of
 from pytest_rockskip.messages import RockskipError
 from pytest_rockskip.platform.value import Platform

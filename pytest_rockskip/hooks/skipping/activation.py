@@ -5,7 +5,7 @@ from __future__ import annotations
 import pytest
 
 from pytest_rockskip.hooks import failures, workers
-from pytest_rockskip.hooks.platform import platform_of, share_probe
+from pytest_rockskip.hooks.run_platform import platform_of, share_probe
 from pytest_rockskip.hooks.skipping import actions, coverage
 from pytest_rockskip.hooks.skipping.junit_properties import JUnitProperties
 from pytest_rockskip.hooks.skipping.loaded_rules import Skips, skips_of

@@ -9,8 +9,8 @@ import pytest
 
 from pytest_rockskip.hooks.collection import node_id_of
 from pytest_rockskip.hooks.failures import RuinWatch, errors_of, is_plain_from_message
-from pytest_rockskip.hooks.platform import platform_of
 from pytest_rockskip.hooks.private import junit_writers
+from pytest_rockskip.hooks.run_platform import platform_of
 from pytest_rockskip.hooks.workers import link_of, told_by_workers
 from pytest_rockskip.upkeep.record.result import ERRORS, NODE_ID, PLATFORM, RUINED_BY
 

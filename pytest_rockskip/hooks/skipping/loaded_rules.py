@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from pytest_rockskip.hooks.collection import classes_of, path_in_root
-from pytest_rockskip.hooks.platform import add_packages, hook_values, platform_of, with_packages_of
+from pytest_rockskip.hooks.run_platform import add_packages, hook_values, platform_of, with_packages_of
 from pytest_rockskip.hooks.workers import given
 from pytest_rockskip.messages import RockskipError, unknown
 from pytest_rockskip.platform.keys import KEYS
@@ -55,11 +55,8 @@ class Skips:
                 parent, path, classes = item.parent, item.path, classes_of(item)
                 scope = self.index.scope(path_in_root(self._config, path), classes)
                 is_plain = all(map(str.isidentifier, classes))
-            if (
-                matches := scope.matches(item.name)
-                if is_plain and "::" not in item.name
-                else self.matches(item)
-            ):
+            matches = scope.matches(item.name) if is_plain and "::" not in item.name else self.matches(item)
+            if matches:
                 yield item, matches
 
     def marker_rules(self, item: pytest.Item) -> list[Rule]:

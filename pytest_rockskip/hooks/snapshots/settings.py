@@ -100,7 +100,7 @@ def _has_twin(node: pytest.Class) -> bool:
 def machine_origin(config: pytest.Config) -> Origin:
     """Where a graph on this machine's accelerator would be recorded, or on its CPU if it has none."""
     if _MACHINE not in config.stash:
-        from pytest_rockskip.hooks.platform import real_platform_of
+        from pytest_rockskip.hooks.run_platform import real_platform_of
         from pytest_rockskip.platform.versions import release_of
 
         here = real_platform_of(config)

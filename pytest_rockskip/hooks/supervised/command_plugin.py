@@ -22,13 +22,13 @@ def pytest_addoption() -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: pytest.Config) -> None:
-    from pytest_rockskip.hooks.supervised import roles
+    from pytest_rockskip.hooks.supervised import duties
 
-    roles.take_orders(config)
+    duties.take_orders(config)
 
 
 @pytest.hookimpl(trylast=True, specname="pytest_configure")
 def pytest_configure_last(config: pytest.Config) -> None:
-    from pytest_rockskip.hooks.supervised import roles
+    from pytest_rockskip.hooks.supervised import duties
 
-    roles.install(config)
+    duties.install(config)

@@ -24,11 +24,10 @@ from pytest_rockskip.skips.index import Match, RuleIndex, winning_rule
 from pytest_rockskip.skips.pattern import split_node_id
 from pytest_rockskip.skips.rule import ACTIONS, Rule
 from pytest_rockskip.upkeep.causes import error_pattern, is_small_mismatch, summary_of
-from pytest_rockskip.upkeep.conditions import lifted
+from pytest_rockskip.upkeep.conditions import Region, conditions_for, lifted, region_for, this_platform
 from pytest_rockskip.upkeep.device_errors import is_fatal
 from pytest_rockskip.upkeep.record.evidence import Evidence, Failure
 from pytest_rockskip.upkeep.record.new_patterns import ExactPatterns, compacted
-from pytest_rockskip.upkeep.record.regions import Region, conditions_for, region_for, this_platform
 from pytest_rockskip.upkeep.record.result import Outcome
 from pytest_rockskip.upkeep.table_editor import TableEditor
 from pytest_rockskip.upkeep.table_writer import RuleDraft
@@ -168,10 +167,10 @@ def record(
     # Also those that no condition names: an audit without a tag must know that the rule holds under it too.
     editors[0].declare(tag for platform in evidence.platforms for tag in platform.tags)
     index = RuleIndex([*(rule for table in tables for rule in table.rules), *bundled])
-    plan = _Plan(evidence, index, options)
-    for draft in plan.drafts(tags, warn):
+    drafter = _Drafter(evidence, index, options)
+    for draft in drafter.drafts(tags, warn):
         editors[0].add(draft, keep_wording=bool(options.reason or options.issue) and draft.action != "run")
-    return sorted(plan.left_out)
+    return sorted(drafter.left_out)
 
 
 def _exemptions(index: RuleIndex, test: str, platform: Platform) -> list[Match]:
@@ -195,7 +194,7 @@ def _end_exemptions(evidence: Evidence, editor: TableEditor) -> None:
         editor.revise(rule, patterns, partial(lifted, where=this_platform(platform, rules)))
 
 
-class _Plan:
+class _Drafter:
     def __init__(self, evidence: Evidence, index: RuleIndex, options: RuleOptions) -> None:
         self._evidence, self._index, self._options = evidence, index, options
         self.left_out: set[str] = set()

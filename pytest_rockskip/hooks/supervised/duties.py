@@ -14,7 +14,7 @@ import pytest
 
 from pytest_rockskip.hooks import failures, private, workers
 from pytest_rockskip.hooks.skipping.loaded_rules import mode_of
-from pytest_rockskip.hooks.supervised import audit
+from pytest_rockskip.hooks.supervised import auditor
 from pytest_rockskip.hooks.supervised.controller import Controller
 from pytest_rockskip.hooks.supervised.runner import TOPIC, Briefing, Runner, Started, Timer
 from pytest_rockskip.upkeep.journal import (
@@ -69,7 +69,7 @@ def install(config: pytest.Config) -> None:
     journal = Journal()
     add = journal.add if path is None else _also_in_file(config, journal, path)
     if mode_of(config) == "audit":
-        audit.install_summary(config, journal, is_shown=path is None)
+        auditor.install_summary(config, journal, is_shown=path is None)
     time_limit = orders.time_limit or _faulthandler_timeout(config) or DEFAULT_TIME_LIMIT
     if getattr(option, "dist", "no") != "no" and option.tx and not option.collectonly:
         if option.maxworkerrestart is None:
@@ -90,7 +90,7 @@ def _run_tests(
     failures.install(config)
     runner = Runner(config, briefing, tell, retire)
     if mode_of(config) == "audit":
-        audit.install_auditor(config, runner)
+        auditor.install_auditor(config, runner)
     else:
         runner.follow_log_events(config.stash[_LOG_FOLDER])
     # Last, so that its wrappers enclose all others.

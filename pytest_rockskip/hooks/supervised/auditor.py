@@ -26,7 +26,9 @@ from pytest_rockskip.skips.expected_error import (
 )
 from pytest_rockskip.skips.index import Match
 from pytest_rockskip.skips.rule import Rule
-from pytest_rockskip.upkeep.audit import (
+from pytest_rockskip.upkeep.journal import Attempt, FixtureFailed, Journal, Suite
+from pytest_rockskip.upkeep.record.result import Outcome, last_exception
+from pytest_rockskip.upkeep.verdicts import (
     Claim,
     PatternAudit,
     Survey,
@@ -35,8 +37,6 @@ from pytest_rockskip.upkeep.audit import (
     summary_lines,
     surveys_after_one_round,
 )
-from pytest_rockskip.upkeep.journal import Attempt, FixtureFailed, Journal, Suite
-from pytest_rockskip.upkeep.record.result import Outcome, last_exception
 
 _RULES = pytest.StashKey[list[Rule]]()
 _JOURNAL = pytest.StashKey[Journal]()
