@@ -76,7 +76,7 @@ def status_of(
     def actions(covering: tuple[Rule, ...], earlier: bool = False) -> tuple[str | None, ...]:
         own = [rule for rule in covering if rule in (before if earlier else now)]
         winners = (winning_rule(rule for rule in own if applies(rule, name)) for name in fleet)
-        return tuple(winner and winner.action for winner in winners)
+        return tuple(winner.action if winner else None for winner in winners)
 
     counts: dict[str, Counter[str]] = {name: Counter() for name in fleet}
     sizes: Counter[Rule] = Counter()

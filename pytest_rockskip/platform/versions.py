@@ -74,7 +74,7 @@ def _bound(comparison: str, named: str) -> Callable[[str], bool]:
     def holds(version: str) -> bool:
         release = str(release_of(version))
         if date and same_release.contains(release):
-            compare = COMPARISONS.get(comparison, operator.ge)  # `~=` is `>=` within a release.
+            compare = COMPARISONS[comparison.replace("~", ">")]  # `~=` is `>=` within a release.
             return bool(compare(nightly_date(version) or _AFTER_EVERY_NIGHTLY, date))
         return bool(releases.contains(release))
 

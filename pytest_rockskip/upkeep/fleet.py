@@ -24,6 +24,8 @@ _ANYWHERE = FleetEntry("", ())
 
 # For each rule, whether it applies on one kind of platform.
 Way = tuple[bool, ...]
+_ALWAYS_APPLIES: frozenset[Way] = frozenset({(True,)})
+_NEVER_APPLIES: frozenset[Way] = frozenset({(False,)})
 
 
 def fleet_of(tables: Iterable[Table]) -> list[FleetEntry]:
@@ -43,15 +45,15 @@ def ways_to_apply(*rules: Rule, on: FleetEntry = _ANYWHERE) -> frozenset[Way] | 
 
 
 def could_apply(rule: Rule, on: FleetEntry) -> bool:
-    return ways_to_apply(rule, on=on) != {(False,)}
+    return ways_to_apply(rule, on=on) != _NEVER_APPLIES
 
 
 def always_applies(rule: Rule, on: FleetEntry) -> bool:
-    return ways_to_apply(rule, on=on) == {(True,)}
+    return ways_to_apply(rule, on=on) == _ALWAYS_APPLIES
 
 
 def could_hold(condition: Condition, on: FleetEntry) -> bool:
-    return _ways(((condition, NEVER),), on) != {(False,)}
+    return _ways(((condition, NEVER),), on) != _NEVER_APPLIES
 
 
 @lru_cache(maxsize=4096)

@@ -50,18 +50,24 @@ class Supervisor:
         self.first = Journal()
         self.on_progress: Callable[[], None] = lambda: None
         self._arguments = arguments
+        self._deaths: dict[str, None] = {}
         self._orders = replace(orders, command_pid=os.getpid())
 
     def run_suite(self, *, shows_pytest: bool = False) -> None:
         """The first round, which fills `first`."""
-        self._run(self._orders, self.first, [], None if shows_pytest else _Progress("Running the suite"))
+        self._run(
+            self._orders,
+            self.first,
+            [],
+            None if shows_pytest else _Progress("Running the suite", self._deaths),
+        )
 
     def follow(self, plans: Iterable[Plan[None]]) -> None:
         """One plan for each platform. Their rounds run side by side."""
         while due := {plan: one for plan in plans if (one := next(plan, None))}:
             plans, rounds = list(due), list(due.values())
             orders = replace(self._orders, batches={seat: one.batch for one in rounds for seat in one.seats})
-            progress = _Progress("; ".join(dict.fromkeys(one.title for one in rounds)))
+            progress = _Progress("; ".join(dict.fromkeys(one.title for one in rounds)), self._deaths)
             self._run(orders, Journal(), rounds, progress)
 
     def _run(self, orders: Orders, journal: Journal, rounds: list[Round], progress: _Progress | None) -> None:
@@ -170,13 +176,13 @@ def ending_on_signals() -> Iterator[None]:
 class _Progress:
     """On standard error: one line that a terminal rewrites, and that a log gets at growing intervals."""
 
-    def __init__(self, title: str) -> None:
+    def __init__(self, title: str, deaths: dict[str, None]) -> None:
+        """`deaths` are the lines about crashes and the like, each of which is shown in one round only."""
         self._title = printable(title)
         self._done: set[tuple[object, str]] = set()
         self._unread: list[tuple[str, Attempt]] = []
         self._failed: set[tuple[object, str]] = set()
-        self._deaths: dict[str, None] = {}
-        self._deaths_shown = 0
+        self._deaths, self._deaths_shown = deaths, len(deaths)
         self._start: tuple[float, int] | None = None
         self._next_line, self._interval = 0.0, 2.0
         self._width = 0
