@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from pytest_rockskip.graphs.capture.recorder import origin_of
+from pytest_rockskip.graphs.capture.findings import origin_of
 from pytest_rockskip.graphs.capture.session import Capture
 from pytest_rockskip.graphs.formats import BY_VERSION, NEWEST
 from pytest_rockskip.graphs.fx_code import parse_dump

@@ -18,7 +18,7 @@ import torch
 from torch._dynamo import eval_frame
 from torch._dynamo import source as kinds
 
-from pytest_rockskip.graphs.capture.call_results import assignment_facts, result_facts
+from pytest_rockskip.graphs.capture.call_results import CheckedCall
 from pytest_rockskip.graphs.capture.events import recompile_of
 from pytest_rockskip.graphs.capture.holdings import (
     ABSENT,
@@ -33,7 +33,6 @@ from pytest_rockskip.graphs.capture.holdings import (
 from pytest_rockskip.graphs.capture.names import Names, step
 from pytest_rockskip.graphs.capture.patching import hide_from_dynamo
 from pytest_rockskip.graphs.capture.sources import Scope, denoted, guard_namespace, source_text
-from pytest_rockskip.graphs.objects import Items, walk
 from pytest_rockskip.graphs.program import CompileEvent, Input
 from pytest_rockskip.graphs.snapshot import Fact
 
@@ -277,8 +276,7 @@ class CallFacts:
         self.callees: list[object] = []
         self._names, self._guarded = names, guarded
         self._calls: dict[int, CompiledCall] = {}  # by thread
-        self._literals: list[object] = []
-        self._is_static = True  # so far there was no break and no dynamic size
+        self.checked: CheckedCall | None = None  # while a `check` is calling
         self._of_the_check: list[Fact] = []
 
     def facts(self) -> list[Fact]:
@@ -291,21 +289,14 @@ class CallFacts:
     def checking(self, fn: object, arguments: Mapping[str, object]) -> Iterator[list[object]]:
         """Around the call of a `check`, which puts its result into the list."""
         __tracebackhide__ = True
-        before, results = Holdings(), list[object]()
+        results: list[object] = []
         with self._guarded():
-            before.add(fn, arguments.values())
+            self.checked = CheckedCall(fn, arguments, self._names)
         yield results
-        with self._guarded():
-            before.add_constants(self._literals)
-            given = {id(value) for _, value in walk(arguments.items(), lambda _, value: _given(value))}
-
-            def is_constant(value: object) -> bool:
-                return before.is_of_the_model(value) and id(value) not in given
-
-            self._of_the_check += result_facts(
-                results[0], self._names, is_constant if self._is_static else None
-            )
-            self._of_the_check += assignment_facts(fn, arguments, before, self._names)
+        checked, self.checked = self.checked, None
+        if checked:
+            with self._guarded():
+                self._of_the_check += checked.facts(results[0])
 
     def enter(self, scope: Scope, outermost: Scope | None) -> FrameOfCall:
         """`outermost` is `scope` itself for a frame that no compiled frame has called."""
@@ -324,13 +315,11 @@ class CallFacts:
         self.numbers.at_first.add_constants(scope.code.co_consts)
         return FrameOfCall(scope, outermost or scope, call)
 
-    def traced(
-        self, frame: FrameOfCall, output_graph: Any, rewritten: types.CodeType, *, has_break: bool
-    ) -> None:
-        literals = [each for code in output_graph.tracing_context.traced_code for each in code.co_consts]
-        self._literals += literals
-        self._is_static &= not (has_break or output_graph.shape_env.var_to_range)
-        self.numbers.at_first.add_constants(literals)
+    def traced(self, frame: FrameOfCall, output_graph: Any, rewritten: types.CodeType) -> None:
+        codes = output_graph.tracing_context.traced_code
+        if self.checked:
+            self.checked.add_code(codes, rewritten if frame.scope is frame.outermost else None)
+        self.numbers.at_first.add_constants(each for code in codes for each in code.co_consts)
         # What Dynamo has worked out from the model's numbers, and passes on after a break.
         if frame.scope is frame.outermost or not any(map(is_number, frame.scope.locals.values())):
             self.numbers.at_first.add_constants(rewritten.co_consts)
@@ -338,9 +327,7 @@ class CallFacts:
             self._next_call.expect(frame.call, frame.scope, output_graph)
 
     def compiled(self, frame: FrameOfCall, guarded_code: Any, cells: Sequence[types.CellType]) -> None:
-        if guarded_code is None:
-            self._is_static = False
-        elif frame.call and frame.scope is frame.outermost:
+        if guarded_code is not None and frame.call and frame.scope is frame.outermost:
             scope, keywords = frame.scope, inspect.getargs(frame.scope.code).varkw
             if keywords:  # The function may pop from them.
                 scope = replace(scope, locals=scope.locals | {keywords: dict(scope.locals[keywords])})
@@ -355,10 +342,6 @@ class CallFacts:
 
 def _tensor_type(tensor: torch.Tensor) -> tuple[object, ...]:
     return tensor.shape, tensor.dtype, tensor.requires_grad
-
-
-def _given(value: object) -> Items:
-    return [] if is_module(value) else members(value)
 
 
 def _chain(source: Any) -> Iterator[Any]:

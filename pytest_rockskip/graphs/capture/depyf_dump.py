@@ -22,7 +22,8 @@ from typing import TYPE_CHECKING, Any
 from unittest import mock
 
 if TYPE_CHECKING:
-    from pytest_rockskip.graphs.capture.recorder import Attempt, Recorder
+    from pytest_rockskip.graphs.capture.findings import Attempt
+    from pytest_rockskip.graphs.capture.recorder import Recorder
 
 _TITLES = {
     "dynamo": "Captured Graph",

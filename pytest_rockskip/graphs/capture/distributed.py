@@ -102,7 +102,7 @@ def counting_ddp_splits(recorder: Recorder) -> Iterator[None]:
         compiled = original(optimizer, *args, **kwargs)
         with recorder.guarded():
             if recorder.attempt and (parts := len(optimizer.buckets)) > 1:
-                subject = f"graph {recorder.next_graph} at DDP's buckets"
+                subject = f"graph {recorder.findings.next_graph} at DDP's buckets"
                 recorder.attempt.facts.append(Fact("splits", subject, f"{parts} parts"))
         return compiled
 

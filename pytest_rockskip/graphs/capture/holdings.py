@@ -86,15 +86,14 @@ def labelled_members(label: str, value: object) -> list[tuple[str, Any, Any]]:
     return found
 
 
-def variables_in_order(callee: Any) -> list[Any]:
+def variables_in_order(callee: Any, *, with_defaults: bool = True) -> list[Any]:
     """What a function reaches by name, in the order in which the source binds it, or what a wrapper calls."""
     if type(callee) is not types.FunctionType:
         return _variables(callee)
     code, places = callee.__code__, {name: (1, n, 0) for n, name in enumerate(callee.__globals__)}
     places |= {name: (0, *binding_position(code, name)) for name in code.co_freevars}
-    return [
-        value for _, value in sorted(_named_variables(callee), key=lambda item: places.get(item[0], (2,)))
-    ]
+    named = sorted(_named_variables(callee), key=lambda item: places.get(item[0], (2,)))
+    return [value for name, value in named if with_defaults or name in places]
 
 
 def _variables(callee: Any) -> list[Any]:
@@ -172,10 +171,9 @@ class Holdings:
         is_known = id(holder) in self._members and container_type(holder)
         return len(self._members[id(holder)][1]) if is_known else None
 
-    def held_a_tensor(self, holder: object, key: object) -> bool:
-        return id(holder) in self._members and isinstance(
-            self._members[id(holder)][1].get(key), TensorWeakRef
-        )
+    def keys_of_tensors(self, holder: object) -> set[Any]:
+        held = self._members[id(holder)][1] if id(holder) in self._members else {}
+        return {key for key, member in held.items() if isinstance(member, TensorWeakRef)}
 
     def _enter(self, in_model: bool, value: Any) -> list[tuple[bool, Any]]:
         if id(value) in self._members:

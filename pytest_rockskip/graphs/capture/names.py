@@ -35,7 +35,7 @@ _NOT_DATA = (
 
 
 def step(key: object) -> str:
-    """One component of a name, in the characters that `lines` reads."""
+    """One component of a name, in the characters that `statements` reads."""
     text = re.sub(
         r"[^A-Za-z0-9_]", lambda match: "".join(f"%{byte:02X}" for byte in _utf8(match[0])), str(key)
     )

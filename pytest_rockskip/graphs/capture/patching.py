@@ -6,6 +6,7 @@ import contextlib
 import importlib
 import logging
 import types
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 from unittest import mock
@@ -113,4 +114,15 @@ def without_trace_log() -> Iterator[None]:
         for handler in listeners:
             log.removeHandler(handler)
             stack.callback(log.addHandler, handler)
+        yield
+
+
+@contextlib.contextmanager
+def without_dynamos_own_warnings() -> Iterator[None]:
+    """Dynamo provokes these itself, and under `-W error` they would end the compile."""
+    __tracebackhide__ = True
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The .grad attribute of a Tensor that is not a leaf")
+        warnings.filterwarnings("ignore", "Guards may run slower on Python 3.13.0")
+        warnings.filterwarnings("ignore", category=DeprecationWarning, module=r"torch(\.|$)")
         yield

@@ -1,63 +1,45 @@
-"""Follows Dynamo from frame to frame, and keeps the graphs, breaks and recompiles of each."""
+"""The hooks that follow Dynamo from frame to frame, and tell `Findings` how each frame was compiled."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
 import inspect
-import os
-import re
-import sys
 import threading
-import traceback
 import types
-import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import torch
-from packaging.version import Version
 from torch._dynamo import eval_frame, exc, utils
 
-from pytest_rockskip.graphs.capture.call_facts import CallFacts, FrameOfCall, HeldNumber
+from pytest_rockskip.graphs.capture.call_facts import FrameOfCall
 from pytest_rockskip.graphs.capture.events import (
     Break,
-    History,
     break_at,
     break_from,
     is_needless,
     recompile_of,
 )
-from pytest_rockskip.graphs.capture.graph_reader import GraphReader
-from pytest_rockskip.graphs.capture.holdings import files_by_reach
-from pytest_rockskip.graphs.capture.module_counts import ModuleCounter, Outermost, outermost_modules
-from pytest_rockskip.graphs.capture.names import Names, call_labels
-from pytest_rockskip.graphs.capture.patching import InternalsMovedError, hide_from_dynamo, intercepted
+from pytest_rockskip.graphs.capture.findings import Attempt, Findings
+from pytest_rockskip.graphs.capture.module_counts import outermost_modules
+from pytest_rockskip.graphs.capture.patching import (
+    InternalsMovedError,
+    intercepted,
+    without_dynamos_own_warnings,
+)
 from pytest_rockskip.graphs.capture.size_limits import limits_of, user_is_asking
 from pytest_rockskip.graphs.capture.sources import (
-    InputLabels,
     Scope,
-    guard_namespace,
-    labels_after_break,
-    signature_of,
     source_text,
 )
 from pytest_rockskip.graphs.program import (
-    Compiled,
     CompileEvent,
-    Function,
     GeneratedCode,
-    Program,
-    main_device,
-    map_stages,
-    relabel,
 )
-from pytest_rockskip.graphs.snapshot import Fact, Origin
 from pytest_rockskip.messages import RockskipError
-from pytest_rockskip.platform.detect import operating_system
-from pytest_rockskip.platform.device import describe_device
 
 Original = Callable[..., Any]
 Watcher: TypeAlias = "Callable[[Recorder], contextlib.AbstractContextManager[None]]"
@@ -66,30 +48,6 @@ _AOT_STAGES = {"Joint graph": "joint", "Forward graph": "forward", "Backward gra
 _DYNAMO_GRAPH = "__compiled_fn"
 # Where Dynamo gives up on an instruction, it passes on only this word, and the cause is the last error.
 _VAGUE_REASONS = ("step_unsupported", "comprehension_graph_break")
-# Read once, before a test can fake them.
-_SYSTEM = operating_system() or "linux"
-_TORCH = ".".join(map(str, Version(torch.__version__).release))
-
-
-@dataclass
-class Attempt:
-    """Dynamo may start a frame over, even after its backend has run. Only the last attempt counts."""
-
-    code: types.CodeType | None = None
-    rewritten: types.CodeType | None = None
-    output_graph: Any = None
-    stack_at_break: list[Any] | None = None
-    has_graph: bool = False
-    reader: GraphReader | None = None
-    stages: list[tuple[str, Function]] = field(default_factory=list)
-    modules: list[tuple[str, torch.fx.GraphModule]] = field(default_factory=list)  # by stage
-    generated: list[GeneratedCode] = field(default_factory=list)
-    facts: list[Fact] = field(default_factory=list)
-    outermost: list[Outermost] = field(default_factory=list)
-    numbers: list[HeldNumber] = field(default_factory=list)
-    limits: tuple[str, ...] = ()
-    ending: Break | None = None
-    leaves_rest_eager: bool = False
 
 
 @dataclass
@@ -116,20 +74,10 @@ class Recorder:
         self.on_graph: list[Callable[[Attempt, str, torch.fx.GraphModule], None]] = []  # with its stage
         self.on_kept: list[Callable[[Attempt], None]] = []
         self._light, self._unasked = light, unasked
-        self._history = History()
-        self._compiles: list[Compiled] = []
-        self._more_facts: list[Fact] = []
-        self._problems: list[RockskipError] = []
+        self.findings = Findings(light=light)
+        self.guarded = self.findings.guarded
         self._thread = _Thread()
         self._first_compiles: dict[types.CodeType, tuple[int, bool]] = {}
-        self._seen_code: set[types.CodeType] = set()
-        self._names = Names()
-        self._modules = ModuleCounter()
-        self._call_facts = CallFacts(self._names, self.guarded)
-        self._devices: Counter[str] = Counter()
-        self._call_is_named = False
-        self._call: Scope | None = None  # the last outermost frame
-        self._is_installed = False
 
     @contextlib.contextmanager
     def installed(self) -> Iterator[None]:
@@ -153,8 +101,7 @@ class Recorder:
         with contextlib.ExitStack() as stack:
             for path, hook in hooks.items():
                 stack.enter_context(intercepted(path, hook))
-            self._is_installed = True
-            stack.callback(setattr, self, "_is_installed", False)
+            stack.callback(self.findings.close)
             yield
 
     @property
@@ -167,11 +114,6 @@ class Recorder:
         return frame.attempt if (frame := self._users_frame) else None
 
     @property
-    def next_graph(self) -> int:
-        """The number that the graph of `attempt` will have."""
-        return len(self._compiles) + 1
-
-    @property
     def _users_frame(self) -> _Frame | None:
         frames = self._thread.frames
         return frames[0] if len(frames) == 1 and frames[0].scope else None
@@ -179,54 +121,6 @@ class Recorder:
     def add_generated(self, code: GeneratedCode) -> None:
         if self.attempt:
             self.attempt.generated.append(code)
-
-    def call(
-        self, fn: Original, compiled: Original, args: Sequence[object], kwargs: Mapping[str, object]
-    ) -> Any:
-        """Inputs are named after this call's signature, whichever frames Dynamo meets first."""
-        __tracebackhide__ = True
-        if self._light:
-            return compiled(*args, **kwargs)
-        values: dict[int | str, object] = dict([*enumerate(args), *kwargs.items()])
-        arguments = {label: values[key] for key, label in call_labels(fn, args, kwargs).items()}
-        self._names.start_call(fn, arguments)
-        self._call_is_named = True
-        with self._call_facts.checking(fn, arguments) as results:
-            results.append(compiled(*args, **kwargs))
-        return results[0]
-
-    def program(self) -> Program:
-        __tracebackhide__ = True
-        if self._problems:
-            raise self._problems[0]
-        accelerators = [name for name, _ in self._devices.most_common() if name not in ("cpu", "meta")]
-        origin = origin_of(accelerators[0] if accelerators else main_device(self._compiles))
-        program = Program(
-            tuple(self._compiles),
-            (*self._history.events, *self._call_facts.events()),
-            (*self._more_facts, *self._call_facts.facts(), *self._modules.facts()),
-            self._modules.counts(),
-            origin,
-        )
-        by_name = self._names.final_names(os.path.basename)
-        if len(files := self._names.files()) > 1:
-            ranks = list(dict.fromkeys([*files_by_reach(self._call_facts.callees), *files]))
-            by_reach = self._names.final_names(lambda file: f"{ranks.index(file):09}")
-            if by_reach != by_name:
-                program = replace(program, renumbered=_with_final_names(program, by_reach))
-        return _with_final_names(program, by_name)
-
-    @contextlib.contextmanager
-    def guarded(self) -> Iterator[None]:
-        """Dynamo would wrap or swallow an error of ours, so it waits for the end of the capture."""
-        try:
-            yield
-        except RockskipError as error:
-            self._problems.append(error)
-        except Exception as error:
-            problem = InternalsMovedError(f"reading a graph raised {type(error).__name__}: {error}")
-            problem.__cause__ = error
-            self._problems.append(problem)
 
     def _on_frame(self, original: Original, *args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
@@ -238,7 +132,9 @@ class Recorder:
             converted = original(*args, **kwargs)
         if frame.in_call:
             with self.guarded():
-                self._call_facts.compiled(frame.in_call, converted.guarded_code, given["closure"] or ())
+                self.findings.call_facts.compiled(
+                    frame.in_call, converted.guarded_code, given["closure"] or ()
+                )
         return converted
 
     def _on_precompile(self, original: Original, *args: Any, **kwargs: Any) -> Any:
@@ -252,7 +148,7 @@ class Recorder:
         thread, counts = self._thread, True
         thread.frames.append(frame)
         try:
-            with contextlib.nullcontext() if self._unasked else _without_dynamos_own_warnings():
+            with contextlib.nullcontext() if self._unasked else without_dynamos_own_warnings():
                 yield
         except Exception as error:
             with self.guarded():
@@ -286,50 +182,23 @@ class Recorder:
                 elif self._light or self._unasked:
                     self._keep(frame)
                 if not is_race:
-                    self._history.add_fallback(ending, frame.scope.code)
+                    self.findings.history.add_fallback(ending, frame.scope.code)
         return original(error, *args, **kwargs)
 
     def _enter(self, frame: _Frame, given: Mapping[str, Any]) -> None:
-        variables = given["code"], given["globals"], given["locals"]
-        frame.scope = Scope(*variables) if self._light else self._scope(*variables)
-        if not self._light and all(other is frame for other in self._thread.frames):
-            frame.in_call = self._call_facts.enter(frame.scope, self._call)
-
-    def _scope(self, code: types.CodeType, globals_: dict[str, Any], locals_: dict[str, Any]) -> Scope:
-        running = (frame.f_code for frame, _ in traceback.walk_stack(sys._getframe()))
-        is_inner = any(outer in utils.orig_code_map or outer in self._seen_code for outer in running)
-        self._seen_code.add(code)
-        if is_inner or any(frame.scope for frame in self._thread.frames):
-            labels = labels_after_break(self._call, code, locals_) if self._call else {}
-            return Scope(code, globals_, locals_, labels, labels_tensors=False)
-        owner, labels = signature_of(code, locals_)
-        if not self._call_is_named:
-            values = {
-                label: locals_[name][key[0]] if key else locals_.get(name)
-                for (name, *key), label in labels.items()
-            }
-            self._names.start_call(owner, values)
-        self._call = Scope(code, globals_, dict(locals_), labels, labels_tensors=not self._call_is_named)
-        return self._call
+        frames, variables = self._thread.frames, (given["code"], given["globals"], given["locals"])
+        if self._light:
+            frame.scope = Scope(*variables)
+            return
+        frame.scope = self.findings.scope_of(*variables, is_nested=any(other.scope for other in frames))
+        if all(other is frame for other in frames):
+            frame.in_call = self.findings.call_facts.enter(frame.scope, self.findings.outermost_scope)
 
     def _keep(self, frame: _Frame) -> None:
         if not frame.scope or self._is_race(frame, frame.scope):
             return
-        attempt, history = frame.attempt, self._history
-        if frame.recompile:
-            history.events.append(frame.recompile)
-        if attempt.has_graph:
-            self._compiles.append(
-                Compiled(tuple(attempt.stages), tuple(attempt.generated), limits=attempt.limits)
-            )
-            history.events.append(CompileEvent("graph"))
-            self._more_facts += attempt.facts
-            self._call_facts.numbers.keep(attempt.numbers, len(self._compiles))
-            self._modules.add_run(attempt.outermost, frame.scope.locals, frame.scope.globals)
-        if attempt.ending:
-            history.add_break(attempt.ending, threading.get_ident())
-            if attempt.leaves_rest_eager:
-                history.add_fallback(attempt.ending, frame.scope.code)
+        attempt = frame.attempt
+        self.findings.add_frame(frame.scope, attempt, frame.recompile)
         attempt.code = frame.scope.code
         for listener in self.on_kept:
             listener(attempt)
@@ -369,8 +238,9 @@ class Recorder:
             attempt = frame.attempt
             attempt.rewritten = traced.bytecode
             if frame.in_call:
-                output_graph, has_break = traced.tracer_output.output_graph, bool(attempt.ending)
-                self._call_facts.traced(frame.in_call, output_graph, traced.bytecode, has_break=has_break)
+                self.findings.call_facts.traced(
+                    frame.in_call, traced.tracer_output.output_graph, traced.bytecode
+                )
         return traced
 
     def _on_recompile(self, original: Original, *args: Any, **kwargs: Any) -> Any:
@@ -436,7 +306,9 @@ class Recorder:
                 attempt.leaves_rest_eager = reason.reason == "step_unsupported"
                 if frame.in_call:
                     guards = [guard for env, guard in frame.size_guards if env is output_graph.shape_env]
-                    held = functools.partial(self._call_facts.numbers.held_number, frame=frame.in_call)
+                    held = functools.partial(
+                        self.findings.call_facts.numbers.held_number, frame=frame.in_call
+                    )
                     attempt.limits = limits_of(output_graph, guards, held)
         return original(output_graph, *args, **kwargs)
 
@@ -445,7 +317,9 @@ class Recorder:
             attempt = frame.attempt
             with self.guarded():
                 if name.startswith(_DYNAMO_GRAPH):
-                    self._read_dynamo_graph(frame, frame.scope, module)
+                    traced = (call[1:] for call in frame.traced_modules if call[0] is attempt.output_graph)
+                    attempt.outermost = outermost_modules(module, traced, frame.scope)
+                    self.findings.read_dynamo_graph(module, attempt, frame.scope, frame.in_call)
                 elif (stage := _AOT_STAGES.get(name)) and attempt.reader:
                     attempt.modules.append((stage, module))
                     attempt.stages.append((stage, attempt.reader.aot(module, stage)))
@@ -453,23 +327,6 @@ class Recorder:
                 for listener in self.on_graph:
                     listener(attempt, stage, module)
         return original(name, module, *args, **kwargs)
-
-    def _read_dynamo_graph(self, frame: _Frame, scope: Scope, module: torch.fx.GraphModule) -> None:
-        attempt, owner = frame.attempt, scope.locals.get("self")
-        attempt.has_graph = True
-        attempt.modules.append(("dynamo", module))
-        traced = (call[1:] for call in frame.traced_modules if call[0] is attempt.output_graph)
-        attempt.outermost = outermost_modules(module, traced, scope)
-        if self._light:
-            values = (node.meta.get("example_value") for node in module.graph.nodes)
-            self._devices.update(str(value.device) for value in values if isinstance(value, torch.Tensor))
-            return
-        attempt.reader = GraphReader(self._names, InputLabels(scope, self._names), owner)
-        graph = attempt.reader.dynamo(module, attempt.output_graph, attempt.stack_at_break)
-        attempt.stages.append(("dynamo", graph))
-        if frame.in_call:
-            inputs = attempt.reader.signature.inputs
-            attempt.numbers = list(self._call_facts.numbers.of_graph(module.graph, inputs, frame.in_call))
 
     def _on_backend(self, original: Original, *args: Any, **kwargs: Any) -> Any:
         """Makes sure that no graph has passed unseen."""
@@ -483,7 +340,7 @@ class Recorder:
             if seen & {"joint", "backward"}:
                 expected |= {"joint", "forward", "backward"}
             if missing := expected - seen:
-                self._problems.append(
+                self.findings.problems.append(
                     InternalsMovedError(f"it compiled a {min(missing)} graph without logging it")
                 )
         return compiled
@@ -494,76 +351,10 @@ class Recorder:
         if frame and name.startswith(_DYNAMO_GRAPH) and not frame.is_precompile:
             with self.guarded():
                 if frame.attempt.reader or frame.attempt.outermost:
-                    value = self._watching_runs(value, frame.attempt)
+                    value = self.findings.watching_runs(value, frame.attempt)
         return original(output_graph, name, value)
-
-    def _watching_runs(self, compiled: Original, attempt: Attempt) -> Original:
-        graph, outermost = len(self._compiles) + 1, attempt.outermost
-        numbers = attempt.numbers
-        signature = attempt.reader.signature if attempt.reader else None
-
-        def before() -> None:
-            if outermost and self._is_installed:
-                caller = sys._getframe(2)
-                variables, globals_ = caller.f_locals, caller.f_globals
-                for module in outermost:
-                    if module.unseen(variables, globals_) is not None:
-                        with self.guarded():
-                            self._modules.add_run(outermost, variables, globals_)
-                            namespace = guard_namespace(variables, globals_)
-                            self._call_facts.numbers.keep_for_other_modules(numbers, namespace)
-                if isinstance(variables, dict):
-                    variables.clear()  # Before Python 3.13 it is a copy, which would keep tensors alive.
-
-        def after(outputs: object) -> None:
-            if signature and self._is_installed and isinstance(outputs, tuple | list):
-                results = {signature.result_label(n): value for n, value in enumerate(outputs)}
-                self._names.add_results(graph, results)
-
-        def run(*inputs: Any) -> Any:
-            __tracebackhide__ = True
-            before()
-            outputs = compiled(*inputs)
-            after(outputs)
-            return outputs
-
-        hide_from_dynamo(before.__code__)
-        hide_from_dynamo(after.__code__)
-        hide_from_dynamo(run.__code__, with_callees=False)
-        return functools.wraps(compiled)(run)
-
-
-def _with_final_names(program: Program, roots: Mapping[str, str]) -> Program:
-    def final(text: str) -> str:
-        return re.sub(r"\A\?\d+", lambda match: roots.get(match[0], match[0]), text)
-
-    if not roots:
-        return program
-    facts = tuple(Fact(fact.kind, final(fact.subject), final(fact.value)) for fact in program.facts)
-    return map_stages(replace(program, facts=facts), functools.partial(relabel, roots=roots))
-
-
-def origin_of(device: str) -> Origin:
-    """The real platform. A graph on a GPU has started its context already, so no probe is needed."""
-    kind, _, index = device.partition(":")
-    try:
-        found = describe_device(torch, kind, int(index or 0))
-    except (AssertionError, RuntimeError):  # fake tensors, of a device that is not there
-        found = {"backend": kind}
-    return Origin(_SYSTEM, _TORCH, found["backend"], found.get("gpu"))
 
 
 def _aot_autograd_runs() -> int:
     # Indexing would add a key to counters that a test may compare.
     return int(utils.counters.get("aot_autograd", Counter())["ok"])
-
-
-@contextlib.contextmanager
-def _without_dynamos_own_warnings() -> Iterator[None]:
-    """Dynamo provokes these itself, and under `-W error` they would end the compile."""
-    __tracebackhide__ = True
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The .grad attribute of a Tensor that is not a leaf")
-        warnings.filterwarnings("ignore", "Guards may run slower on Python 3.13.0")
-        warnings.filterwarnings("ignore", category=DeprecationWarning, module=r"torch(\.|$)")
-        yield

@@ -83,7 +83,7 @@ class Capture:
         def call(*args: Any, **kwargs: Any) -> Any:
             __tracebackhide__ = True
             if Capture._running is self and self._recorder:
-                return self._recorder.call(fn, compiled, args, kwargs)
+                return self._recorder.findings.call(fn, compiled, args, kwargs)
             return compiled(*args, **kwargs)
 
         return call
@@ -95,7 +95,7 @@ class Capture:
         if self._failed_start:
             raise self._failed_start
         if self._recorder and not self._program:
-            self._program = self._recorder.program()
+            self._program = self._recorder.findings.program()
         return self._program
 
     def _start(self) -> None:

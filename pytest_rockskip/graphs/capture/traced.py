@@ -13,10 +13,10 @@ from typing import Any
 import torch
 from torch.export import ExportedProgram
 
+from pytest_rockskip.graphs.capture.findings import origin_of
 from pytest_rockskip.graphs.capture.fx_nodes import NodeReader, Types, digest, value_of
 from pytest_rockskip.graphs.capture.graph_reader import meaning_of, place_of
 from pytest_rockskip.graphs.capture.names import key_step, step
-from pytest_rockskip.graphs.capture.recorder import origin_of
 from pytest_rockskip.graphs.fx_code import DumpError
 from pytest_rockskip.graphs.program import (
     GET_ATTR,

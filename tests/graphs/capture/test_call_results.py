@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import enum
 
 import pytest
 import torch
@@ -57,10 +58,52 @@ def test_the_result_is_described(fn, expected):
 
 
 def test_neither_a_returned_argument_nor_a_dynamic_size_gives_its_value():
-    static = checked(lambda x, tag: (x.sin(), tag), torch.randn(4), "first")
+    static = checked(lambda x, tag: (x.sin(), tag, tag + "!"), torch.randn(4), "first")
     dynamic = checked(lambda x: (x + 4, x.shape[0]), torch.randn(4), dynamic=True)
 
-    assert (facts(static, "result")["result.1"], facts(dynamic, "result")["result.1"]) == ("str", "int")
+    assert [facts(static, "result")[f"result.{n}"] for n in (1, 2)] == ["arg1", "str"]
+    assert facts(dynamic, "result")["result.1"] == "int"
+
+
+Phase = enum.Enum("Phase", "PREFILL DECODE")
+
+
+def after_printing(x):
+    y = x.sin()
+    print("half way")
+    return y.cos(), True
+
+
+def after_a_branch(x):
+    y = x.sin()
+    return (y + 1, True) if y.sum() > 0 else (y + 1, False)
+
+
+@pytest.mark.parametrize(
+    ("fn", "dynamic", "expected"),
+    [
+        (lambda x: (x.sin(), "train"), True, "'train'"),
+        (lambda x: (x.sin(), f"{len(x) * 100} rows"), False, "'400 rows'"),
+        (lambda x: (x.sin(), Phase.DECODE), False, "enum member 2"),
+        (lambda x: (x.sin(), x.dtype), False, "torch.float32"),
+        (after_printing, False, "True"),
+        (after_a_branch, False, "bool"),
+        (lambda x: (x.sin(), len(x) > 2), True, "bool"),
+    ],
+)
+def test_a_python_value_counts_unless_it_could_follow_the_data(fn, dynamic, expected):
+    assert facts(checked(fn, torch.randn(4), dynamic=dynamic), "result")["result.1"] == expected
+
+
+def test_a_tensor_that_the_model_kept_is_named_though_no_graph_reads_it():
+    class Masked(nn.Module):
+        def forward(self, x):
+            return x.sin(), self.masks["causal"]
+
+    model = Masked()
+    model.masks = {"causal": torch.ones(4)}
+
+    assert facts(checked(model, torch.randn(4)), "result")["result.1"] == "self.masks.causal"
 
 
 class Keeping(nn.Module):
@@ -102,6 +145,26 @@ def test_so_are_those_in_an_argument_and_after_a_break():
     snapshot = checked(step, torch.randn(4), {"keys": [torch.ones(4)]})
 
     assert facts(snapshot, "assigns") == {"arg1.keys.1": "graph1.out0"}
+
+
+def test_so_are_variables_and_the_named_entries_of_their_dictionaries():
+    first = second = None
+    activations, log = {"old": torch.ones(1)}, []
+
+    def step(x):
+        nonlocal second
+        second = activations["new"] = x.sin() if first is None else x
+        log.append(second)
+
+    found = facts(checked(step, torch.randn(4)), "assigns")
+
+    assert found == {"variable1": "graph1.out0", "dictionary.new": "graph1.out0"}
+
+
+def test_so_is_a_tensor_that_is_taken_out():
+    snapshot = checked(lambda x, cache: x + cache.pop("key"), torch.randn(4), {"key": torch.ones(4)})
+
+    assert facts(snapshot, "assigns") == {"arg1.key": "nothing"}
 
 
 def test_a_container_that_refuses_to_be_read_does_no_harm():
