@@ -12,7 +12,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from pytest_rockskip.graphs.results import Graph, Graphs
+    from pytest_rockskip.graphs.snapshot import Graph, Graphs
     from pytest_rockskip.hooks.snapshots.fixture import GraphSnapshot
     from pytest_rockskip.platform.value import Platform
 
@@ -20,9 +20,9 @@ __all__ = ["Graph", "GraphSnapshot", "Graphs", "Platform"]
 
 # Imported on first use, because every pytest run imports this package.
 _HOMES = {
-    "Graph": "graphs.results",
+    "Graph": "graphs.snapshot",
     "GraphSnapshot": "hooks.snapshots.fixture",
-    "Graphs": "graphs.results",
+    "Graphs": "graphs.snapshot",
     "Platform": "platform.value",
 }
 

@@ -15,7 +15,7 @@ from pytest_rockskip.cli.common import warn
 from pytest_rockskip.files import read_text, remove_drafts
 from pytest_rockskip.graphs.store import folder, snapshot_folder
 from pytest_rockskip.graphs.store.file_names import Series, series_text
-from pytest_rockskip.graphs.store.received import Received, read_results
+from pytest_rockskip.graphs.store.results import Received, read_received
 from pytest_rockskip.graphs.store.updates import Conflict, plan_acceptance
 from pytest_rockskip.messages import RockskipError, printable
 
@@ -52,7 +52,7 @@ def run(args: argparse.Namespace) -> int:
     for download in args.folders:
         if folder.is_inside(download, snapshots) or folder.is_inside(snapshots, download):
             raise RockskipError(f"overlaps the snapshot folder {folder.shown(snapshots, here)}", download)
-    results = [result for download in args.folders for result in read_results(download)]
+    results = [result for download in args.folders for result in read_received(download)]
     plan = plan_acceptance(snapshots, results, set(args.retire))
     _warn_of_strays([result for result in results if not result.passed], root, args.retire)
 

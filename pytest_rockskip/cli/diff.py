@@ -17,12 +17,21 @@ from pytest_rockskip.graphs.diff.describe import unified_diff, with_summary
 from pytest_rockskip.graphs.snapshot import Snapshot
 from pytest_rockskip.graphs.store import folder
 from pytest_rockskip.graphs.store.file_names import SUFFIX, Check, Variant, parse_file_name
-from pytest_rockskip.graphs.store.received import is_received, read_results
+from pytest_rockskip.graphs.store.results import is_received, read_received
 from pytest_rockskip.graphs.store.variants import nearest, recorded_by
 from pytest_rockskip.messages import RockskipError, counted, printable
 from pytest_rockskip.report import check_report_path, write_report
-from pytest_rockskip.report.groups import Command, Entry, Group, count_changes, group_entries
-from pytest_rockskip.report.review import Banner, Review, accept_command, errors_listing
+from pytest_rockskip.report.review import (
+    Banner,
+    Command,
+    Entry,
+    Group,
+    Review,
+    accept_command,
+    count_changes,
+    errors_listing,
+    group_entries,
+)
 
 _Pair = tuple[Path | None, Path | None]
 _Snapshots = tuple[Snapshot | None, Snapshot | None]
@@ -183,7 +192,7 @@ def _pair_files(old: Path, new: Path) -> list[tuple[Path | None, Path | None]]:
 def _checks(top: Path, received: bool) -> dict[Check, _Files]:
     checks: dict[Check, _Files] = defaultdict(dict)
     if received:
-        for result in read_results(top):
+        for result in read_received(top):
             if not result.passed:
                 checks[result.check][result.source] = result.platform
         return checks

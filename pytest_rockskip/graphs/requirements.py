@@ -10,8 +10,7 @@ from importlib import metadata
 from packaging.version import Version
 
 from pytest_rockskip.graphs.program import Program, tensor_types
-from pytest_rockskip.graphs.results import Graphs
-from pytest_rockskip.graphs.snapshot import DETAILS, STAGES
+from pytest_rockskip.graphs.snapshot import DETAILS, STAGES, Graphs
 from pytest_rockskip.messages import RockskipError, unknown
 
 DEFAULT_STAGES = ("dynamo", "joint", "forward", "backward")

@@ -1,9 +1,14 @@
-"""A snapshot as a value. `formats` turns it into text and back."""
+"""A snapshot as a value, its worth as a budget, and the graphs that a test gets to see of it.
+
+`formats` turns it into text and back.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import overload
 
 from pytest_rockskip.graphs.statements import Place, Statement, text_of
 
@@ -106,3 +111,95 @@ class Snapshot:
     facts: tuple[Fact, ...] = ()
     notes: tuple[Note, ...] = field(default=(), compare=False)
     whole_test: bool = field(default=False, compare=False)  # captured by --rockskip-capture
+
+
+def is_worse(budget: Snapshot, new: Snapshot) -> bool:
+    """In any one respect. A gain in another does not pay for it."""
+    return (
+        any(spent > allowed for allowed, spent in zip(_costs(budget), _costs(new), strict=True))
+        or (budget.graphs > 0 and new.graphs == 0)
+        or _has_lost_modules(budget.modules or Modules(), new.modules or Modules())
+    )
+
+
+def is_better(budget: Snapshot, new: Snapshot) -> bool:
+    """Whether going back would be a loss that the budget lets through."""
+    return is_worse(new, budget) and not is_worse(budget, new)
+
+
+def costs_nothing(snapshot: Snapshot) -> bool:
+    return not any(_costs(snapshot))
+
+
+def compiles_nothing(snapshot: Snapshot) -> bool:
+    return snapshot.graphs == 0 and costs_nothing(snapshot)
+
+
+def _costs(snapshot: Snapshot) -> tuple[int, int, int]:
+    return snapshot.breaks, snapshot.recompiles, snapshot.fallbacks
+
+
+def _has_lost_modules(old: Modules, new: Modules) -> bool:
+    """A deleted layer is no loss: what is no longer compiled must still be there, or be a whole model."""
+    more_are_eager = new.total - new.compiled > old.total - old.compiled
+    return new.compiled < old.compiled and (more_are_eager or new.models < old.models)
+
+
+@dataclass(frozen=True)
+class Graph:
+    """One stage of one compiled graph, normalised."""
+
+    stage: str
+    text: str = field(repr=False)
+    ops: Counter[str] = field(hash=False)
+
+
+@dataclass(frozen=True)
+class Event:
+    """A graph break or a recompile: torch's reason, and the place in the user's code."""
+
+    reason: str
+    file: str
+    line: int
+
+
+class Graphs(Sequence[Graph]):
+    """The graphs in compile order. `capture` fills it in when its block ends."""
+
+    def __init__(self) -> None:
+        self._contents: tuple[tuple[Graph, ...], tuple[Event, ...], tuple[Event, ...]] | None = None
+
+    def _fill(self, graphs: Sequence[Graph], breaks: Sequence[Event], recompiles: Sequence[Event]) -> None:
+        self._contents = tuple(graphs), tuple(breaks), tuple(recompiles)
+
+    def _filled(self) -> tuple[tuple[Graph, ...], tuple[Event, ...], tuple[Event, ...]]:
+        # Empty answers would let `assert not graphs.recompiles` pass inside the block, whatever happened.
+        if self._contents is None:
+            raise RuntimeError("graphs can be read only after the `with graph_snapshot.capture()` block")
+        return self._contents
+
+    @property
+    def breaks(self) -> tuple[Event, ...]:
+        return self._filled()[1]
+
+    @property
+    def recompiles(self) -> tuple[Event, ...]:
+        return self._filled()[2]
+
+    @overload
+    def __getitem__(self, index: int) -> Graph: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[Graph]: ...
+
+    def __getitem__(self, index: int | slice) -> Graph | Sequence[Graph]:
+        return self._filled()[0][index]
+
+    def __len__(self) -> int:
+        return len(self._filled()[0])
+
+    def __repr__(self) -> str:
+        if self._contents is None:
+            return "<Graphs: still capturing>"
+        stages = ", ".join(graph.stage for graph in self)
+        return f"<Graphs: {stages}; {len(self.breaks)} breaks, {len(self.recompiles)} recompiles>"

@@ -7,8 +7,7 @@ from urllib.parse import quote
 
 from pytest_rockskip.graphs.diff.describe import cut_diff
 from pytest_rockskip.messages import backticks_around, counted, markdown_code
-from pytest_rockskip.report.groups import Command, Group, count_changes
-from pytest_rockskip.report.review import Item, Listing, Review, showable
+from pytest_rockskip.report.review import Command, Group, Item, Listing, Review, count_changes, showable
 
 # GitHub drops a step's whole summary above 1 MiB. The rest is left for what else the step writes.
 MAX_BYTES = 900_000

@@ -15,8 +15,7 @@ from markupsafe import Markup
 from pytest_rockskip.graphs.diff.comparison import Diff, hunks
 from pytest_rockskip.messages import RockskipError
 from pytest_rockskip.report.drawing import draw
-from pytest_rockskip.report.groups import Entry, Group, count_changes
-from pytest_rockskip.report.review import Review, showable
+from pytest_rockskip.report.review import Entry, Group, Review, count_changes, showable
 
 # Shared out among the changes, so that the page stays quick to open however many there are.
 MAX_ROWS = 300_000

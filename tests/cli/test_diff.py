@@ -8,7 +8,7 @@ import pytest
 from pytest_rockskip.cli.main import main
 from pytest_rockskip.graphs.formats import write as render
 from pytest_rockskip.graphs.snapshot import Fact, Origin
-from pytest_rockskip.graphs.store.received import write_passed
+from pytest_rockskip.graphs.store.results import write_passed
 from tests.graphs.diff.samples import LINUX, chain, snapshot
 
 

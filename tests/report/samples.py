@@ -1,5 +1,4 @@
-from pytest_rockskip.report.groups import Entry, group_entries
-from pytest_rockskip.report.review import Banner, Item, Listing, Review
+from pytest_rockskip.report.review import Banner, Entry, Item, Listing, Review, group_entries
 from tests.graphs.diff.samples import mlp, snapshot
 
 MARKUP = '</script><img src=x onerror="document.title=1"> `` ``` [a](https://example.org) | *b* &amp; <!--'

@@ -9,7 +9,7 @@ import pytest
 
 from pytest_rockskip.graphs.diff.describe import describe_change
 from pytest_rockskip.graphs.formats import write as render
-from pytest_rockskip.graphs.store.received import write_passed
+from pytest_rockskip.graphs.store.results import write_passed
 from tests.docs_examples import blocks
 from tests.graphs.diff.samples import chain, mlp, note, noted, placed, snapshot
 

@@ -5,11 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from pytest_rockskip.graphs.results import Event
+from pytest_rockskip.graphs.snapshot import Event
 from pytest_rockskip.report import page as page_module
 from pytest_rockskip.report import write_report
-from pytest_rockskip.report.groups import Command, Entry
-from pytest_rockskip.report.review import Banner, Item, Listing, errors_listing
+from pytest_rockskip.report.review import Banner, Command, Entry, Item, Listing, errors_listing
 from tests.graphs.diff.samples import chain, mlp, snapshot
 from tests.report.samples import MARKUP, entry, review, rule
 

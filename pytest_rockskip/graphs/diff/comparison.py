@@ -12,8 +12,7 @@ from typing import NamedTuple
 
 from pytest_rockskip.graphs import formats
 from pytest_rockskip.graphs.diff.alignment import gaps, matches, pair_graphs
-from pytest_rockskip.graphs.results import Event
-from pytest_rockskip.graphs.snapshot import STAGES, Note, Snapshot
+from pytest_rockskip.graphs.snapshot import STAGES, Event, Note, Snapshot
 from pytest_rockskip.graphs.statements import Place, Statement
 
 # Stands in for a stage where the graphs' text is not stored, or is the same.

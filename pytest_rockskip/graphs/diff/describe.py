@@ -9,8 +9,7 @@ from itertools import accumulate, groupby
 from pytest_rockskip.graphs.diff.alignment import common_ends
 from pytest_rockskip.graphs.diff.comparison import HEAD, Comparison, Diff, Row, compare, hunks
 from pytest_rockskip.graphs.diff.summary import Summary, summarise
-from pytest_rockskip.graphs.results import Event
-from pytest_rockskip.graphs.snapshot import Snapshot
+from pytest_rockskip.graphs.snapshot import Event, Snapshot
 from pytest_rockskip.messages import counted
 
 SCREEN_LINES = 40

@@ -11,7 +11,6 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-from pytest_rockskip.graphs.budget import is_better, is_worse
 from pytest_rockskip.graphs.diff.comparison import (
     HEAD,
     Comparison,
@@ -21,8 +20,7 @@ from pytest_rockskip.graphs.diff.comparison import (
     written_place,
 )
 from pytest_rockskip.graphs.formats.v2.facts_and_notes import unfolded
-from pytest_rockskip.graphs.results import Event
-from pytest_rockskip.graphs.snapshot import STAGES, Snapshot
+from pytest_rockskip.graphs.snapshot import STAGES, Event, Snapshot, is_better, is_worse
 from pytest_rockskip.graphs.statements import SOURCES, Place, Statement
 from pytest_rockskip.messages import counted
 

@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Protocol
 
 from pytest_rockskip.graphs.program import Program
-from pytest_rockskip.graphs.results import Graph
-from pytest_rockskip.graphs.snapshot import NEWEST_FORMAT, Origin, Snapshot
+from pytest_rockskip.graphs.snapshot import NEWEST_FORMAT, Graph, Origin, Snapshot
 from pytest_rockskip.messages import RockskipError
 
 MAX_MEGABYTES = 256

@@ -7,12 +7,11 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from pytest_rockskip.graphs import budget, formats
-from pytest_rockskip.graphs.snapshot import Snapshot
+from pytest_rockskip.graphs import formats
+from pytest_rockskip.graphs.snapshot import Snapshot, is_worse
 from pytest_rockskip.graphs.store import folder
-from pytest_rockskip.graphs.store.check_result import CheckResult
 from pytest_rockskip.graphs.store.file_names import Check, Series, Variant, series_text
-from pytest_rockskip.graphs.store.received import Received
+from pytest_rockskip.graphs.store.results import CheckResult, Received
 from pytest_rockskip.graphs.store.variants import (
     Files,
     after_accept,
@@ -171,7 +170,7 @@ def _agreed(one: Snapshot, other: Snapshot) -> Snapshot | None:
     """The one that can stand for both: the looser budget, or the same graphs in the newer format."""
     if one.detail == other.detail == "budget":
         pairs = ((one, other), (other, one))
-        return next((loose for loose, tight in pairs if not budget.is_worse(loose, tight)), None)
+        return next((loose for loose, tight in pairs if not is_worse(loose, tight)), None)
     if one.format == other.format or (one.detail, one.stages) != (other.detail, other.stages):
         return one if one == other else None
     cut, other_cut = formats.in_common(one, other)

@@ -11,15 +11,14 @@ from pathlib import Path
 
 import pytest
 
-from pytest_rockskip.graphs import budget, formats
+from pytest_rockskip.graphs import formats
 from pytest_rockskip.graphs.diff.describe import describe_change
 from pytest_rockskip.graphs.formats import Format, TorchSettings
 from pytest_rockskip.graphs.program import Program
-from pytest_rockskip.graphs.results import Event, Graph
-from pytest_rockskip.graphs.snapshot import Snapshot
-from pytest_rockskip.graphs.store.check_result import Cause, CheckResult, Status
+from pytest_rockskip.graphs.snapshot import Event, Graph, Snapshot, costs_nothing, is_worse
 from pytest_rockskip.graphs.store.file_names import Check, Variant, stem_of
 from pytest_rockskip.graphs.store.folder import locate, shown
+from pytest_rockskip.graphs.store.results import Cause, CheckResult, Status
 from pytest_rockskip.graphs.store.variants import destination, nearest
 from pytest_rockskip.hooks.collection import node_id_of
 from pytest_rockskip.hooks.private import Failed, is_marked_xfail
@@ -297,17 +296,17 @@ class SnapshotCheck:
 
         is_new_test = self._whole_test and file.variant is None and not update
         # Nothing could be recorded for a test that may fail, so that needs no file either.
-        if is_new_test and (self._may_fail or (new.detail == "budget" and budget.costs_nothing(new))):
+        if is_new_test and (self._may_fail or (new.detail == "budget" and costs_nothing(new))):
             return "unrecorded"
         is_better = False
-        if old and old.detail == new.detail == "budget" and not budget.is_worse(old, new):
-            is_better = budget.is_better(old, new)
-            new = new if is_better and update else old
+        if old and old.detail == new.detail == "budget" and not is_worse(old, new):
+            has_improved = is_better(old, new)
+            new = new if has_improved and update else old
         found = syrupy_extension.compare(
             self._item, file.damage or old, new, file.path, update=update, excused=excused
         )
         if found == "passed":
-            return "improved" if is_better and not excused else "passed"
+            return "improved" if has_improved and not excused else "passed"
         return "warned" if found == "failed" and excused else found
 
     def _is_outdated(self, file: _File) -> bool:
@@ -332,7 +331,7 @@ class SnapshotCheck:
             advice = "restore it from version control, or record it again"
         elif old is None:
             lines, advice = [f"the graph snapshot is missing: {place} does not exist"], "to record it"
-            if new.detail == "budget" and not budget.costs_nothing(new):
+            if new.detail == "budget" and not costs_nothing(new):
                 lines += change_from(replace(new, breaks=0, recompiles=0, fallbacks=0, notes=()))
         else:
             lines, advice = [*change_from(old), "", f"snapshot: {place}"], "to accept the change"

@@ -18,7 +18,7 @@ from pytest_rockskip.messages import RockskipError
 
 if TYPE_CHECKING:
     from pytest_rockskip.graphs.snapshot import Origin
-    from pytest_rockskip.graphs.store.check_result import CheckResult
+    from pytest_rockskip.graphs.store.results import CheckResult
 
     # One check's results, by origin and, under `--dist=each`, by worker.
     Results = dict[tuple[Origin | None, str], CheckResult]

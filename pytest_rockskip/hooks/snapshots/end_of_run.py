@@ -12,8 +12,8 @@ import pytest
 from pytest_rockskip.files import remove_drafts
 from pytest_rockskip.graphs import formats
 from pytest_rockskip.graphs.program import CompileEvent
-from pytest_rockskip.graphs.store.check_result import CheckResult
 from pytest_rockskip.graphs.store.folder import shown
+from pytest_rockskip.graphs.store.results import CheckResult
 from pytest_rockskip.hooks.account import Notice
 from pytest_rockskip.hooks.snapshots.delivery import TOPIC
 from pytest_rockskip.hooks.snapshots.settings import Settings, settings_of, update_command

@@ -12,7 +12,7 @@ import pytest
 from pytest_rockskip.graphs import requirements
 from pytest_rockskip.graphs.capture.session import Capture
 from pytest_rockskip.graphs.requirements import DEFAULT_STAGES, load_capture
-from pytest_rockskip.graphs.results import Graphs
+from pytest_rockskip.graphs.snapshot import Graphs
 from pytest_rockskip.hooks import account
 from pytest_rockskip.hooks.snapshots import dumps
 from pytest_rockskip.messages import RockskipError

@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING
 import pytest
 
 from pytest_rockskip.files import remove_drafts
-from pytest_rockskip.graphs.store import folder, received
-from pytest_rockskip.graphs.store.check_result import CheckResult
+from pytest_rockskip.graphs.store import folder
 from pytest_rockskip.graphs.store.file_names import Check
+from pytest_rockskip.graphs.store.results import CheckResult, is_unsaved, keep_received, write_passed
 from pytest_rockskip.graphs.store.updates import write_update
 from pytest_rockskip.hooks import account, workers
 from pytest_rockskip.hooks.account import Notice
@@ -77,7 +77,7 @@ class _Saver:
             self._record(result.check, results)
         if self._settings.received:
             alike = (other for other in results.values() if other.platform == result.platform)
-            received.keep(self._settings.received, max(alike, key=received.holds))
+            keep_received(self._settings.received, max(alike, key=is_unsaved))
 
     def _record(self, check: Check, results: Results) -> None:
         settings = self._settings
@@ -115,14 +115,14 @@ class _Saver:
         if self._settings.received:
             compared = tuple(result for result in results_of(self._config) if result.check)
             self._list_passed(compared)
-            if count := sum(map(received.holds, compared)):
+            if count := sum(map(is_unsaved, compared)):
                 place = folder.shown(self._settings.received, here)
                 yield Notice(TOPIC, f"received snapshots in {place}, for `rockskip accept`: {count}")
 
     def _list_passed(self, results: tuple[CheckResult, ...]) -> None:
         if place := self._settings.received:
             try:
-                received.write_passed(place, results)
+                write_passed(place, results)
             except RockskipError as error:
                 text = f"error: cannot keep received snapshots in {place}: {error.cause}"
                 account.notify(self._config, Notice(TOPIC, text, fails=True))

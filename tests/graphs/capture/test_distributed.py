@@ -15,7 +15,7 @@ from torch.testing._internal.distributed.fake_pg import FakeStore
 
 from pytest_rockskip.graphs.capture.traced import read_traced
 from pytest_rockskip.graphs.formats import BY_VERSION
-from pytest_rockskip.graphs.formats.v2.meanings import group_text
+from pytest_rockskip.graphs.formats.v2.graph_text import group_text
 from pytest_rockskip.graphs.snapshot import Fact
 from tests.graphs.rendering import captured, compiled, needs_a_compiler, rendered, text_of
 

@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 from pytest_rockskip.graphs.diff.describe import describe_change
 from pytest_rockskip.graphs.formats.v2.facts_and_notes import facts_of, unfolded
 from pytest_rockskip.graphs.program import Program
-from pytest_rockskip.graphs.results import Event
-from pytest_rockskip.graphs.snapshot import DETAILS, Fact, Modules
+from pytest_rockskip.graphs.snapshot import DETAILS, Event, Fact, Modules
 from tests.graphs.diff.samples import chain, mlp, note, noted, placed, snapshot
 
 

@@ -10,7 +10,7 @@ import torch
 from pytest_rockskip.cli.main import main
 from pytest_rockskip.graphs.diff.describe import describe_change
 from pytest_rockskip.hooks.snapshots.comparing import SnapshotCheck
-from pytest_rockskip.report.groups import Entry, group_entries
+from pytest_rockskip.report.review import Entry, group_entries
 
 
 @pytest.fixture

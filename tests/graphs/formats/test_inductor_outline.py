@@ -5,7 +5,7 @@ import torch
 
 from pytest_rockskip.graphs.formats import BY_VERSION
 from pytest_rockskip.graphs.formats.v1.sizes import Symbols
-from pytest_rockskip.graphs.formats.v2.inductor_outline import outline
+from pytest_rockskip.graphs.formats.v2.graph_text import outline
 from pytest_rockskip.graphs.program import GeneratedCode
 from pytest_rockskip.graphs.statements import text_of as lines_of
 from tests.graphs.fake_gpu import compile_only

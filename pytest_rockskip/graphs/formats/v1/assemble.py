@@ -23,8 +23,7 @@ from pytest_rockskip.graphs.program import (
     type_of,
     types_by_name,
 )
-from pytest_rockskip.graphs.results import Graph
-from pytest_rockskip.graphs.snapshot import STAGES, Saved, Section, Snapshot
+from pytest_rockskip.graphs.snapshot import STAGES, Graph, Saved, Section, Snapshot
 from pytest_rockskip.graphs.statements import text_of
 
 Outliner = Callable[[GeneratedCode, Mapping[str, str], Symbols], Printed]

@@ -2,9 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from pytest_rockskip.graphs.results import Event
-from pytest_rockskip.graphs.snapshot import Fact, Note
-from pytest_rockskip.report.groups import Entry, group_entries
+from pytest_rockskip.graphs.snapshot import Event, Fact, Note
+from pytest_rockskip.report.review import Entry, group_entries
 from tests.graphs.diff.samples import chain, mlp, snapshot
 from tests.report.samples import entry
 

@@ -1,8 +1,8 @@
-"""A received folder: what a CI job's missing or failed snapshots would be, and which ones passed.
+"""What checks found: one check's result, and the received folder that brings a CI job's results home.
 
-It has the snapshot folder's layout. Its names always carry the GPU, so that jobs' folders can be
-unpacked over each other. The list of passed checks tells `accept` what must not change, and marks
-the top of the folder.
+That folder holds what the missing or failed snapshots would be, in the snapshot folder's layout. Its names
+always carry the GPU, so that jobs' folders can be unpacked over each other. The list of passed checks tells
+`accept` what must not change, and marks the top of the folder.
 """
 
 from __future__ import annotations
@@ -12,16 +12,54 @@ import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from typing import Literal
 
 from pytest_rockskip.files import read_text, write_atomically
+from pytest_rockskip.graphs.program import CompileEvent
+from pytest_rockskip.graphs.snapshot import Event, Origin, Snapshot
 from pytest_rockskip.graphs.store import folder
-from pytest_rockskip.graphs.store.check_result import CheckResult
 from pytest_rockskip.graphs.store.file_names import SUFFIX, Check, Variant, parse_path
 from pytest_rockskip.messages import RockskipError
+
+Status = Literal[
+    "passed",
+    "failed",
+    "warned",  # It differs from another torch series' file, which the run excuses.
+    "updated",
+    "upgraded",  # It matches its file, which is rewritten or received in the newest format.
+    "improved",  # It stays below its budget.
+    "unrecorded",  # A captured test has no budget yet, and nothing that a budget would count.
+]
+Cause = Literal["missing", "damaged", "differs", "parity", "error"]
 
 _LIST_NAME = re.compile(r"rockskip-passed-[0-9a-f]+\.txt")
 _LIST_TITLE = "# rockskip passed checks, format 1"
 _LIST_MEGABYTES = 64
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    nodeid: str
+    name: str | None
+    check: Check | None  # This and the origin are None if it never came to a comparison.
+    origin: Origin | None
+    status: Status
+    cause: Cause | None = None
+    file: str = ""  # From the root directory: the file written, else the one read, else the missing one.
+    old: Snapshot | None = None  # None if it passed, if there was no file, or if that could not be read.
+    new: Snapshot | None = None  # None if it passed, or never came to a comparison.
+    breaks: tuple[Event, ...] = ()
+    recompiles: tuple[Event, ...] = ()
+    message: str = ""  # The damage, the parity mismatch or the error.
+    target: str = ""  # The test as an argument of pytest.
+    command: str = ""  # Accepts `new`.
+    format: int | None = None  # Of the file that it read.
+    whole_test: tuple[CompileEvent, ...] | None = None  # Under `--rockskip-capture`, all that happened.
+
+    @property
+    def platform(self) -> Variant:
+        assert self.origin
+        return Variant.of(self.origin)
 
 
 @dataclass(frozen=True)
@@ -34,16 +72,16 @@ class Received:
     passed: bool
 
 
-def holds(result: CheckResult) -> bool:
+def is_unsaved(result: CheckResult) -> bool:
     """Whether the result has a snapshot that the snapshot folder lacks."""
     return result.new is not None and result.status != "updated"
 
 
-def keep(received: Path, result: CheckResult) -> None:
+def keep_received(received: Path, result: CheckResult) -> None:
     """Write a difference. Remove an earlier attempt's or run's, once the check passes."""
     assert result.check
     path = received / result.check.path(result.platform)
-    if result.new and holds(result):
+    if result.new and is_unsaved(result):
         folder.write(path, result.new)
     else:
         folder.delete(path, received)
@@ -63,7 +101,7 @@ def write_passed(received: Path, results: Collection[CheckResult]) -> None:
             folder.delete(other, received)
 
 
-def read_results(download: Path) -> list[Received]:
+def read_received(download: Path) -> list[Received]:
     """Everything in a received folder, or in a folder that holds one for each job."""
     if not download.is_dir():
         raise RockskipError(
