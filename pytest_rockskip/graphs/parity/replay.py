@@ -80,7 +80,7 @@ class Replay:
                 results = _differentiable(outputs, state, histories)
                 leaves = _named_leaves([*before, *_tensors(state)], stand_ins)
             try:
-                observed.values |= self._gradients(results, leaves)
+                observed.values |= self._gradients(results, leaves, [each for _, each in _tensors(state)])
             except RuntimeError as error:
                 observed.backward_error = error
             except _NoBackwardError as error:
@@ -108,7 +108,9 @@ class Replay:
         ]
         return self._own_roots() + closed_over
 
-    def _gradients(self, results: dict[str, Tensor], leaves: dict[int, tuple[str, Tensor]]) -> dict[str, Any]:
+    def _gradients(
+        self, results: dict[str, Tensor], leaves: dict[int, tuple[str, Tensor]], state: list[Tensor]
+    ) -> dict[str, Any]:
         __tracebackhide__ = True
         if not results:
             # Not an empty answer: that the other run does have gradients would be a mismatch.
@@ -116,7 +118,7 @@ class Replay:
         # Whatever a backward would compile must not reach the snapshot, which is the same without parity.
         with torch.compiler.set_stance("eager_on_recompile"):
             found = _backward(
-                results, [leaf for _, leaf in leaves.values()], memory_is_refilled=self.is_sharded
+                results, [leaf for _, leaf in leaves.values()], state, memory_is_refilled=self.is_sharded
             )
         gradients: dict[str, Any] = {}
         with torch_internals.bookkeeping():
@@ -213,7 +215,11 @@ def _positional_names(fn: Function, count: int) -> list[str]:
 
 
 def _backward(
-    results: Mapping[str, Tensor], known_leaves: Iterable[Tensor], *, memory_is_refilled: bool
+    results: Mapping[str, Tensor],
+    known_leaves: Iterable[Tensor],
+    state: list[Tensor],
+    *,
+    memory_is_refilled: bool,
 ) -> list[tuple[Tensor, Tensor | None]]:
     """The known leaves and any others that the results depend on, each with its gradient.
 
@@ -224,7 +230,8 @@ def _backward(
         ends, cotangents = _ends_and_cotangents(results)
         nodes = _nodes_under(ends)
         saved = (tensor for node in nodes for tensor in torch_internals.saved_for_backward(node))
-        if not memory_is_refilled and any(map(torch_internals.is_freed, saved)):
+        needed = saved if torch_internals.SHOWS_SAVED_TENSORS else state
+        if not memory_is_refilled and any(map(torch_internals.is_freed, needed)):
             raise _NoBackwardError("the backward needs freed memory")
         found = [node.variable for node in nodes if node.name() == "torch::autograd::AccumulateGrad"]
     with torch_internals.with_autograd():

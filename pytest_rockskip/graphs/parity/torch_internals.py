@@ -17,6 +17,7 @@ from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_mod
 # What torch keeps in every module: its tables, its hooks, and what `Module.compile` adds.
 MODULE_MACHINERY = {*vars(torch.nn.Module()), "_compiled_call_impl"} - {"training"}
 _COLLECTIVES = {"c10d", "_c10d_functional", "_c10d_functional_autograd", "_dtensor", "fsdp", "symm_mem"}
+SHOWS_SAVED_TENSORS = hasattr(torch._C._autograd.SavedTensor, "data")  # Torch 2.9 does not.
 _COMPILING_IN_EAGER = ("torch._higher_order_ops.", "torch.nn.attention.")
 
 

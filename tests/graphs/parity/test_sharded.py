@@ -25,6 +25,14 @@ def mesh():
     torch.distributed.destroy_process_group()
 
 
+@pytest.fixture
+def filled_gradients(mesh):
+    shard = torch.full((1,), torch.nan)
+    torch.distributed.reduce_scatter(shard, [torch.ones(1), torch.ones(1)])
+    if shard.isnan():
+        pytest.skip("this torch's fake process group leaves a shard's gradient unwritten")
+
+
 class Skewed(nn.Module):
     def __init__(self, forward=1, backward=1):
         super().__init__()
@@ -46,6 +54,7 @@ def sharded(mesh, **factors):
     return net
 
 
+@pytest.mark.usefixtures("filled_gradients")
 @pytest.mark.parametrize("trained_before", [False, True])
 def test_a_fully_sharded_model_is_compared_and_trains_on(mesh, trained_before):
     net, x = sharded(mesh), torch.randn(3, 4)
@@ -61,6 +70,7 @@ def test_a_fully_sharded_model_is_compared_and_trains_on(mesh, trained_before):
     assert all(isinstance(each.grad, DTensor) for each in net.parameters())
 
 
+@pytest.mark.usefixtures("filled_gradients")
 @pytest.mark.parametrize(
     ("factors", "name"), [({"forward": 2}, "output"), ({"backward": 2}, "gradient of parameter 0.weight")]
 )

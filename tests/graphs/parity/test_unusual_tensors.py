@@ -8,6 +8,7 @@ from torch.testing._internal.two_tensor import TwoTensor
 from torch.utils._pytree import tree_map_only
 
 from pytest_rockskip.graphs.parity.run import ParityError
+from pytest_rockskip.graphs.parity.torch_internals import SHOWS_SAVED_TENSORS
 from tests.graphs.parity.checking import check, check_pair, leaf
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -130,7 +131,17 @@ def test_memory_that_the_function_frees_comes_back():
     assert x.eq(1).all()
 
 
-def test_no_backward_is_started_on_freed_memory():
+def test_no_backward_is_started_on_a_freed_weight():
+    def fn(x, weight):
+        y = x * weight
+        freed(weight)
+        return y
+
+    assert "gradients (the backward needs freed memory)" in check_pair(fn, fn, leaf(9000), torch.ones(9000))
+
+
+@pytest.mark.skipif(not SHOWS_SAVED_TENSORS, reason="this torch hides what a backward has saved")
+def test_no_backward_is_started_on_a_freed_activation():
     def fn(x):
         hidden = x * 2
         y = hidden.sin()
