@@ -298,7 +298,7 @@ class SnapshotCheck:
         # Nothing could be recorded for a test that may fail, so that needs no file either.
         if is_new_test and (self._may_fail or (new.detail == "budget" and costs_nothing(new))):
             return "unrecorded"
-        is_better = False
+        has_improved = False
         if old and old.detail == new.detail == "budget" and not is_worse(old, new):
             has_improved = is_better(old, new)
             new = new if has_improved and update else old
