@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import itertools
 import re
 import sys
 import threading
@@ -32,7 +33,16 @@ from pytest_rockskip.graphs.capture.holdings import (
 )
 from pytest_rockskip.graphs.capture.names import Names, step
 from pytest_rockskip.graphs.capture.patching import hide_from_dynamo
-from pytest_rockskip.graphs.capture.sources import Scope, denoted, guard_namespace, source_text
+from pytest_rockskip.graphs.capture.sources import (
+    Scope,
+    denoted,
+    guard_namespace,
+    holder_and_key,
+    holders_on_the_way,
+    links_of,
+    plain_source,
+    source_text,
+)
 from pytest_rockskip.graphs.program import CompileEvent, Input
 from pytest_rockskip.graphs.snapshot import Fact
 
@@ -81,6 +91,7 @@ class HeldNumber:
     label: str
     source: Any
     value: object
+    module: object  # the innermost that holds it, if any
 
 
 class Numbers:
@@ -89,10 +100,12 @@ class Numbers:
     def __init__(self, names: Names) -> None:
         self.at_first = Holdings()
         self._names = names
-        self._values: dict[str, dict[str, None]] = {}
+        self._values: dict[str, dict[object, str]] = {}  # for each module that shares a graph, in turn
+        self._callees: dict[int, object] = {}
+        self._modules: dict[int, object] = {}
 
     def facts(self) -> list[Fact]:
-        return [Fact("number", subject, ", ".join(values)) for subject, values in self._values.items()]
+        return [Fact("number", subject, _listed(values.values())) for subject, values in self._values.items()]
 
     def meet(self, scope: Scope) -> None:
         """Dynamo does not say which function a frame belongs to, and so which defaults it has."""
@@ -107,44 +120,60 @@ class Numbers:
     def of_graph(
         self, graph: torch.fx.Graph, inputs: Sequence[Input], frame: FrameOfCall
     ) -> Iterator[HeldNumber]:
+        namespace = guard_namespace(frame.scope.locals, frame.scope.globals)
         for node, item in zip(graph.find_nodes(op="placeholder"), inputs, strict=True):
             argument = node.meta["grapharg"]
             if item.kind == "input" and (argument.pass_arg_as_tensor or not argument.is_tensor):
                 value = self.held_number(argument.source, frame)
                 if value is not None:
                     is_default = item.label.startswith("arg") and "." not in item.label
-                    yield HeldNumber(
-                        f"default of {item.label}" if is_default else item.label, argument.source, value
-                    )
+                    label = f"default of {item.label}" if is_default else item.label
+                    module = next(filter(is_module, holders_on_the_way(argument.source, namespace)), None)
+                    yield HeldNumber(label, argument.source, value, module)
 
     def keep(self, numbers: Iterable[HeldNumber], graph: int) -> None:
         for number in numbers:
             is_local = number.label.startswith("local")
-            self._add(f"{number.label} of graph {graph}" if is_local else number.label, number.value)
+            self._add(
+                f"{number.label} of graph {graph}" if is_local else number.label, number.value, number.module
+            )
 
     def keep_for_other_modules(self, numbers: Iterable[HeldNumber], namespace: dict[str, Any]) -> None:
         """Modules of one class share a graph, which reads each one's own numbers."""
         for number in numbers:
-            holder, key = _holder_and_key(number.source, namespace)
-            value = denoted(_plain(number.source), namespace)
-            modules = [each for each in _bases(number.source, namespace) if is_module(each)]
+            holder, key = holder_and_key(number.source, namespace)
+            value = denoted(plain_source(number.source), namespace)
+            modules = [each for each in holders_on_the_way(number.source, namespace) if is_module(each)]
             if modules and is_number(value):
                 self.at_first.add(modules[-1])
                 if self._is_unchanged(holder, key, value) is not False:
                     owner = self._names.of(holder) if is_module(holder) else None
-                    self._add(f"{owner}.{step(key)}" if owner else number.label, value)
+                    self._add(f"{owner}.{step(key)}" if owner else number.label, value, modules[0])
+
+    def keep_for_other_callees(self, numbers: Iterable[HeldNumber], namespace: dict[str, Any]) -> None:
+        """So do the closures of one factory, and plain objects of one class."""
+        call = running_call()
+        callee = call and (call.callee if call.owner is None else call.owner)
+        if call and id(callee) not in self._callees:
+            self._callees[id(callee)] = callee
+            held = Holdings()
+            held.add(call.callee)
+            for number in numbers:
+                value = denoted(plain_source(number.source), namespace)
+                if is_number(value) and held.is_of_the_model(value):
+                    self._add(number.label, value, None)
 
     def held_number(self, source: Any, frame: FrameOfCall) -> object:
         """None for a size, for one of the test's own arguments, and for what may be computed from data."""
-        scope, chain = frame.scope, list(_chain(source))
+        scope, chain = frame.scope, list(links_of(source))
         namespace = guard_namespace(scope.locals, scope.globals)
-        value = denoted(_plain(source), namespace)
+        value = denoted(plain_source(source), namespace)
         if not is_number(value) or any(isinstance(link, kinds.TensorPropertySource) for link in chain):
             return None
         local = getattr(chain[-1], "local_name", None)
         if local and not any(
             is_module(each) or type(each) is types.FunctionType or frame.is_called(each)
-            for each in _bases(source, namespace)
+            for each in holders_on_the_way(source, namespace)
         ):
             outermost = frame.outermost
             is_shared = local in outermost.locals and outermost.locals[local] is scope.locals[local]
@@ -152,7 +181,7 @@ class Numbers:
                 return value if frame.call and not frame.call.passes(outermost, local) else None
             if not (is_shared and (local in outermost.code.co_freevars or local == "self")):
                 return value if self._comes_from_the_model(value, frame.call) else None
-        unchanged = self._is_unchanged(*_holder_and_key(source, namespace), value)
+        unchanged = self._is_unchanged(*holder_and_key(source, namespace), value)
         # A number that first becomes an input in a recompile has changed since the first compile.
         return value if unchanged or (unchanged is None and not frame.is_recompile) else None
 
@@ -170,9 +199,10 @@ class Numbers:
             return None
         return before is value
 
-    def _add(self, subject: str, value: Any) -> None:
+    def _add(self, subject: str, value: Any, module: object) -> None:
         text = repr(value if type(value) in (int, float) else value.item())
-        self._values.setdefault(subject, {})[text] = None
+        self._modules[id(module)] = module  # so that its id stays its own
+        self._values.setdefault(subject, {})[id(module), text] = text
 
 
 @dataclass(frozen=True)
@@ -233,16 +263,16 @@ class NextCall:
                 if (length := call.at_start.length(holder)) is not None:
                     call.expected.append(_Expected(scope.code, source_text(source), holder, None, length))
             elif kind == "TENSOR_MATCH" and is_static:
-                holder, key = _holder_and_key(source, namespace)
+                holder, key = holder_and_key(source, namespace)
                 value = call.at_start.held(holder, key)
                 if isinstance(value, torch.Tensor) and not isinstance(value, torch.nn.Parameter):
                     call.expected.append(
                         _Expected(scope.code, source_text(source), holder, key, _tensor_type(value))
                     )
             elif _VALUE_GUARDS.fullmatch(kind):
-                holder, key = _holder_and_key(source, namespace)
+                holder, key = holder_and_key(source, namespace)
                 value = call.at_start.held(holder, key)
-                if value is UNKNOWN and isinstance(_plain(source), kinds.GlobalSource):
+                if value is UNKNOWN and isinstance(plain_source(source), kinds.GlobalSource):
                     value = denoted(source, namespace)
                 if value is None or type(value) in (bool, int, float, str):
                     call.expected.append(_Expected(scope.code, source_text(source), holder, key, value))
@@ -340,39 +370,10 @@ class CallFacts:
                 self._next_call.check(call)
 
 
+def _listed(texts: Iterable[str]) -> str:
+    runs = [(text, len(list(run))) for text, run in itertools.groupby(texts)]
+    return ", ".join(f"{text} ({times} times)" if times > 1 and runs[1:] else text for text, times in runs)
+
+
 def _tensor_type(tensor: torch.Tensor) -> tuple[object, ...]:
     return tensor.shape, tensor.dtype, tensor.requires_grad
-
-
-def _chain(source: Any) -> Iterator[Any]:
-    while source is not None:
-        yield source
-        source = getattr(source, "base", None)
-
-
-def _plain(source: Any) -> Any:
-    """Without the links that only convert a value or mark it."""
-    return next(
-        link
-        for link in _chain(source)
-        if not hasattr(link, "base")
-        or any(hasattr(link, name) for name in ("member", "index", "idx_key", "prop"))
-    )
-
-
-def _bases(source: Any, namespace: dict[str, Any]) -> Iterator[object]:
-    return (denoted(link, namespace) for link in list(_chain(_plain(source)))[1:])
-
-
-def _holder_and_key(source: Any, namespace: dict[str, Any]) -> tuple[object, object]:
-    source = _plain(source)
-    if isinstance(source, kinds.GlobalSource):
-        return namespace["G"], source.global_name
-    key = getattr(source, "member", getattr(source, "index", None))
-    if not isinstance(key, str | int):
-        return None, None
-    base = _plain(source.base)
-    if getattr(base, "member", None) in ("__dict__", "_buffers", "_parameters"):
-        base = base.base
-    holder = denoted(base, namespace)
-    return vars(holder) if type(holder) is types.ModuleType else holder, key

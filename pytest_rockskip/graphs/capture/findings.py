@@ -216,10 +216,15 @@ class Findings:
     def watching_runs(self, compiled: Callable[..., Any], attempt: Attempt) -> Callable[..., Any]:
         graph, outermost = self.next_graph, attempt.outermost
         numbers = attempt.numbers
+        outside_modules = [
+            each
+            for each in numbers
+            if each.module is None and not each.label.startswith(("local", "default"))
+        ]
         signature = attempt.reader.signature if attempt.reader else None
 
         def before() -> None:
-            if outermost and self._is_open:
+            if (outermost or outside_modules) and self._is_open:
                 caller = sys._getframe(2)
                 variables, globals_ = caller.f_locals, caller.f_globals
                 for module in outermost:
@@ -228,6 +233,10 @@ class Findings:
                             self._modules.add_run(outermost, variables, globals_)
                             namespace = guard_namespace(variables, globals_)
                             self.call_facts.numbers.keep_for_other_modules(numbers, namespace)
+                if outside_modules:
+                    with self.guarded():
+                        namespace = guard_namespace(variables, globals_)
+                        self.call_facts.numbers.keep_for_other_callees(outside_modules, namespace)
                 if isinstance(variables, dict):
                     variables.clear()  # Before Python 3.13 it is a copy, which would keep tensors alive.
 

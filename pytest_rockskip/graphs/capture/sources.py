@@ -8,7 +8,7 @@ import inspect
 import linecache
 import types
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -81,6 +81,40 @@ def denoted(source: Any, namespace: dict[str, Any]) -> Any:
         return eval(source_text(source), namespace)
     except Exception:
         return None
+
+
+def links_of(source: Any) -> Iterator[Any]:
+    while source is not None:
+        yield source
+        source = getattr(source, "base", None)
+
+
+def plain_source(source: Any) -> Any:
+    """Without the links that only convert a value or mark it."""
+    return next(
+        link
+        for link in links_of(source)
+        if not hasattr(link, "base")
+        or any(hasattr(link, name) for name in ("member", "index", "idx_key", "prop"))
+    )
+
+
+def holders_on_the_way(source: Any, namespace: dict[str, Any]) -> Iterator[object]:
+    return (denoted(link, namespace) for link in list(links_of(plain_source(source)))[1:])
+
+
+def holder_and_key(source: Any, namespace: dict[str, Any]) -> tuple[object, object]:
+    source = plain_source(source)
+    if isinstance(source, kinds.GlobalSource):
+        return namespace["G"], source.global_name
+    key = getattr(source, "member", getattr(source, "index", None))
+    if not isinstance(key, str | int):
+        return None, None
+    base = plain_source(source.base)
+    if getattr(base, "member", None) in ("__dict__", "_buffers", "_parameters"):
+        base = base.base
+    holder = denoted(base, namespace)
+    return vars(holder) if type(holder) is types.ModuleType else holder, key
 
 
 @dataclass(frozen=True)

@@ -130,7 +130,22 @@ def test_blocks_that_share_a_graph_each_give_their_number():
 
     snapshot = captured(lambda: model(x()))
 
-    assert (snapshot.graphs, facts(snapshot, "number")) == (1, {"self.gain": "0.5, 0.25"})
+    assert (snapshot.graphs, facts(snapshot, "number")) == (1, {"self.gain": "0.5 (2 times), 0.25"})
+
+
+def test_so_do_closures_of_one_factory_but_not_one_whose_variable_keeps_changing():
+    rate = 0.5
+    scaled = [torch.compile(closing_over(each), backend="eager", dynamic=True) for each in (0.5, 0.25)]
+    decaying = torch.compile(lambda x: x * rate, backend="eager", dynamic=True)
+
+    def decay():
+        nonlocal rate
+        for _ in range(3):
+            decaying(x())
+            rate *= 0.9
+
+    assert facts(captured(lambda: [each(x()) for each in scaled]), "number") == {"free0": "0.5, 0.25"}
+    assert facts(captured(decay), "number") == {"free0": "0.5"}
 
 
 def test_a_number_that_the_loop_keeps_changing_does_not_count():
