@@ -15,7 +15,7 @@ from pytest_rockskip.graphs import formats
 from pytest_rockskip.graphs.diff.describe import describe_change
 from pytest_rockskip.graphs.formats import Format, TorchSettings
 from pytest_rockskip.graphs.program import Program
-from pytest_rockskip.graphs.snapshot import Event, Graph, Snapshot, costs_nothing, is_worse
+from pytest_rockskip.graphs.snapshot import Event, Graph, Snapshot, costs_nothing, is_better, is_worse
 from pytest_rockskip.graphs.store.file_names import Check, Variant, stem_of
 from pytest_rockskip.graphs.store.folder import locate, shown
 from pytest_rockskip.graphs.store.results import Cause, CheckResult, Status
