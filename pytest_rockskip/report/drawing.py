@@ -20,7 +20,7 @@ _RETURN = "return"
 _Key = tuple[str, str, str]
 
 
-class Node(NamedTuple):
+class DrawnNode(NamedTuple):
     state: str  # "added", "removed", "changed" or "same"
     op: str
     name: str
@@ -32,7 +32,7 @@ class Node(NamedTuple):
 class Part:
     """Ops that hang together."""
 
-    nodes: tuple[Node, ...]
+    nodes: tuple[DrawnNode, ...]
     edges: tuple[tuple[int, int, str], ...]  # from, to, and "added", "removed" or "same"
     times: int  # how often the graph has this very change, as in each of a model's layers
 
@@ -185,7 +185,7 @@ def _without_inputs(value: _Value) -> str:
     return arguments
 
 
-def _node(state: str, old: _Value | None, latest: _Value) -> Node:
+def _node(state: str, old: _Value | None, latest: _Value) -> DrawnNode:
     line = latest.statement
     was = f"{old.statement.type} \N{RIGHTWARDS ARROW} " if old and old.statement.type != line.type else ""
-    return Node(state, line.op, line.name, was + line.type, latest.row)
+    return DrawnNode(state, line.op, line.name, was + line.type, latest.row)

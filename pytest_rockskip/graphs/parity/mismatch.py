@@ -20,7 +20,7 @@ from pytest_rockskip.graphs.parity.compare import (
     is_zero,
     rounding_at_largest,
 )
-from pytest_rockskip.graphs.parity.named_values import OPAQUE, Scope, is_tensor
+from pytest_rockskip.graphs.parity.named_values import OPAQUE, Extent, is_tensor
 from pytest_rockskip.graphs.parity.replay import GRADIENT, OWN_GRADIENT, Observation, Replay, eagerly
 from pytest_rockskip.graphs.parity.saved_state import random_state
 
@@ -38,7 +38,7 @@ _NOISY_RUNS = (4, 8, RUNS_TO_TELL_JUMPS)
 
 
 @dataclass
-class Findings:
+class Mismatches:
     """By name, how each value differs or why it could not be compared."""
 
     differences: dict[str, str] = field(default_factory=dict)
@@ -53,7 +53,7 @@ class Findings:
         return all(name.startswith(GRADIENT) for name in self.differences)
 
 
-def compare_with_eager(call: Replay, compiled: Observation, tolerance: Tolerance) -> Findings:
+def compare_with_eager(call: Replay, compiled: Observation, tolerance: Tolerance) -> Mismatches:
     __tracebackhide__ = True
     found = _findings(call, compiled, tolerance)
     has_encoder = any(isinstance(module, nn.TransformerEncoder) for _, module in call.modules)
@@ -68,7 +68,7 @@ def compare_with_eager(call: Replay, compiled: Observation, tolerance: Tolerance
     return found
 
 
-def _findings(call: Replay, compiled: Observation, tolerance: Tolerance) -> Findings:
+def _findings(call: Replay, compiled: Observation, tolerance: Tolerance) -> Mismatches:
     """One eager run settles most calls. The rest get another, and then the rounding is measured."""
     __tracebackhide__ = True
     eager = _eager_run(call)
@@ -125,8 +125,8 @@ def _compared(
     tolerance: Tolerance,
     noisy: Sequence[Mapping[str, Any]] = (),
     labels: tuple[str, str] = ("compiled", "eager"),
-) -> Findings:
-    found = Findings()
+) -> Mismatches:
+    found = Mismatches()
     with torch_internals.bookkeeping():
         for name, (actual, eager) in pairs.items():
             if _is_gradient(name) and _is_zero_for_none(actual, eager):
@@ -157,7 +157,7 @@ def _new_aliases(compiled: Observation, eager: Observation) -> dict[str, str]:
     }
 
 
-def _leave_out_unsteady(found: Findings, call: Replay, eager: Observation, tolerance: Tolerance) -> None:
+def _leave_out_unsteady(found: Mismatches, call: Replay, eager: Observation, tolerance: Tolerance) -> None:
     """Run eagerly again. What differs from the first run cannot be held against the compiler."""
     try:
         pairs = _pairs(call.observe(call.fn, eagerly()), eager)
@@ -191,17 +191,17 @@ def _largest_rounding(gradients: Iterable[Any]) -> float:
 
 def _is_plain_state(name: str, eager: Observation) -> bool:
     label = eager.labels.get(name)
-    return label is not None and label.scope is Scope.STATE and not is_tensor(eager.values[name])
+    return label is not None and label.scope is Extent.STATE and not is_tensor(eager.values[name])
 
 
-def _excuse(found: Findings, names: Iterable[str], why: str) -> None:
+def _excuse(found: Mismatches, names: Iterable[str], why: str) -> None:
     for name in names:
         found.differences.pop(name, None)
         found.not_compared[name] = why
 
 
 def _leave_out_rounding(
-    found: Findings, call: Replay, pairs: Mapping[str, tuple[Any, Any]], tolerance: Tolerance
+    found: Mismatches, call: Replay, pairs: Mapping[str, tuple[Any, Any]], tolerance: Tolerance
 ) -> None:
     """Measure how far rounding alone can move each value, by running eagerly with fewer bits.
 

@@ -55,7 +55,7 @@ OPAQUE = Outline("an object that cannot be compared")
 NOT_SET = Outline("not set")
 
 
-class Scope(enum.Enum):
+class Extent(enum.Enum):
     """How much of an object counts."""
 
     ALL = enum.auto()
@@ -68,7 +68,7 @@ class Scope(enum.Enum):
 class Label(NamedTuple):
     role: str
     path: str
-    scope: Scope = Scope.ALL
+    scope: Extent = Extent.ALL
     attribute: tuple[type, str] | None = None  # in a module's state: the owner's class, and the name
 
     @property
@@ -77,7 +77,7 @@ class Label(NamedTuple):
 
     def when_unset(self) -> Any:
         """What the attribute is in a run that did not set it. `OPAQUE` if it then does not count."""
-        if self.attribute is None or self.scope is not Scope.STATE:
+        if self.attribute is None or self.scope is not Extent.STATE:
             return OPAQUE
         kind, name = self.attribute
         default = inspect.getattr_static(kind, name, NOT_SET)
@@ -95,13 +95,13 @@ def values_in(roots: Iterable[Named]) -> Iterator[Named]:
     for label, value in walk(roots, _members, depth_first=True, again=_has_no_identity):
         if is_tensor(value):
             yield label, value
-        elif label.scope is Scope.TENSORS or isinstance(value, (nn.Module, torch.optim.Optimizer)):
+        elif label.scope is Extent.TENSORS or isinstance(value, (nn.Module, torch.optim.Optimizer)):
             continue
         elif _is_plain(value):
             yield label, value
         elif not is_data(value):
             yield label, OPAQUE
-        elif label.scope is Scope.ALL or isinstance(value, (dict, *_SEQUENCES)):
+        elif label.scope is Extent.ALL or isinstance(value, (dict, *_SEQUENCES)):
             yield label, _outline(label, value)
 
 
@@ -186,9 +186,9 @@ def _members(label: Label, value: Any) -> Iterator[Named]:
         yield from _module_state(torch_internals.uncompiled(value), path)
     elif isinstance(value, torch.optim.Optimizer):
         # What its state does to the parameters is what matters.
-        yield Label("parameter", attribute_path(path, "param_groups"), Scope.TENSORS), value.param_groups
+        yield Label("parameter", attribute_path(path, "param_groups"), Extent.TENSORS), value.param_groups
     elif not str(kind.__module__).startswith("torch.distributed.fsdp."):  # That is scratch memory.
-        scope = Scope.TENSORS if _is_distributed(kind) else scope
+        scope = Extent.TENSORS if _is_distributed(kind) else scope
         for holder in holders_of(value):
             # A `ModelOutput` holds each field twice, as an item and as an attribute.
             if holder.by_attribute and isinstance(value, dict) and hasattr(value, "__dataclass_fields__"):
@@ -200,8 +200,8 @@ def _members(label: Label, value: Any) -> Iterator[Named]:
 def _module_state(module: nn.Module, path: str) -> Iterator[Named]:
     kind: type = type(module)
     for role, at, member in module_members(module, path):
-        yield Label(role, at, Scope.STATE), member
-    scope = Scope.TENSORS if _is_distributed(kind) else Scope.STATE
+        yield Label(role, at, Extent.STATE), member
+    scope = Extent.TENSORS if _is_distributed(kind) else Extent.STATE
     for name, member in vars(module).items():
         if name not in torch_internals.MODULE_MACHINERY:
             yield Label("attribute", attribute_path(path, name), scope, (kind, name)), member

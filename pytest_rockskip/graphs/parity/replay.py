@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from pytest_rockskip.graphs.objects import walk
 from pytest_rockskip.graphs.parity import torch_internals
-from pytest_rockskip.graphs.parity.named_values import Label, Named, Scope, frozen, is_tensor, values_in
+from pytest_rockskip.graphs.parity.named_values import Extent, Label, Named, frozen, is_tensor, values_in
 from pytest_rockskip.graphs.parity.saved_state import Reach, SavedState, lazy_modules, random_state
 from pytest_rockskip.graphs.parity.saved_tensors import StandIns
 
@@ -99,7 +99,7 @@ class Replay:
     def _own_roots(self) -> list[Named]:
         arguments = [*zip(self._arg_names, self._args, strict=True), *self._kwargs.items()]
         path = "" if isinstance(self._owner, nn.Module) else "fn"
-        owner = Label("attribute", path, Scope.STATE), self._owner
+        owner = Label("attribute", path, Extent.STATE), self._owner
         return [owner, *((Label("input", name), value) for name, value in arguments)]
 
     def _roots(self, stand_ins: StandIns) -> list[Named]:
@@ -182,7 +182,7 @@ def _differentiable(outputs: list[Named], state: list[Named], histories: dict[in
     """The outputs, and the arguments whose autograd history the call has changed."""
     results = {label.name: tensor for label, tensor in _tensors(outputs) if tensor.requires_grad}
     for label, tensor in _tensors(state):
-        if label.scope is Scope.ALL and tensor.grad_fn not in (None, histories.get(id(tensor))):
+        if label.scope is Extent.ALL and tensor.grad_fn not in (None, histories.get(id(tensor))):
             results[label.name] = tensor
     return results
 

@@ -15,7 +15,7 @@ from torch import nn
 from pytest_rockskip.graphs.capture.patching import without_trace_log
 from pytest_rockskip.graphs.parity import torch_internals
 from pytest_rockskip.graphs.parity.compare import Tolerance
-from pytest_rockskip.graphs.parity.mismatch import Findings, compare_with_eager
+from pytest_rockskip.graphs.parity.mismatch import Mismatches, compare_with_eager
 from pytest_rockskip.graphs.parity.named_values import NO_VALUES
 from pytest_rockskip.graphs.parity.replay import Function, Observation, Replay, eagerly
 from pytest_rockskip.messages import RockskipError
@@ -104,13 +104,13 @@ def _compiled_anew(call: Replay, compile: Compile) -> Observation:
         )
 
 
-def _diverges(whole: Findings, compile: Compile, tolerance: Tolerance, part: Replay) -> bool:
+def _diverges(whole: Mismatches, compile: Compile, tolerance: Tolerance, part: Replay) -> bool:
     """Whether a submodule, compiled alone in the middle of an eager run, could explain the mismatch."""
     found = compare_with_eager(part, _compiled_anew(part, compile), tolerance)
     return bool(found.differences) and found.repeatable and (whole.in_backward or not found.in_backward)
 
 
-def _not_compared(found: Findings) -> str | None:
+def _not_compared(found: Mismatches) -> str | None:
     if not found.compared_values and set(found.not_compared.values()) == {NO_VALUES}:
         return _NO_VALUES
     by_cause: dict[str, list[str]] = {}
@@ -123,7 +123,7 @@ def _not_compared(found: Findings) -> str | None:
     return f"parity could not compare {'; '.join(parts)}" if parts else None
 
 
-def _disagrees(mismatch: Findings, culprit: str | None, searched: bool) -> str:
+def _disagrees(mismatch: Mismatches, culprit: str | None, searched: bool) -> str:
     head = f"compiled and eager results differ in {next(iter(mismatch.differences))}"
     lines = [f"{head}; first submodule that diverges: {culprit}" if culprit else head, *_listed(mismatch)]
     if searched and not culprit:
@@ -140,13 +140,13 @@ def _disagrees(mismatch: Findings, culprit: str | None, searched: bool) -> str:
     return "\n".join(lines)
 
 
-def _not_repeatable(mismatch: Findings) -> str:
+def _not_repeatable(mismatch: Mismatches) -> str:
     head = "the function is not repeatable even in eager mode; pass parity=False to check only its graphs"
     cause = "Two eager runs from the same arguments, module and random state differ in:"
     return "\n".join([head, cause, *_listed(mismatch)])
 
 
-def _listed(mismatch: Findings) -> list[str]:
+def _listed(mismatch: Mismatches) -> list[str]:
     lines = [f"  {name}: {problem}" for name, problem in mismatch.differences.items()]
     if len(lines) > _VALUES_LISTED:
         lines[_VALUES_LISTED:] = [f"  and {len(lines) - _VALUES_LISTED} more"]

@@ -118,7 +118,7 @@ def test_a_graphs_text_and_ops_are_not_folded():
 def test_the_facts_of_many_layers_are_sorted_and_folded():
     facts = tuple(Fact("number", f"self.layers.{n}.eps", "1e-06") for n in reversed(range(40)))
     text = formats.write(rendered(program(facts=facts), "summary"))
-    assert "facts:\nfor i in 0..39:\n    number: self.layers.{i}.eps = 1e-06\nend i\n" in text
+    assert "facts:\n    number: self.layers.[0-39].eps = 1e-06\n" in text
 
 
 def test_a_budget():
