@@ -19,6 +19,7 @@ WITHOUT_TORCH = [
     "tests/platform",
     "tests/skips",
     "tests/upkeep",
+    "tests/hooks/test_account.py",
     "tests/test_plugin.py",
 ]
 

@@ -11,6 +11,7 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._inductor.compile_fx import compile_fx
 from torch._subclasses.fake_tensor import FakeTensorMode
 
+from pytest_rockskip.graphs.capture.patching import intercepted
 from tests.graphs.rendering import captured
 
 H100 = types.SimpleNamespace(
@@ -37,7 +38,7 @@ def _refuse_to_run(*_):
     raise NotRun
 
 
-def _unbuilt(graph, wrapper):
+def _unbuilt(_build, _graph, _wrapper):
     runner = types.SimpleNamespace(call=_refuse_to_run, recursively_apply_fns=lambda _: None, partitions=[])
     return types.SimpleNamespace(**vars(runner), runner=runner, key="unbuilt", __file__=__file__)
 
@@ -57,11 +58,14 @@ def _answering_for_the_gpu():
         "torch.backends.mps.get_core_count": lambda: 10,
         "torch._inductor.scheduler.has_triton": lambda: True,
         "torch.utils._triton.triton_hash_with_backend": lambda: "none",
-        "torch._inductor.graph.GraphLowering._compile_to_module_lines": _unbuilt,
     }
     with contextlib.ExitStack() as stack:
         for name, answer in answers.items():
             stack.enter_context(mock.patch(name, answer))
+        # Not a mock: the capture watches this function itself, and has to see it called.
+        stack.enter_context(
+            intercepted("torch._inductor.graph:GraphLowering._compile_to_module_lines", _unbuilt)
+        )
         stack.enter_context(torch._inductor.config.patch(fx_graph_cache=False))
         stack.enter_context(torch._functorch.config.patch(enable_autograd_cache=False))
         yield

@@ -1,0 +1,30 @@
+# rockskip graph snapshot, format 2
+# recorded on os=linux,backend=cpu,torch=2.13.0
+detail: full
+graphs: 1
+breaks: 0
+recompiles: 0
+frames left to eager: 0
+order: graph
+stages: dynamo, joint, forward, backward
+saved for backward: 0 tensors, 0 bytes
+ops in dynamo:
+    edits.labelled.default: 1
+ops in forward:
+    edits.labelled.default: 1
+facts:
+    result: result = graph1.out0
+
+## graph 1: dynamo
+def forward():
+    arg0: "f32[3]" = input()
+    labelled_0: "f32[3]" = edits.labelled.default(arg0, '\xe9 %s GraphModule')
+    return (labelled_0,)
+
+## graph 1: forward
+def forward():
+    arg0: "f32[3]" = input()
+    labelled_0: "f32[3]" = edits.labelled.default(arg0, '\xe9 %s GraphModule')
+    return (labelled_0,)
+
+# end

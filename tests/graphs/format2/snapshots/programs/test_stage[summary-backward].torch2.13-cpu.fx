@@ -1,0 +1,20 @@
+# rockskip graph snapshot, format 2
+# recorded on os=linux,backend=cpu,torch=2.13.0
+detail: summary
+graphs: 1
+breaks: 0
+recompiles: 0
+frames left to eager: 0
+order: graph
+stages: backward
+saved for backward: 2 tensors, 96 bytes
+ops in backward:
+    aten.add.Tensor: 1
+    aten.cos.default: 1
+    aten.mm.default: 2
+    aten.mul.Tensor: 1
+    aten.t.default: 3
+facts:
+    result: result = graph1.out0
+
+# end
