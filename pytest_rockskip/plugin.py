@@ -6,12 +6,14 @@ PYTEST_DONT_REWRITE: every run imports this module, and it has no assertions.
 from __future__ import annotations
 
 import os
-from collections.abc import Generator, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pytest
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # pytest inspects every name of this module, several times a run.
+    from collections.abc import Generator, Iterable
+    from typing import Any
+
     from pytest_rockskip.hooks.snapshots.fixture import GraphSnapshot
     from pytest_rockskip.platform.value import Platform
 

@@ -13,7 +13,7 @@ from pytest_rockskip.files import MEGABYTE, TextFile, read_text_file, write_atom
 from pytest_rockskip.messages import RockskipError, counted, printable, shortened
 from pytest_rockskip.platform.value import parse_overrides
 from pytest_rockskip.skips.table import MAX_MEGABYTES, parse_table
-from pytest_rockskip.upkeep.importers import conversion
+from pytest_rockskip.upkeep import importers
 from pytest_rockskip.upkeep.importers.against_collected import compare_with_collected
 from pytest_rockskip.upkeep.table_editor import locked
 from pytest_rockskip.upkeep.table_writer import (
@@ -55,15 +55,15 @@ def run(args: argparse.Namespace) -> int:
 
 def _imported_table(args: argparse.Namespace) -> tuple[str, str]:
     collected = common.collected_from(args)
-    sources = conversion.open_lists(args.sources, parse_overrides(args.platform or ""))
-    entries = [entry for source in sources for entry in conversion.read_entries(source, args.action)]
+    sources = importers.open_lists(args.sources, parse_overrides(args.platform or ""))
+    entries = [entry for source in sources for entry in importers.read_entries(source, args.action)]
     if collected is not None:
         entries = compare_with_collected(entries, collected, args.keep_hidden)
-    table = with_mark(conversion.table_of(entries), any(source.imports_better for source in sources))
-    for warning, details in conversion.warnings_about(sources):
+    table = with_mark(importers.table_of(entries), any(source.imports_better for source in sources))
+    for warning, details in importers.warnings_about(sources):
         common.warn(warning, details)
-    conversion.refuse_unreadable(sources, entries)
-    return table, conversion.tally(sources, entries)
+    importers.refuse_unreadable(sources, entries)
+    return table, importers.tally(sources, entries)
 
 
 def _write(path: Path, old: TextFile | None, table: str) -> int:

@@ -23,7 +23,7 @@ def run_pytest(folder, arguments, under=(), python=None):
     unwanted = ("PYTEST_", "ROCKSKIP_", "PYTHONDONTWRITEBYTECODE")
     environment = {name: value for name, value in os.environ.items() if not name.startswith(unwanted)}
     environment |= {"PYTHONHASHSEED": "0"} | ({} if python else {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})
-    command = [*under, python or sys.executable, "-m", "pytest", "-p", "no:cacheprovider", *arguments]
+    command = [*under, python or sys.executable, "-m", "pytest", *arguments]
     with tempfile.TemporaryFile() as output:
         child = subprocess.Popen(command, cwd=folder, env=environment, stdout=output, stderr=output)
         _, status, usage = os.wait4(child.pid, 0)

@@ -54,7 +54,7 @@ class GraphSnapshot:
         state are left as they were.
         """
         __tracebackhide__ = True
-        from pytest_rockskip.graphs.parity.run import ParityError, run_checked
+        from pytest_rockskip.graphs.parity import ParityError, run_checked
 
         def run(settings: TorchSettings, *, parity: bool = False) -> Program:
             __tracebackhide__ = True

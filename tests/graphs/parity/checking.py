@@ -5,7 +5,7 @@ import contextlib
 import torch
 
 from pytest_rockskip.graphs.capture.patching import without_trace_log
-from pytest_rockskip.graphs.parity.run import run_checked
+from pytest_rockskip.graphs.parity import run_checked
 
 
 @contextlib.contextmanager

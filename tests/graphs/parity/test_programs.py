@@ -10,8 +10,7 @@ from torch import nn
 from torch.nn.attention.flex_attention import flex_attention
 from torch.utils.checkpoint import checkpoint
 
-from pytest_rockskip.graphs.parity import torch_internals
-from pytest_rockskip.graphs.parity.run import ParityError
+from pytest_rockskip.graphs.parity import ParityError, torch_internals
 from tests.graphs.parity.checking import check, leaf, scale_gradient
 
 pytestmark = pytest.mark.filterwarnings("error:::pytest_rockskip")
