@@ -28,6 +28,7 @@ _NAMING: dict[str, object] = {
     "triton.descriptive_names": "original_aten",
 }
 _WRAPPER = "torch._inductor.codegen.wrapper:PythonWrapperCodegen"
+_MULTI_KERNELS = "torch._inductor.codegen.multi_kernel:MultiKernelState"
 
 
 @contextlib.contextmanager
@@ -100,12 +101,14 @@ def watching_post_grad(recorder: Recorder) -> Iterator[None]:
 @contextlib.contextmanager
 def watching_inductor(recorder: Recorder) -> Iterator[None]:
     watcher = _CodeWatcher(recorder)
+    # Torch 2.16 renamed it, and passes the multi-kernel in place of its list of kernels.
+    defining = "define_dispatcher" if hasattr(find(_MULTI_KERNELS), "define_dispatcher") else "define_kernel"
     hooks: dict[str, Original] = {
         "torch._inductor.utils:get_fused_kernel_name": watcher.on_naming,
         f"{_WRAPPER}.define_kernel": watcher.on_kernel,
         f"{_WRAPPER}.define_user_defined_triton_kernel": watcher.on_users_kernel,
         "torch._inductor.codegen.mps:MetalScheduling.define_kernel": watcher.on_metal_kernel,
-        "torch._inductor.codegen.multi_kernel:MultiKernelState.define_kernel": watcher.on_choice_of_kernels,
+        f"{_MULTI_KERNELS}.{defining}": watcher.on_choice_of_kernels,
         "torch._inductor.graph:GraphLowering._compile_to_module_lines": watcher.on_wrapper,
     }
     with (
@@ -165,7 +168,8 @@ class _CodeWatcher:
         """Under `triton.multi_kernel`, the fastest of several kernels with the same ops runs."""
         name = original(state, kernels, *args, **kwargs)
         with self._recorder.guarded():
-            self._kernels.loops[name] = self._kernels.loops.get(kernels[0].kernel_name, ())
+            first = getattr(kernels, "kernels", kernels)[0]
+            self._kernels.loops[name] = self._kernels.loops.get(first.kernel_name, ())
         return name
 
     def on_wrapper(self, original: Original, graph: Any, wrapper: Any, *args: Any, **kwargs: Any) -> Any:

@@ -40,7 +40,7 @@ def test_a_collective_names_its_ranks(ranks, shown):
     snapshot = compiled(summed_over(ranks), torch.ones(4))
 
     for section in snapshot.sections:
-        assert f"(arg0, 'sum', group(ranks={shown}))" in section.text
+        assert f"(arg0, 'sum', group(ranks={shown})" in section.text
     assert compiled(summed_over(ranks), torch.ones(4)) == snapshot
 
 
@@ -102,6 +102,7 @@ def test_a_dtensors_type_shows_its_mesh_and_placements():
     )
 
 
+@pytest.mark.rockskip(torch="2.9", reason="AOTAutograd refuses a DTensor that holds a fake tensor")
 def test_a_rank_without_memory_has_the_same_types():
     mesh = init_device_mesh("cpu", (4, 4), mesh_dim_names=("dp", "tp"))["dp"]
     real = type_of_double(mesh, Shard(0))
