@@ -56,7 +56,7 @@ def _answering_for_the_gpu():
         f"{interface}.get_compute_capability": staticmethod(lambda *_: 90),
         f"{interface}.device": staticmethod(lambda _: contextlib.nullcontext()),
         "torch.backends.mps.get_core_count": lambda: 10,
-        "torch._inductor.scheduler.has_triton": lambda: True,
+        "torch._inductor.scheduler.has_triton": lambda **_: True,
         "torch.utils._triton.triton_hash_with_backend": lambda: "none",
     }
     with contextlib.ExitStack() as stack:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import importlib
+import inspect
 import logging
 import types
 import warnings
@@ -56,10 +57,16 @@ def intercepted(path: str, hook: Callable[..., Any]) -> Iterator[None]:
         __tracebackhide__ = True
         return _rockskip[0](_rockskip[1], *args, **kwargs)
 
+    def yielding_trampoline(*args: Any, _rockskip: Any = None, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        return (yield from _rockskip[0](_rockskip[1], *args, **kwargs))
+
+    # From Python 3.13 on, swapping a generator's code for a plain function's gives a warning.
+    stand_in = yielding_trampoline if inspect.isgeneratorfunction(function) else trampoline
     try:
         function.__kwdefaults__, function.__defaults__ = {"_rockskip": (hook, original)}, None
         # A function's code must name as many free variables as its closure has cells.
-        function.__code__ = trampoline.__code__.replace(co_freevars=code.co_freevars)
+        function.__code__ = stand_in.__code__.replace(co_freevars=code.co_freevars)
         hide_from_dynamo(function.__code__)
         yield
     finally:

@@ -126,7 +126,7 @@ def test_every_stage_shows_a_real_kernel(tmp_path):
     stages = ("dynamo", "forward", "post_grad", "inductor")
 
     def sections(*args):
-        with mock.patch("torch.utils._triton.has_triton", lambda: True):
+        with mock.patch("torch.utils._triton.has_triton", lambda **_: True):
             return [
                 item.text
                 for item in rendered(compile_only(program(*args), [(100,)], stages), stages).sections

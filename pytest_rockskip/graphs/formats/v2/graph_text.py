@@ -125,7 +125,15 @@ def _word(text: str) -> str:
 
 
 def outline(code: GeneratedCode, input_names: Mapping[str, str], symbols: Symbols) -> Printed:
-    return v1.outline(replace(code, kernels=code.loops), input_names, symbols, _Outline)
+    wrapper = replace(code, source=_without_kernels(code.source), kernels=code.loops)
+    return v1.outline(wrapper, input_names, symbols, _Outline)
+
+
+def _without_kernels(source: str) -> str:
+    """Torch 2.16 defines Triton kernels as functions of the wrapper. Their bodies follow the GPU's tuning."""
+    tree = ast.parse(source)
+    kept = [item for item in tree.body if not (isinstance(item, ast.FunctionDef) and item.decorator_list)]
+    return source if len(kept) == len(tree.body) else ast.unparse(ast.Module(kept, []))
 
 
 class _Outline(v1.Outline):
