@@ -235,22 +235,22 @@ def _is_gradient(name: str) -> bool:
 def _rounding_coarsely(run: int, dtypes_met: set[torch.dtype]) -> Iterator[None]:
     stretch = 1 + run * (math.sqrt(5) - 1) / 2 % 1  # Multiples of the golden ratio spread evenly.
 
-    def change(tensor: Tensor) -> Tensor:
-        dtypes_met.add(tensor.dtype)
-        return _rounded(tensor, stretch)
+    def change(tensor: Tensor, precision: torch.dtype) -> Tensor:
+        dtypes_met.add(precision)
+        return _rounded(tensor, precision, stretch)
 
     with eagerly(), torch_internals.AroundEachOp(change):
         yield
 
 
-def _rounded(tensor: Tensor, stretch: float) -> Tensor:
+def _rounded(tensor: Tensor, precision: torch.dtype, stretch: float) -> Tensor:
     """On a coarser grid, which `stretch` shifts. Unlike random noise, that keeps equal values equal."""
     is_plain = torch_internals.storage_of(tensor) is not None and not torch_internals.is_freed(tensor)
-    if tensor.dtype not in _BITS_DROPPED or not is_plain:
+    if precision not in _BITS_DROPPED or not is_plain:
         return tensor
     wide = tensor.to(torch.promote_types(tensor.dtype, torch.float32))
-    step = torch.finfo(tensor.dtype).eps
-    bits = _BITS_DROPPED[tensor.dtype] + round(math.log2(step / torch.finfo(wide.dtype).eps))
+    step = torch.finfo(precision).eps
+    bits = _BITS_DROPPED[precision] + round(math.log2(step / torch.finfo(wide.dtype).eps))
     # Negative values get another grid, so that a sum which rounding has made exactly zero moves too.
     stretches = torch.full_like(wide.real, stretch).masked_fill(wide.real < 0, 3 - stretch)
     rounded = (_without_bits(wide * stretches, bits) / stretches).to(tensor.dtype)

@@ -13,11 +13,15 @@ from torch import Tensor
 from torch._dynamo import OptimizedModule
 from torch._subclasses.fake_tensor import FakeTensor
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
+from torch.utils._pytree import tree_map_only
 
 # What torch keeps in every module: its tables, its hooks, and what `Module.compile` adds.
 MODULE_MACHINERY = {*vars(torch.nn.Module()), "_compiled_call_impl"} - {"training"}
 _COLLECTIVES = {"c10d", "_c10d_functional", "_c10d_functional_autograd", "_dtensor", "fsdp", "symm_mem"}
 SHOWS_SAVED_TENSORS = hasattr(torch._C._autograd.SavedTensor, "data")  # Torch 2.9 does not.
+_MATRIX_PRODUCTS = {"mm", "addmm", "bmm", "baddbmm", "addbmm", "mv", "addmv", "matmul", "linear", "einsum"}
+# By the name in `fp32_precision`, a dtype with as many digits.
+_SHORTENED_FLOAT32 = {"tf32": torch.float16, "bf16": torch.bfloat16}
 _COMPILING_IN_EAGER = ("torch._higher_order_ops.", "torch.nn.attention.")
 
 
@@ -261,15 +265,29 @@ def _needs_its_memory(op: Any) -> bool:
     return writes_unannounced or any(each.alias_info for each in op._schema.arguments)
 
 
+def _precision_in(op: Any, operand: Tensor) -> torch.dtype:
+    """Torch may multiply float32 with fewer digits. On a GPU, convolutions do by default."""
+    if operand.dtype != torch.float32 or not isinstance(op, torch._ops.OpOverload):
+        return operand.dtype
+    name, backends = op.overloadpacket.__name__, torch.backends
+    if name in _MATRIX_PRODUCTS:
+        setting = backends.cuda.matmul if operand.is_cuda else backends.mkldnn.matmul
+    elif name.startswith("conv"):
+        setting = backends.cudnn.conv if operand.is_cuda else backends.mkldnn.conv
+    else:
+        return operand.dtype
+    return _SHORTENED_FLOAT32.get(setting.fp32_precision, operand.dtype)
+
+
 class AroundEachOp(TorchDispatchMode):  # type: ignore[misc]
-    """Passes the operands and results of each op through `change`, in the backward too.
+    """Passes each op's operands and results through `change` with their precision, in the backward too.
 
     Views and in-place ops are left alone, since they must keep their very memory.
     """
 
     supports_higher_order_operators = True
 
-    def __init__(self, change: Callable[[Tensor], Tensor]) -> None:
+    def __init__(self, change: Callable[[Tensor, torch.dtype], Tensor]) -> None:
         super().__init__()
         self._change = change
 
@@ -281,7 +299,5 @@ class AroundEachOp(TorchDispatchMode):  # type: ignore[misc]
         kwargs = kwargs or {}
         if isinstance(op, torch._ops.OpOverload) and _needs_its_memory(op):
             return op(*args, **kwargs)
-        return self._changed(op(*self._changed(args), **kwargs))
-
-    def _changed(self, values: Any) -> Any:
-        return torch.utils._pytree.tree_map_only(Tensor, self._change, values)
+        operands = tree_map_only(Tensor, lambda each: self._change(each, _precision_in(op, each)), args)
+        return tree_map_only(Tensor, lambda each: self._change(each, each.dtype), op(*operands, **kwargs))

@@ -11,7 +11,7 @@ from torch.nn.attention.flex_attention import flex_attention
 from torch.utils.checkpoint import checkpoint
 
 from pytest_rockskip.graphs.parity import ParityError, torch_internals
-from tests.graphs.parity.checking import check, leaf, scale_gradient
+from tests.graphs.parity.checking import check, check_pair, leaf, scale_gradient
 
 pytestmark = pytest.mark.filterwarnings("error:::pytest_rockskip")
 
@@ -84,6 +84,30 @@ def test_inductors_rounding_passes():
 
     with torch_internals.eager_random_numbers():
         check(fn, torch.randn(5000), torch.randn(64), backend="inductor")
+
+
+@pytest.fixture
+def matmul_precision():
+    before = torch.get_float32_matmul_precision()
+    yield torch.set_float32_matmul_precision
+    torch.set_float32_matmul_precision(before)
+
+
+def test_float32_products_may_be_as_coarse_as_torch_is_told(matmul_precision):
+    """Few CPUs take torch up on the offer, so the coarse kernel is a stand-in."""
+
+    def coarse(a, b):
+        return a.bfloat16().float() @ b.bfloat16().float()
+
+    torch.manual_seed(0)
+    operands = leaf(16, 64), leaf(64, 16)
+    with pytest.raises(ParityError, match="differ in output"):
+        check_pair(coarse, torch.matmul, *operands)
+
+    matmul_precision("medium")
+    check_pair(coarse, torch.matmul, *operands)
+    with pytest.raises(ParityError, match="differ in output"):
+        check_pair(lambda a, b: coarse(a, b) * 1.05, torch.matmul, *operands)
 
 
 def test_a_compile_that_draws_other_numbers_is_judged_by_one_that_does_not():
