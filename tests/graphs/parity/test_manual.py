@@ -1,5 +1,7 @@
 """Parity through the real fixture, on the manual's example."""
 
+import pytest
+
 from tests.docs_examples import blocks
 
 
@@ -11,6 +13,7 @@ def test_the_example_prints_what_the_manual_shows_and_records_nothing(pytester):
     assert not list(pytester.path.rglob("*.fx"))
 
 
+@pytest.mark.rockskip(torch="2.9", reason="torch.compile refuses fake tensors")
 def test_fake_tensors_pass_where_warnings_are_errors_and_the_summary_says_what_was_not_compared(pytester):
     pytester.makepyfile(
         test_big="""
