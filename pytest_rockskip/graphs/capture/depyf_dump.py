@@ -11,6 +11,7 @@ import dis
 import functools
 import inspect
 import re
+import sys
 import tempfile
 import textwrap
 import types
@@ -161,7 +162,8 @@ def _decompiled(code: types.CodeType, number: int) -> tuple[str, str | None]:
             warnings.simplefilter("ignore")
             import depyf
 
-            return depyf.decompile(code), None
+            with _reading_newer_calls():
+                return depyf.decompile(code), None
     except Exception as error:
         problem = f"depyf could not decompile the rewritten {code.co_name}: {_said(error)}"
     # `rockskip diff` takes the order of the arguments from the `def`.
@@ -169,6 +171,28 @@ def _decompiled(code: types.CodeType, number: int) -> tuple[str, str | None]:
     parameters = ", ".join([*arguments.args, *filter(None, arguments[1:])])
     listing = textwrap.indent(dis.Bytecode(code).dis(), "# ", lambda _: True)
     return f"# {problem}\ndef {_identifier(code)}({parameters}): ...\n\n{listing}", problem
+
+
+def _reading_newer_calls() -> contextlib.AbstractContextManager[Any]:
+    """From Python 3.13 on, a call's NULL lies above the function, and depyf takes it for the function."""
+    if sys.version_info < (3, 13):
+        return contextlib.nullcontext()
+    from depyf.decompiler import Decompiler
+
+    def without_null(opname: str, more_operands: int) -> Any:
+        read = getattr(Decompiler, opname)
+
+        def method(self: Any, instruction: Any) -> Any:
+            below_operands = -1 - instruction.argval - more_operands
+            if self.state.stack[below_operands] is None:
+                del self.state.stack[below_operands]
+            return read(self, instruction)
+
+        return method
+
+    return mock.patch.multiple(
+        Decompiler, CALL=without_null("CALL", 0), CALL_FUNCTION_EX=without_null("CALL_FUNCTION_EX", 1)
+    )
 
 
 def _identifier(code: types.CodeType) -> str:

@@ -66,6 +66,7 @@ def test_each_failing_check_leaves_a_folder_that_diff_reads(pytester, monkeypatc
     assert "code: x = b.sin() - a * FACTOR  # naïve ✓" in text("test_break/*_1.Forward_graph.0.py")
     assert "aten.cos" in text("test_whole/*_2.Joint_graph.0.py")
     assert "__compiled_fn_1(" in text("test_parity.wrong/__transformed_code_1_*")
+    assert "return __resume_at_" in text("test_break/__transformed_code_1_*")
     assert "compiled and eager results differ" in text("test_parity.wrong/about.txt")
     assert "torch.tanh" in text("test_traced/*.py")
     assert "could not decompile the rewritten broken: ZeroDivisionError" in text(
