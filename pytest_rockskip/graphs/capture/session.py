@@ -89,6 +89,10 @@ class Capture:
         return call
 
     @property
+    def has_met_dynamo(self) -> bool:
+        return bool(self._recorder or self._failed_start)
+
+    @property
     def program(self) -> Program | None:
         """None if Dynamo was never used. What went wrong in the capture itself is raised here."""
         __tracebackhide__ = True

@@ -7,6 +7,7 @@ a crash costs only the running test. Every xdist controller loads this module, s
 from __future__ import annotations
 
 import pickle
+import re
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -28,6 +29,12 @@ TOPIC = "graph snapshots"
 _FROM_FORK = "rockskip_graphs"  # An attribute of a report.
 _INBOX = pytest.StashKey["Inbox"]()
 _OUTBOX = pytest.StashKey["_Outbox"]()
+
+
+def prepare_to_send(config: pytest.Config) -> None:
+    """For a caller that sends while a report is made: pytest has chosen that report's hooks by then."""
+    if not config.pluginmanager.has_plugin(__name__):
+        config.pluginmanager.register(_Sender(), __name__)
 
 
 def send(item: pytest.Item, result: CheckResult) -> None:
@@ -143,8 +150,7 @@ class _Outbox:
 
 
 def _outbox_of(item: pytest.Item) -> _Outbox:
-    if not item.config.pluginmanager.has_plugin(__name__):
-        item.config.pluginmanager.register(_Sender(), __name__)
+    prepare_to_send(item.config)
     return item.stash.setdefault(_OUTBOX, _Outbox())
 
 
@@ -157,6 +163,8 @@ class _Sender:
         report, outbox = outcome.get_result(), item.stash[_OUTBOX]
         del item.stash[_OUTBOX]
         _fail_with(item, report, outbox.failures)
+        if report.failed:
+            _drop_empty_trace_lines(report)
 
         parcel = _Parcel(report.nodeid, report.when, [], [])
         # The test may have called `pytest.xfail`, or taken the marker, after its check.
@@ -193,6 +201,13 @@ def _fail_with(item: pytest.Item, report: pytest.TestReport, failures: list[Base
             add_section("graph snapshot", str(failure))
         else:
             report.longrepr = f"{report.longrepr}\n\n{failure}"
+
+
+def _drop_empty_trace_lines(report: pytest.TestReport) -> None:
+    """pytest 9.2 captures torch's structured trace, as some fifty lines without a message for each graph."""
+    empty = re.compile(r"^.* torch\.__trace:\S+ ?$\n?", re.MULTILINE)
+    sections = [(title, empty.sub("", text) if "log" in title else text) for title, text in report.sections]
+    report.sections = [(title, text) for title, text in sections if text]
 
 
 def _as_raised(failure: BaseException) -> pytest.ExceptionInfo[BaseException]:

@@ -64,6 +64,7 @@ class _SuiteCapture:
         yield
         if self._test:
             self._test.stop()
+            self._test.prepare_to_compare()
 
     # After pytest's unittest plugin has put the test case's error into `call`, and before the report is
     # made. So to markers, rules and other plugins, a difference is the test's own failure.
@@ -132,6 +133,12 @@ class _CapturedTest:
         if self.is_running:
             self.is_running = False
             self._capture.__exit__(None, None, None)
+
+    def prepare_to_compare(self) -> None:
+        if self._may_have_file or self._capture.has_met_dynamo:
+            from pytest_rockskip.hooks.snapshots import delivery
+
+            delivery.prepare_to_send(self._item.config)
 
     def compare(self) -> None:
         __tracebackhide__ = True

@@ -75,6 +75,7 @@ class StandInCapture:
 
     running = None
     displaced = False
+    has_met_dynamo = True
 
     def __init__(self, **_):
         self.program = None
