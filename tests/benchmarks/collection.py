@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 import suite
-from measure import INSTALLED, instructions_of, run_in_turn, run_pytest, spread
+from measure import INSTALLED, instructions_of, run_pytest, run_together, spread
 
 K_NAMES = 292
 SMALLEST_SUITE = 70
@@ -85,7 +85,7 @@ def main():
         run_pytest(folder, commands["rockskip, strict"])  # Fills the bytecode caches.
         if options.rounds is None:
             return print_instructions(folder, commands)
-        costs = run_in_turn(folder, commands, options.rounds)
+        costs = run_together(folder, commands, options.rounds)
     bare = costs.pop(BASELINE)
     seconds = statistics.median(cost.seconds for cost in bare)
     print(f"{BASELINE:24}{seconds:.2f} s of CPU, {bare[0].megabytes:.0f} MB")

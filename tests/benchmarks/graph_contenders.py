@@ -1,8 +1,9 @@
-"""The tests that graphs.py and llama_70b.py run, one a process. Each writes its figures to result.json."""
+"""The tests that graphs.py and llama_70b.py run, one a process. Each writes a JSON file of its name."""
 
 import contextlib
 import gc
 import json
+import os
 import time
 import tracemalloc
 from pathlib import Path
@@ -15,6 +16,11 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 
 from pytest_rockskip.graphs.capture.recorder import Recorder
 from pytest_rockskip.hooks.snapshots import fixture
+
+
+def report(**figures):
+    test = os.environ["PYTEST_CURRENT_TEST"].split()[0].rpartition("::")[2]
+    Path(f"{test}.json").write_text(json.dumps(figures))
 
 
 def compile_and_run(model, ids):
@@ -48,7 +54,7 @@ def time_after_warm_up(run, build=llama_12, mode=contextlib.nullcontext):
         gc.collect()
         start = time.process_time()
         run(model, ids, "timed")
-        Path("result.json").write_text(json.dumps({"seconds": time.process_time() - start}))
+        report(seconds=time.process_time() - start)
 
 
 def test_compile():
@@ -92,12 +98,14 @@ def own_work_by_layers(graph_snapshot, monkeypatch, meter):
 def test_own_time(graph_snapshot, monkeypatch):
     @contextlib.contextmanager
     def meter(readings):
+        gc.disable()  # One pass over all of torch's objects would outweigh the work.
         start = time.process_time()
         yield
         readings.append(time.process_time() - start)
+        gc.enable()
 
     seconds = list(map(sum, own_work_by_layers(graph_snapshot, monkeypatch, meter)))
-    Path("result.json").write_text(json.dumps({"seconds": seconds}))
+    report(seconds=seconds)
 
 
 def test_own_memory(graph_snapshot, monkeypatch):
@@ -112,4 +120,4 @@ def test_own_memory(graph_snapshot, monkeypatch):
         return max(sum(kept for kept, _ in readings[:n]) + top for n, (_, top) in enumerate(readings)) / 2**20
 
     megabytes = list(map(peak, own_work_by_layers(graph_snapshot, monkeypatch, meter)))
-    Path("result.json").write_text(json.dumps({"megabytes": megabytes}))
+    report(megabytes=megabytes)

@@ -1,10 +1,11 @@
-"""Running pytest in child processes in turn, and printing ratios. Needs Linux or macOS."""
+"""Running pytest in child processes, and printing ratios. Needs Linux or macOS."""
 
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -43,15 +44,17 @@ def instructions_of(folder, arguments, python=None):
     return int(counts.read_text().rpartition("summary:")[2].split()[0])
 
 
-def run_in_turn(folder, contenders, rounds):
-    """Each contender's costs, one a round. Every round starts with another contender."""
-    costs = {name: [] for name in contenders}
-    names = list(contenders)
-    for number in range(rounds):
-        first = number % len(names)
-        for name in names[first:] + names[:first]:
-            costs[name].append(run_pytest(folder, contenders[name]))
-    return costs
+def run_together(folder, contenders, rounds):
+    """Each contender's costs, one a round. They share one core, so whatever slows it slows them alike."""
+
+    def run(arguments):
+        if hasattr(os, "sched_setaffinity"):  # It holds for this thread and its children. macOS lacks it.
+            os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+        return run_pytest(folder, arguments)
+
+    with ThreadPoolExecutor(len(contenders)) as threads:
+        costs = [list(threads.map(run, contenders.values())) for _ in range(rounds)]
+    return dict(zip(contenders, zip(*costs, strict=True), strict=True))
 
 
 def spread(ratios):

@@ -5,7 +5,7 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from measure import INSTALLED, instructions_of, run_in_turn, run_pytest, spread
+from measure import INSTALLED, instructions_of, run_pytest, run_together, spread
 
 MODEL = """
 import pytest, torch
@@ -74,7 +74,7 @@ def main():
 def compared(folder, options):
     if options.instructions:
         return f"{instructions_of(folder, CAPTURED) / instructions_of(folder, PLAIN):.3f}x the instructions"
-    costs = run_in_turn(folder, {"plain": PLAIN, "captured": CAPTURED}, options.rounds)
+    costs = run_together(folder, {"plain": PLAIN, "captured": CAPTURED}, options.rounds)
     plain, captured = ([cost.seconds for cost in runs] for runs in costs.values())
     ratios = [ours / theirs for ours, theirs in zip(captured, plain, strict=True)]
     return f"{spread(ratios)}, {statistics.median(plain):.1f} s to {statistics.median(captured):.1f} s of CPU"
