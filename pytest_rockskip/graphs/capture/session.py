@@ -7,7 +7,7 @@ import sys
 import threading
 import types
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib.machinery import ModuleSpec
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -44,6 +44,7 @@ class Capture:
         self.light, self.unasked = light, unasked
         self.displaced = False
         self._patches = contextlib.ExitStack()
+        self._finder: _DynamoFinder | None = None
         self._recorder: Recorder | None = None
         self._failed_start: Exception | None = None
         self._program: Program | None = None
@@ -63,7 +64,8 @@ class Capture:
             elif isinstance(sys.modules.get(f"{_DYNAMO}.convert_frame"), types.ModuleType):
                 self._start_unasked()
             else:
-                self._patches.enter_context(_after_import(_DYNAMO, self._await_first_compile))
+                self._finder = _DynamoFinder(self._await_first_compile)
+                sys.meta_path.insert(0, self._finder)
             Capture._running = self
         return self
 
@@ -72,6 +74,9 @@ class Capture:
         with self._lock:
             if Capture._running is self:
                 Capture._running = None
+                if self._finder and self._finder in sys.meta_path:  # The test may have replaced the list.
+                    sys.meta_path.remove(self._finder)
+                self._finder = None
                 self._patches.__exit__(*error)
 
     def compile(self, fn: Original, **options: Any) -> Original:
@@ -137,29 +142,25 @@ class Capture:
                 self._failed_start = error
 
 
-@contextlib.contextmanager
-def _after_import(module: str, then: Callable[[], None]) -> Iterator[None]:
-    def find_spec(name: str, *place: Any) -> ModuleSpec | None:
-        if name != module:
+class _DynamoFinder:
+    """Calls `then` once Dynamo is imported. Cheap, as a suite without torch has one for each test."""
+
+    def __init__(self, then: Callable[[], None]) -> None:
+        self._then = then
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
+        if name != _DYNAMO:
             return None
-        others = (each for each in sys.meta_path if each is not finder and hasattr(each, "find_spec"))
-        spec = next(filter(None, (other.find_spec(name, *place) for other in others)), None)
+        others = (each for each in sys.meta_path if each is not self and hasattr(each, "find_spec"))
+        spec = next(filter(None, (other.find_spec(name, path, target) for other in others)), None)
         if spec and spec.loader:
             loader = spec.loader
 
             def exec_module(loaded: types.ModuleType) -> None:
                 spec.loader = loaded.__loader__ = loader
                 loader.exec_module(loaded)
-                then()
+                self._then()
 
             stand_in: Any = types.SimpleNamespace(create_module=loader.create_module, exec_module=exec_module)
             spec.loader = stand_in
         return spec
-
-    finder: Any = types.SimpleNamespace(find_spec=find_spec)
-    sys.meta_path.insert(0, finder)
-    try:
-        yield
-    finally:
-        with contextlib.suppress(ValueError):  # the test has put back a list of its own
-            sys.meta_path.remove(finder)
