@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from pytest_rockskip.graphs.program import Program
 
 _DYNAMO = "torch._dynamo"
+# Not an attribute of the class: each assignment to one would make Python forget its methods' lookups.
+_now = types.SimpleNamespace(running=None)
 
 
 class Capture:
@@ -28,7 +30,6 @@ class Capture:
     warnings and errors as they are, and gives way to a capture that the test starts itself.
     """
 
-    _running: ClassVar[Capture | None] = None
     _lock: ClassVar = threading.RLock()
 
     def __init__(
@@ -52,7 +53,7 @@ class Capture:
     def __enter__(self) -> Capture:
         __tracebackhide__ = True
         with self._lock:
-            if (other := Capture._running) and other.unasked:
+            if (other := _now.running) and other.unasked:
                 other.displaced = True
                 other.__exit__(None, None, None)
             elif other:
@@ -66,14 +67,14 @@ class Capture:
             else:
                 self._finder = _DynamoFinder(self._await_first_compile)
                 sys.meta_path.insert(0, self._finder)
-            Capture._running = self
+            _now.running = self
         return self
 
     def __exit__(self, *error: Any) -> None:
         __tracebackhide__ = True
         with self._lock:
-            if Capture._running is self:
-                Capture._running = None
+            if _now.running is self:
+                _now.running = None
                 if self._finder and self._finder in sys.meta_path:  # The test may have replaced the list.
                     sys.meta_path.remove(self._finder)
                 self._finder = None
@@ -87,7 +88,7 @@ class Capture:
 
         def call(*args: Any, **kwargs: Any) -> Any:
             __tracebackhide__ = True
-            if Capture._running is self and self._recorder:
+            if _now.running is self and self._recorder:
                 return self._recorder.findings.call(fn, compiled, args, kwargs)
             return compiled(*args, **kwargs)
 
@@ -129,13 +130,13 @@ class Capture:
 
         def on_compile(original: Original, *args: Any, **kwargs: Any) -> Any:
             with self._lock:
-                if Capture._running is self and not (self._recorder or self._failed_start):
+                if _now.running is self and not (self._recorder or self._failed_start):
                     self._start_unasked()
             return original(*args, **kwargs)
 
         with self._lock:
             try:
-                if Capture._running is self:
+                if _now.running is self:
                     path = f"{_DYNAMO}.eval_frame:OptimizeContext.__init__"
                     self._patches.enter_context(intercepted(path, on_compile))
             except RockskipError as error:
