@@ -67,7 +67,7 @@ def torch(session, version):
 
 @nox.session(python=["3.10", "3.13"])
 def pythons(session):
-    """The tests on the oldest and the newest Python. 3.10 gets syrupy 6, and 3.13 syrupy 7."""
+    """The tests on the oldest and the newest Python. 3.10 gets syrupy 6, and 3.13 the newest."""
     install(session, TORCH)
     run_tests(session)
 
