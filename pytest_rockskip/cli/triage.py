@@ -16,11 +16,11 @@ from pytest_rockskip.cli import audit, common, record
 from pytest_rockskip.files import write_atomically
 from pytest_rockskip.messages import RockskipError, counted, printable, shell_command
 from pytest_rockskip.platform.value import Platform
+from pytest_rockskip.runs.log import FORMAT_KEY, FORMAT_VERSION, SUFFIX
+from pytest_rockskip.runs.result import Outcome
 from pytest_rockskip.skips.table import DEFAULT_NAME
 from pytest_rockskip.upkeep.inquiry import Inquiry, Plan
 from pytest_rockskip.upkeep.journal import DEADLY, Attempt, Suite
-from pytest_rockskip.upkeep.record.log import FORMAT_KEY, FORMAT_VERSION, SUFFIX
-from pytest_rockskip.upkeep.record.result import Outcome
 from pytest_rockskip.upkeep.supervisor import Supervisor, ending_on_signals
 
 _DEFAULT_LOG_FOLDER = Path(".rockskip-triage")

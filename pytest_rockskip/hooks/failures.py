@@ -11,9 +11,9 @@ from typing import Any
 import pytest
 
 from pytest_rockskip.hooks.private import unreported_errors
+from pytest_rockskip.runs.result import Outcome, errors_in, outcome_of
 from pytest_rockskip.skips.expected_error import MAX_ERROR_LENGTH, Raised, raised_by
 from pytest_rockskip.upkeep.device_errors import is_fatal
-from pytest_rockskip.upkeep.record.result import Outcome, errors_in, outcome_of
 
 _NAME = "rockskip-failures"
 # Attributes of a report. They are of built-in types, so they also leave an xdist worker or a forked test.

@@ -21,9 +21,9 @@ from pytest_rockskip.hooks.collection import node_id_of, path_in_root
 from pytest_rockskip.hooks.failures import AttemptReports, RuinWatch
 from pytest_rockskip.hooks.run_platform import platform_of
 from pytest_rockskip.platform.detect import requested_overrides
+from pytest_rockskip.runs.log import FORMAT_KEY, FORMAT_VERSION, SUFFIX
+from pytest_rockskip.runs.result import Outcome, last_exception
 from pytest_rockskip.skips.expected_error import describe_exception
-from pytest_rockskip.upkeep.record.log import FORMAT_KEY, FORMAT_VERSION, SUFFIX
-from pytest_rockskip.upkeep.record.result import Outcome, last_exception
 
 LogEvent = dict[str, object]
 

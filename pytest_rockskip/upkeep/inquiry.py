@@ -15,8 +15,8 @@ from itertools import groupby
 from math import ceil
 from typing import TypeVar
 
+from pytest_rockskip.runs.result import Outcome
 from pytest_rockskip.upkeep.journal import DEADLY, Attempt, Batch, History
-from pytest_rockskip.upkeep.record.result import Outcome
 
 # Fewer failures than this that go away are flaky, unless an earlier failure explains them.
 _VICTIMS_OF_A_RUIN = 3

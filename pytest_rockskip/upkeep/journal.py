@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pytest_rockskip.platform.value import Platform
+from pytest_rockskip.runs.result import Outcome
 from pytest_rockskip.skips.table import Table
 from pytest_rockskip.upkeep.causes import error_pattern
-from pytest_rockskip.upkeep.record.result import Outcome
 
 # Names a private folder, in which the command leaves the first file and pytest appends to the second.
 FOLDER_VARIABLE = "_ROCKSKIP_SUPERVISED"

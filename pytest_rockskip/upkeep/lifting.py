@@ -13,6 +13,7 @@ from pytest_rockskip.files import read_text
 from pytest_rockskip.platform.keys import Version, key_named
 from pytest_rockskip.platform.value import Platform
 from pytest_rockskip.platform.versions import release_of, series_of
+from pytest_rockskip.runs.result import Outcome
 from pytest_rockskip.skips.condition import Condition
 from pytest_rockskip.skips.index import Match, RuleIndex
 from pytest_rockskip.skips.rule import Rule
@@ -29,7 +30,6 @@ from pytest_rockskip.upkeep.conditions import (
 from pytest_rockskip.upkeep.fleet import could_apply, could_hold, fleet_of
 from pytest_rockskip.upkeep.journal import Attempt
 from pytest_rockskip.upkeep.record.new_patterns import ExactPatterns
-from pytest_rockskip.upkeep.record.result import Outcome
 from pytest_rockskip.upkeep.table_editor import TableEditor, locked
 from pytest_rockskip.upkeep.table_writer import RuleDraft
 from pytest_rockskip.upkeep.verdicts import Claim, Survey

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field, replace
 
 from pytest_rockskip.messages import printable
 from pytest_rockskip.platform.value import Platform
+from pytest_rockskip.runs.result import Outcome
 from pytest_rockskip.skips.rule import Rule
 from pytest_rockskip.upkeep.causes import summary_of
 from pytest_rockskip.upkeep.inquiry import Inquiry, Plan, Round
 from pytest_rockskip.upkeep.journal import DEADLY, Attempt, Batch, History, Journal, Suite
-from pytest_rockskip.upkeep.record.result import Outcome
 
 PASSES_TO_LIFT = 3
 PASSES_TO_LIFT_FLAKY = 10

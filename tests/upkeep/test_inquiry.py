@@ -5,9 +5,9 @@ from collections import Counter
 
 import pytest
 
+from pytest_rockskip.runs.result import Outcome
 from pytest_rockskip.upkeep.inquiry import Inquiry
 from pytest_rockskip.upkeep.journal import Attempt, History, Retiring
-from pytest_rockskip.upkeep.record.result import Outcome
 
 BROKEN, MISSING = "RuntimeError: the driver is wedged", "NotImplementedError: no kernel"
 

@@ -8,13 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_rockskip.platform.value import Platform
+from pytest_rockskip.runs.result import Outcome
 from pytest_rockskip.skips.index import Match, RuleIndex
 from pytest_rockskip.skips.rule import Rule
 from pytest_rockskip.skips.table import load_table
 from pytest_rockskip.upkeep.conditions import condition_of, struck_out
 from pytest_rockskip.upkeep.journal import Attempt
 from pytest_rockskip.upkeep.lifting import holding_tables, lift_fixed
-from pytest_rockskip.upkeep.record.result import Outcome
 from pytest_rockskip.upkeep.verdicts import Claim, Survey
 from tests.command import rockskip, table, write
 from tests.upkeep.record.results import GFX942, GFX950, action, junit, rules

@@ -12,7 +12,7 @@ from pytest_rockskip.hooks.failures import RuinWatch, errors_of, is_plain_from_m
 from pytest_rockskip.hooks.private import junit_writers
 from pytest_rockskip.hooks.run_platform import platform_of
 from pytest_rockskip.hooks.workers import link_of, told_by_workers
-from pytest_rockskip.upkeep.record.result import ERRORS, NODE_ID, PLATFORM, RUINED_BY
+from pytest_rockskip.runs.result import ERRORS, NODE_ID, PLATFORM, RUINED_BY
 
 
 class JUnitProperties:

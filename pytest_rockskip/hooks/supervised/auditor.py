@@ -16,6 +16,7 @@ from pytest_rockskip.hooks.failures import raised_in
 from pytest_rockskip.hooks.skipping.loaded_rules import Skips, skips_of
 from pytest_rockskip.hooks.supervised.runner import Runner
 from pytest_rockskip.messages import RockskipError, counted
+from pytest_rockskip.runs.result import Outcome, last_exception
 from pytest_rockskip.skips.dead import Seen, fully_seen
 from pytest_rockskip.skips.expected_error import (
     MAX_ERROR_LENGTH,
@@ -27,7 +28,6 @@ from pytest_rockskip.skips.expected_error import (
 from pytest_rockskip.skips.index import Match
 from pytest_rockskip.skips.rule import Rule
 from pytest_rockskip.upkeep.journal import Attempt, FixtureFailed, Journal, Suite
-from pytest_rockskip.upkeep.record.result import Outcome, last_exception
 from pytest_rockskip.upkeep.verdicts import (
     Claim,
     PatternAudit,

@@ -19,6 +19,7 @@ from pytest_rockskip.hooks import private, workers
 from pytest_rockskip.hooks.supervised.command_plugin import REMOTE_VARIABLE
 from pytest_rockskip.hooks.supervised.runner import TOPIC, Briefing, Started
 from pytest_rockskip.platform.value import Platform
+from pytest_rockskip.runs.result import Outcome
 from pytest_rockskip.upkeep.journal import (
     Attempt,
     Batch,
@@ -30,7 +31,6 @@ from pytest_rockskip.upkeep.journal import (
     Seated,
     Suite,
 )
-from pytest_rockskip.upkeep.record.result import Outcome
 
 # The worker's timer starts a moment before its message arrives.
 _LATENCY_ALLOWANCE = 0.95

@@ -15,10 +15,10 @@ from pytest_rockskip.messages import RockskipError
 from pytest_rockskip.platform.keys import PACKAGE
 from pytest_rockskip.platform.value import Platform, keys_of
 from pytest_rockskip.platform.versions import release_of
+from pytest_rockskip.runs import log
+from pytest_rockskip.runs.junit import NodeIds, read_junit
+from pytest_rockskip.runs.result import JUnitName, OtherFormatError, Outcome, Result
 from pytest_rockskip.upkeep.device_errors import is_fatal
-from pytest_rockskip.upkeep.record import log
-from pytest_rockskip.upkeep.record.junit import NodeIds, read_junit
-from pytest_rockskip.upkeep.record.result import JUnitName, OtherFormatError, Outcome, Result
 
 MAX_FILE_MEGABYTES = 2048
 

@@ -13,6 +13,7 @@ from pathlib import Path, PurePosixPath
 from pytest_rockskip.files import read_text
 from pytest_rockskip.messages import RockskipError, counted
 from pytest_rockskip.platform.value import Platform
+from pytest_rockskip.runs.result import Outcome
 from pytest_rockskip.skips.expected_error import (
     NO_MESSAGE,
     TRACEBACK,
@@ -28,7 +29,6 @@ from pytest_rockskip.upkeep.conditions import Region, conditions_for, lifted, re
 from pytest_rockskip.upkeep.device_errors import is_fatal
 from pytest_rockskip.upkeep.record.evidence import Evidence, Failure
 from pytest_rockskip.upkeep.record.new_patterns import ExactPatterns, compacted
-from pytest_rockskip.upkeep.record.result import Outcome
 from pytest_rockskip.upkeep.table_editor import TableEditor
 from pytest_rockskip.upkeep.table_writer import RuleDraft
 

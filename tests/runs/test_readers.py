@@ -10,9 +10,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pytest_rockskip.runs import junit as junit_reader
+from pytest_rockskip.runs import log as log_reader
 from pytest_rockskip.upkeep.record import evidence
-from pytest_rockskip.upkeep.record import junit as junit_reader
-from pytest_rockskip.upkeep.record import log as log_reader
 from tests.command import rockskip, write
 from tests.upkeep.record.results import GFX942, GFX950, action, case, junit, properties, rules
 

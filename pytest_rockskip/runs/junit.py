@@ -14,7 +14,7 @@ from xml.parsers import expat
 
 from pytest_rockskip.files import MEGABYTE
 from pytest_rockskip.messages import RockskipError
-from pytest_rockskip.upkeep.record.result import (
+from pytest_rockskip.runs.result import (
     ERRORS,
     MAX_PIECE_MEGABYTES,
     NODE_ID,

@@ -10,7 +10,7 @@ from typing import Any, TextIO
 
 from pytest_rockskip.files import MEGABYTE
 from pytest_rockskip.messages import RockskipError
-from pytest_rockskip.upkeep.record.result import (
+from pytest_rockskip.runs.result import (
     MAX_PIECE_MEGABYTES,
     OtherFormatError,
     Outcome,

@@ -1,0 +1,1 @@
+"""What runs of the tests leave behind: the run log, JUnit files, and the results read from them."""
