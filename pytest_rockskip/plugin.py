@@ -19,12 +19,13 @@ if TYPE_CHECKING:  # pytest inspects every name of this module, several times a 
 
 
 _INI_NAMES = ("tables", "bundled", "strict", "other_torch", "snapshot_dir")
-# These need no platform, and so no probe of the GPU.
-_GRAPH_OPTIONS = ("rockskip_capture", "rockskip_upgrade", "rockskip_dump")
+# Each of these makes skipping active, and so may probe the GPU. Settings for graphs need no platform.
+_SKIPPING_INI_NAMES = ("tables", "bundled", "strict")
+_SKIPPING_OPTIONS = ("platform", "table", "bundled", "mode", "strict", "log", "report")
 
 
 class Hooks:
-    """What a conftest.py or a plugin may implement. A module of its own would add to every start-up."""
+    """What a conftest.py or a plugin may implement."""
 
     @pytest.hookspec
     def pytest_rockskip_tags(self, config: pytest.Config, platform: Platform) -> Iterable[str] | None:
@@ -162,19 +163,15 @@ def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, None]:
 
 
 def _is_active(config: pytest.Config) -> bool:
-    in_ini = []
+    in_ini = {}
     for name in _INI_NAMES:
         try:
-            in_ini.append(config.getini(f"rockskip_{name}"))
+            in_ini[name] = config.getini(f"rockskip_{name}")
         except (TypeError, ValueError, pytest.UsageError) as error:
             raise pytest.UsageError(f"rockskip_{name} has a bad value: {error}") from None
     return bool(
-        any(in_ini)
-        or any(
-            value
-            for name, value in vars(config.option).items()
-            if name.startswith("rockskip_") and name not in _GRAPH_OPTIONS
-        )
+        any(in_ini[name] for name in _SKIPPING_INI_NAMES)
+        or any(config.getoption(f"rockskip_{name}") for name in _SKIPPING_OPTIONS)
         or any(name.strip() == "rockskip" for name in config.option.plugins)
         or os.environ.get("ROCKSKIP_PLATFORM")
         or os.environ.get("ROCKSKIP_TABLES")

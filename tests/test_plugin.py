@@ -25,7 +25,9 @@ def project(pytester):
     return project
 
 
-def test_merely_installed_it_prints_and_imports_next_to_nothing(project):
+@pytest.mark.parametrize("settings", ["", "rockskip_snapshot_dir = graphs\nrockskip_other_torch = warn"])
+def test_unused_it_prints_nothing_and_imports_neither_torch_nor_either_half(project, settings):
+    project.write("pytest.ini", f"[pytest]\n{settings}")
     project.write(
         "conftest.py",
         """

@@ -19,12 +19,12 @@ class Cost:
     megabytes: float
 
 
-def run_pytest(folder, arguments, under=(), python=None):
-    """The cost of one run with no plugins but those that the arguments name, or that `python` has."""
+def run_pytest(folder, arguments, under=()):
+    """The cost of one run with no plugins but those that the arguments name."""
     unwanted = ("PYTEST_", "ROCKSKIP_", "PYTHONDONTWRITEBYTECODE")
     environment = {name: value for name, value in os.environ.items() if not name.startswith(unwanted)}
-    environment |= {"PYTHONHASHSEED": "0"} | ({} if python else {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})
-    command = [*under, python or sys.executable, "-m", "pytest", *arguments]
+    environment |= {"PYTHONHASHSEED": "0", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    command = [*under, sys.executable, "-m", "pytest", *arguments]
     with tempfile.TemporaryFile() as output:
         child = subprocess.Popen(command, cwd=folder, env=environment, stdout=output, stderr=output)
         _, status, usage = os.wait4(child.pid, 0)
@@ -36,11 +36,11 @@ def run_pytest(folder, arguments, under=(), python=None):
     return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / unit)
 
 
-def instructions_of(folder, arguments, python=None):
+def instructions_of(folder, arguments):
     """Counted by valgrind. That takes some twenty times as long, but no other work disturbs it."""
     counts = Path(folder, "instructions.out")
     valgrind = ["valgrind", "--tool=cachegrind", "--cache-sim=no", f"--cachegrind-out-file={counts}"]
-    run_pytest(folder, arguments, under=valgrind, python=python)
+    run_pytest(folder, arguments, under=valgrind)
     return int(counts.read_text().rpartition("summary:")[2].split()[0])
 
 
