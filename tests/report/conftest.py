@@ -1,5 +1,6 @@
 import os
 import shutil
+import sys
 
 import pytest
 
@@ -18,7 +19,8 @@ QUIET = [
 def browser():
     found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     if found is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("no Chromium on PATH to test the page in")
+        is_required = os.environ.get("CI") and sys.platform == "linux"
+        (pytest.fail if is_required else pytest.skip)("no Chromium on PATH to test the page in")
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
