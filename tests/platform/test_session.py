@@ -89,11 +89,11 @@ def test_the_manuals_examples(project, monkeypatch):
     for block in blocks("docs/platform.md", "python"):
         project.write(block.split()[1], block)
     monkeypatch.setenv("LD_PRELOAD", "libasan.so")
-    option = blocks("docs/platform.md", "sh")[0].split()[1]
+    option = blocks("docs/platform.md", "sh")[1].split()[1]
     result = project.run(option, on=None)
     result.assert_outcomes(passed=1)
     assert re.fullmatch("os=windows,backend=rocm,gpu=gfx1151,torch=2.13,.*,tag=asan", header_of(result))
-    shown = blocks("docs/platform.md", "text")[0].split()[1]
+    shown = blocks("docs/platform.md", "text")[0].strip()
     assert str(Platform.parse(shown)) == shown
     [declared] = parse_table(blocks("docs/platform.md", "toml")[0]).rules
     assert declared.applies_on(Platform.parse("backend=npu,gpu=ascend310p3"))
