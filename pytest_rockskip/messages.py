@@ -61,13 +61,15 @@ def shell_command(words: Sequence[str]) -> str:
 
 
 def quote_for_windows(word: str) -> str:
-    """For PowerShell, and for cmd where one form serves both. `list2cmdline` leaves `&` and `(` bare."""
-    if re.fullmatch(r"[\w./:=-]+", word):
+    """Quote a word for PowerShell. cmd reads it alike, unless it has `$`, a backtick or `%name%`.
+
+    Single quotes would be simpler, but cmd ignores them, and would run what follows an `&`.
+    """
+    # PowerShell splits a short option at a dot or colon, as in `-p:x`.
+    if re.fullmatch(r"(?!-[^-].*[.:])[\w./:=-]+", word):
         return word
-    if "$" in word or "`" in word:  # PowerShell expands these between double quotes.
-        return "'" + word.replace("'", "''") + "'"
-    escaped = re.sub(r'(\\+)(?="|\Z)', r"\1\1", word).replace('"', '""')
-    return f'"{escaped}"'
+    # It also takes typographic quotes for plain ones.
+    return '"' + re.sub("[$`\u201c-\u201e]", r"`\g<0>", word).replace('"', '""') + '"'
 
 
 _LONGEST_WORD = 200

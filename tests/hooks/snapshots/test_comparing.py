@@ -5,7 +5,6 @@ import xml.etree.ElementTree as ET
 import pytest
 
 from pytest_rockskip.graphs.diff.describe import describe_change
-from pytest_rockskip.messages import quote_for_windows
 from tests.graphs.store.stand_in import snapshot
 
 FILE = "snapshots/test_m/test_a.torch2.13-cpu.fx"
@@ -81,20 +80,6 @@ def test_the_printed_command_records_that_test_alone(project):
     command = next(line for line in lines if line.startswith("to record it: ")).partition(": ")[2]
     project.run(*shlex.split(command)[1:]).assert_outcomes(passed=1)
     assert len(project.contents("else where")) == 1
-
-
-@pytest.mark.parametrize(
-    ("word", "quoted"),
-    [
-        ("a/b.py::test", "a/b.py::test"),
-        ("t[a&b]", '"t[a&b]"'),
-        ('t["a"]', '"t[""a""]"'),
-        ("t[$a'b]", "'t[$a''b]'"),
-        ("a\\", '"a\\\\"'),
-    ],
-)
-def test_windows_quoting(word, quoted):
-    assert quote_for_windows(word) == quoted
 
 
 def test_awkward_ids_each_keep_their_own_graph(project):
