@@ -21,7 +21,7 @@ with open({log!r}, "a") as log:
 print("a driver's chatter")
 {on_import}
 
-_IDS = {{"Arc B580": 0xE20B, "Max 1550": 0x0BD5}}
+_IDS = {{"Arc B580": 0xE20B, "Max 1550": 0x0BD5, "Arc B390": 0xB08F}}
 
 def _properties(index):
     name = {gpus!r}[int(os.environ.get("HIP_VISIBLE_DEVICES", 0))]

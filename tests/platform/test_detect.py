@@ -24,6 +24,7 @@ ONE = "gpu_count=1,gpu_memory=79"
         ("linux", "cuda", ["H100"], f"linux,backend=cuda,gpu=sm_90,{ONE},torch=2.13.0+cu128,cuda=12.8"),
         ("linux", "cuda", [], "linux,backend=cpu,gpu_count=0,torch=2.13.0+cu128"),
         ("linux", "xpu", ["Arc B580"], f"linux,backend=xpu,gpu=bmg,{ONE},torch=2.13.0+xpu"),
+        ("linux", "xpu", ["Arc B390"], f"linux,backend=xpu,gpu=ptl,{ONE},torch=2.13.0+xpu"),
         ("darwin", "cpu", ["Apple M4"], "macos,backend=mps,gpu=apple_m4,torch=2.13.0+cpu"),
         ("darwin", "cpu", [], "macos,backend=cpu,gpu_count=0,torch=2.13.0+cpu"),
     ],

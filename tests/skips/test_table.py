@@ -174,7 +174,10 @@ def test_a_damaged_table_loads_or_gives_a_clear_error(data):
         ("test/test_torch.py::TestCUDA::test_memory_format_operators_cuda", {"gfx1151"}),
         ("test/test_torch.py::TestCUDA::test_grad_scale_will_not_overflow_cuda", {"gfx1151"}),
         ("test/test_nn.py::TestNN::test_Conv2d_groups_cuda_float32", {"gfx1151"}),
-        ("test/test_nn.py::TestNN::test_convert_sync_batchnorm", set()),
+        ("test/test_nn.py::TestNNDeviceTypeCUDA::test_conv_empty_input_cuda_float32", {"gfx1151"}),
+        ("test/test_dataloader.py::TestConvAfterFork::test_conv_after_fork", set()),
+        ("test/test_cuda_expandable_segments.py::TestCuda::test_streams", {"gfx1151"}),
+        ("test/test_cuda_multigpu.py::TestCudaMultiGPU::test_streams_priority", set()),
         ("test/test_fx.py::TestFX::test_print_graph", set()),
     ],
 )
