@@ -1,0 +1,24 @@
+# rockskip graph snapshot, format 2
+# recorded on os=linux,backend=cpu,torch=2.13.0
+detail: summary
+graphs: 1
+breaks: 0
+recompiles: 0
+frames left to eager: 0
+order: graph
+stages: dynamo, joint, forward, backward
+saved for backward: 0 tensors, 0 bytes
+ops in dynamo:
+    Tensor.item: 1
+    Tensor.sin: 1
+    operator.mul: 1
+ops in forward:
+    aten._local_scalar_dense.default: 1
+    aten.mul.Tensor: 1
+    aten.sin.default: 1
+facts:
+    compiled: models or blocks = 1
+    number: self.scale = 0.25
+    result: result = graph1.out0
+
+# end

@@ -1,0 +1,14 @@
+# rockskip graph snapshot, format 2
+# recorded on os=linux,backend=cpu,torch=2.13.0
+# captured by --rockskip-capture
+detail: budget
+graphs: 2
+breaks: 1
+recompiles: 0
+frames left to eager: 0
+modules compiled: 0 of 0
+models: 0
+notes, not compared:
+    break: test_model.py: breaking: Call to `torch._dynamo.graph_break()`: User-inserted graph break. Message: None
+
+# end

@@ -1,0 +1,12 @@
+# rockskip graph snapshot, format 2
+# recorded on os=linux,backend=cpu,torch=2.13.0
+# captured by --rockskip-capture
+detail: budget
+graphs: 1
+breaks: 0
+recompiles: 0
+frames left to eager: 0
+modules compiled: 2 of 3
+models: 1
+
+# end

@@ -1,0 +1,63 @@
+"""Files that the second release wrote go on passing, and go on catching what they caught."""
+
+import shutil
+import xml.etree.ElementTree as ET
+from pathlib import Path
+
+import pytest
+import torch
+
+from pytest_rockskip.graphs import formats
+from tests.graphs.rendering import needs_a_compiler
+
+PINNED = Path(__file__).with_name("second_release")
+CHECKS = 34
+
+on_the_same_torch = pytest.mark.skipif(
+    not torch.__version__.startswith("2.13."), reason="other series compile other graphs"
+)
+
+
+@pytest.fixture
+def pinned(project):
+    shutil.copytree(PINNED, project.root, dirs_exist_ok=True)
+    project.write("conftest.py", "")
+    (project.root / "model_tests.py").rename(project.root / "test_model.py")
+    return project
+
+
+def test_they_hold_every_kind_of_fact():
+    kinds = {fact.kind for path in PINNED.glob("snapshots/*/*.fx") for fact in formats.read(path).facts}
+    around_the_graphs = {"number", "limit", "result", "assigns", "next call", "compiled", "splits"}
+    assert kinds == around_the_graphs | {"signature", "range", "Triton kernel"}
+
+
+@on_the_same_torch
+@needs_a_compiler
+def test_unchanged_programs_pass(pinned):
+    pinned.pytester.runpytest_subprocess("test_model.py").assert_outcomes(passed=CHECKS)
+
+
+@on_the_same_torch
+@needs_a_compiler
+def test_each_change_is_caught(pinned):
+    pinned.monkeypatch.setenv("CHANGED", "1")
+    pinned.pytester.runpytest_subprocess("test_model.py", "--junitxml=out.xml")
+    tests = list(ET.parse(pinned.root / "out.xml").iter("testcase"))
+    missed = [
+        test.get("name")
+        for test in tests
+        if not any("to accept the change" in failure.text for failure in test.iter("failure"))
+    ]
+    assert len(tests) == CHECKS
+    assert missed == ["test_unchanged", "test_unchanged_with_a_password_in_its_id[plum-tree-4711]"]
+
+
+def test_its_received_folder_is_accepted_whole(pinned):
+    assert pinned.accept("received") == 0
+    received = list(PINNED.glob("received/*/*.fx"))
+    assert len(received) == CHECKS - 2
+    for path in received:
+        assert formats.head(formats.read(pinned.snapshots / "test_model" / path.name)) == formats.head(
+            formats.read(path)
+        )
