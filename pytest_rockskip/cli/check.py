@@ -15,9 +15,9 @@ from pytest_rockskip.cli import common
 from pytest_rockskip.files import read_text
 from pytest_rockskip.messages import RockskipError, counted, did_you_mean, printable
 from pytest_rockskip.skips.dead import Seen, dead_patterns
-from pytest_rockskip.skips.expected_error import error_matches
 from pytest_rockskip.skips.index import Match, RuleIndex
 from pytest_rockskip.skips.pattern import Pattern, split_node_id
+from pytest_rockskip.skips.policy import accepts_all_of
 from pytest_rockskip.skips.rule import ACTIONS, Rule
 from pytest_rockskip.skips.table import MAX_MEGABYTES, FleetEntry, Table, bundled_table, parse_table
 from pytest_rockskip.upkeep.fleet import could_apply, fleet_of, ways_to_apply
@@ -99,7 +99,7 @@ def faults_of(rule: Rule, fleet: Sequence[FleetEntry]) -> Iterator[Finding]:
         yield Finding(
             rule.file, rule.line, "unused", f"applies on none of the [platforms] ({names}): {condition}"
         )
-    if rule.error is not None and not rule.error.strip("*: "):
+    if isinstance(rule.error, str) and not rule.error.strip("*: "):
         yield Finding(rule.file, rule.line, "broad", f"error = {rule.error!r} accepts any failure")
     for pattern in filter(_covers_nearly_everything, rule.patterns):
         yield Finding(rule.file, pattern.line, "broad", f"{pattern} covers nearly every test")
@@ -223,6 +223,4 @@ def _compare(own: Match, rival: Match, rival_is_earlier: bool) -> Finding | None
 
 
 def _accepts_errors_of(wide: Rule, narrow: Rule) -> bool:
-    if wide.finite and not narrow.finite:
-        return False
-    return wide.error is None or (narrow.error is not None and error_matches(wide.error, narrow.error))
+    return accepts_all_of(wide, narrow)

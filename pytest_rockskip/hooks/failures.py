@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Generator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pytest
 
-from pytest_rockskip.hooks.private import unreported_errors
+from pytest_rockskip.hooks.private import subtest_being_reported, unreported_errors
 from pytest_rockskip.runs.result import Outcome, errors_in, outcome_of
-from pytest_rockskip.skips.expected_error import MAX_ERROR_LENGTH, Raised, raised_by
+from pytest_rockskip.skips.raised import MAX_ERROR_LENGTH, Raised
+from pytest_rockskip.skips.unwrapping import raised_by
 from pytest_rockskip.upkeep.device_errors import is_fatal
 
 _NAME = "rockskip-failures"
@@ -21,7 +21,6 @@ _ERRORS = "rockskip_errors"
 _RUINED_PROCESS = "rockskip_ruined_process"
 _LATEST = pytest.StashKey[list[Raised]]()
 _SHORT_MESSAGE = 300
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def install(config: pytest.Config) -> None:
@@ -35,11 +34,17 @@ def raised_in(item: pytest.Item, report: pytest.TestReport) -> list[Raised]:
     return item.stash.get(_LATEST, []) or raised_by(pytest.fail.Exception(str(report.longrepr)))
 
 
+def stored_errors_of(report: pytest.TestReport) -> list[Raised] | None:
+    """Of a report that failed, xfailed or is rerun. None if it only repeats its subtests' reports."""
+    if described := getattr(report, _ERRORS, None):
+        return list(map(Raised.from_json, described))
+    texts = None if report.longrepr is None else errors_in(*_printed(report))
+    return None if texts is None else [Raised(text).stored() for text in texts]
+
+
 def errors_of(report: pytest.TestReport) -> list[str] | None:
-    """Of a report that failed or is rerun. None if it only repeats its subtests' reports."""
-    return getattr(report, _ERRORS, None) or (
-        None if report.longrepr is None else errors_in(*_printed(report))
-    )
+    errors = stored_errors_of(report)
+    return None if errors is None else [error.text for error in errors]
 
 
 def is_plain_from_message(report: pytest.TestReport) -> bool:
@@ -108,17 +113,31 @@ class _Describer:
         dropped = [one for one in dropped if one and not one.errisinstance(pytest.skip.Exception)]
         for one in dropped:
             report.sections.append(("a further failure of this test", str(one.getrepr(style="short"))))
-        raised = [raised for one in (call.excinfo, *dropped) if one for raised in raised_by(one.value)]
+        subtest = _subtest_name()
+        raised = [
+            replace(real, subtest=subtest)
+            for one in (call.excinfo, *dropped)
+            if one
+            for real in raised_by(one.value)
+        ]
         item.stash[_LATEST] = raised
-        setattr(report, _ERRORS, [_storable(one.text) for one in raised])
+        setattr(report, _ERRORS, [one.stored().to_json() for one in raised])
         if any(is_fatal(text) for one in raised if not one.in_child for text in _texts_of(one)):
             setattr(report, _RUINED_PROCESS, os.getpid())
 
 
 def _texts_of(raised: Raised) -> list[str]:
-    return [text[:MAX_ERROR_LENGTH] for word, text in raised.readings if not word]
+    return [text[:MAX_ERROR_LENGTH] for word, text in (*raised.readings, *raised.caught) if not word]
 
 
-def _storable(text: str) -> str:
-    """xdist ends the whole run over a lone surrogate. A pattern has a `*` for the replacement character."""
-    return _SURROGATE.sub("\ufffd", text[:MAX_ERROR_LENGTH])
+def _subtest_name() -> str | None:
+    """Its message and its parameters, as a rule's `subtests` see them."""
+    if (subtest := subtest_being_reported()) is None:
+        return None
+    message, parameters = subtest
+    words = [
+        *([] if message is None else [message]),
+        *(f"{name}={value}" for name, value in parameters.items()),
+    ]
+    # A rule for `op='*'` must not accept `op='+'`.
+    return " ".join(", ".join(words).replace("*", r"\x2a").split()) or "<subtest>"

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from traceback import walk_tb
+from traceback import walk_stack, walk_tb
 from typing import Any
 
 import pytest
+from _pytest._io.saferepr import safeformat, saferepr
 from _pytest.fixtures import FixtureDef
 from _pytest.junitxml import LogXML
 from _pytest.outcomes import Failed as Failed
@@ -25,6 +26,38 @@ def is_marked_xfail(item: pytest.Item) -> bool:
 def unreported_errors(item: pytest.Item) -> list[pytest.ExceptionInfo[BaseException]]:
     """Those of a `unittest.TestCase` for which no report has been made yet."""
     return list(getattr(item, "_excinfo", None) or ())
+
+
+def subtest_being_reported() -> tuple[str | None, dict[str, str]] | None:
+    """Within `pytest_runtest_makereport`, a subtest's message and the repr of each of its parameters.
+
+    pytest 9 and pytest-subtests attach them to the report only afterwards, so the caller's frame is read.
+    """
+    for frame, _ in walk_stack(None):
+        name, module = frame.f_code.co_name, frame.f_globals.get("__name__", "")
+        if name == "call_and_report":
+            break
+        if not module.startswith(("_pytest.", "pytest_subtests")):
+            continue
+        if name in ("addSubTest", "_addSubTest"):
+            test = frame.f_locals["test"]
+            message, parameters = test._message, test.params
+        elif name in ("__exit__", "test"):  # The latter in pytest-subtests before 0.13.
+            given = vars(frame.f_locals["self"]) if name == "__exit__" else frame.f_locals
+            message, parameters = given.get("msg"), given.get("kwargs", {})
+        else:
+            continue
+        # unittest marks a missing message with a bare object.
+        has_message = message is not None and type(message) is not object
+        return str(message) if has_message else None, {
+            key: _repr_of(value) for key, value in parameters.items()
+        }
+    return None
+
+
+def _repr_of(value: object) -> str:
+    """Whole, since two subtests may differ anywhere, and with a set's members in order."""
+    return safeformat(value) if isinstance(value, set | frozenset) else saferepr(value, maxsize=None)
 
 
 def shared_fixtures_of(item: pytest.Item) -> list[str]:

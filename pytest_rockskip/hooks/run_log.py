@@ -23,7 +23,7 @@ from pytest_rockskip.hooks.run_platform import platform_of
 from pytest_rockskip.platform.detect import requested_overrides
 from pytest_rockskip.runs.log import FORMAT_KEY, FORMAT_VERSION, SUFFIX
 from pytest_rockskip.runs.result import Outcome, last_exception
-from pytest_rockskip.skips.expected_error import describe_exception
+from pytest_rockskip.skips.unwrapping import describe_exception
 
 LogEvent = dict[str, object]
 

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from pytest_rockskip.messages import RockskipError
-from pytest_rockskip.skips.expected_error import DIRECT_CAUSE, MAX_ERROR_LENGTH, TRACEBACK, raised_in_text
+from pytest_rockskip.skips.raised import MAX_ERROR_LENGTH
+from pytest_rockskip.skips.unwrapping import DIRECT_CAUSE, TRACEBACK, raised_in_text
 
 # The names of JUnit properties.
 PLATFORM, NODE_ID = "rockskip.platform", "rockskip.nodeid"

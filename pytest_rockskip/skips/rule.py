@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime
@@ -26,11 +27,37 @@ from pytest_rockskip.skips.toml_lines import Place
 
 # Where rules overlap, the earlier action wins.
 ACTIONS = ("run", "skip", "flaky", "xfail")
-FIELDS = ("tests", "when", "unless", "action", "error", "finite", "reason", "issue", "expires", "audit")
+FIELDS = (
+    *("tests", "when", "unless", "action"),
+    *("error", "at", "subtests", "within", "finite"),
+    *("reason", "issue", "expires", "audit"),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Rule:
+class Expectation:
+    """The fields of a rule that say which failures it accepts. Without any, it accepts all."""
+
+    error: str | tuple[str, ...] | None = None  # A string may end within a word, and a list's entry may not.
+    at: tuple[str, ...] = ()
+    subtests: tuple[str, ...] = ()
+    within: float | None = None
+    finite: bool = False
+
+    @property
+    def errors(self) -> tuple[str, ...]:
+        return (self.error,) if isinstance(self.error, str) else self.error or ()
+
+    @property
+    def expectation(self) -> Expectation:
+        """These fields alone. `replace(rule, **vars(expectation))` puts them into another rule."""
+        return Expectation(
+            error=self.error, at=self.at, subtests=self.subtests, within=self.within, finite=self.finite
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rule(Expectation):
     patterns: tuple[Pattern, ...]  # Empty for a marker.
     reason: str
     file: str  # As shown to the user.
@@ -38,8 +65,6 @@ class Rule:
     when: Condition = ALWAYS
     unless: Condition = NEVER
     action: str = "skip"
-    error: str | None = None
-    finite: bool = False
     issue: str | None = None
     expires: date | None = None
     audit: bool = True
@@ -81,6 +106,8 @@ def parse_rule(
             values[key] = _parse_condition(key, value, here, vocabulary)
         elif key == "tests":
             values[key] = _parse_patterns(value, here)
+        elif key in ("at", "subtests") or (key == "error" and not isinstance(value, str)):
+            values[key] = _parse_texts(key, value, here)
         else:
             values[key] = here.parse(_parse_scalar, key, value)
     if "reason" not in values:
@@ -103,6 +130,16 @@ def _parse_patterns(given: object, place: Place) -> tuple[Pattern, ...]:
         except RockskipError as error:
             raise RockskipError(error.cause, place.file, line) from None
     return tuple(patterns)
+
+
+def _parse_texts(key: str, given: object, place: Place) -> tuple[str, ...]:
+    texts = [given] if isinstance(given, str) else given
+    if not isinstance(texts, list | tuple) or not texts:
+        raise place.error(f"{key} must be a string or a list of one or more strings, not {given!r}")
+    for index, text in enumerate(texts):
+        if not isinstance(text, str) or not text.strip():
+            raise (place / index).error(f"{key} must hold strings that are not empty, not {text!r}")
+    return tuple(text.strip() for text in texts)
 
 
 def _parse_condition(name: str, given: object, place: Place, vocabulary: Vocabulary) -> Condition:
@@ -135,6 +172,14 @@ def _parse_scalar(key: str, value: object) -> object:
         raise RockskipError(unknown("key", key, FIELDS))
     if key == "expires":
         return _parse_date(value)
+    if key == "within":
+        if (
+            isinstance(value, bool)
+            or not isinstance(value, int | float)
+            or not 0 <= value <= sys.float_info.max
+        ):
+            raise RockskipError(f"within must be a number of 0 or more, such as 0.008, not {value!r}")
+        return float(value)
     if key in ("audit", "finite"):
         if not isinstance(value, bool):
             raise RockskipError(f"{key} must be true or false, not {value!r}")

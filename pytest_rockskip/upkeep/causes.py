@@ -10,7 +10,8 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable
 
-from pytest_rockskip.skips.expected_error import MAX_ERROR_LENGTH, TRACEBACK, reports_non_finite
+from pytest_rockskip.skips.raised import MAX_ERROR_LENGTH, reports_non_finite
+from pytest_rockskip.skips.unwrapping import TRACEBACK
 
 # Bounds on what is read of a failure keep the work constant, however long its text is.
 _MAX_LINES = 4
@@ -107,6 +108,15 @@ def error_pattern(failure: str, *, is_listed: bool = False) -> str | None:
         return general
     exact = _join(_mask(_without_paths(line, _file_name, is_listed), _VOLATILE) for line in lines)
     return exact or None
+
+
+def cause_of(entry: str) -> str:
+    """An entry of an `error` list with a `*` for op names, numbers and files, which tests of one cause differ in."""
+    return re.sub(r"\*+", "*", _mask(re.sub(r"""\*[\\/][^\s'",:;)]*""", "*", entry), _INCIDENTAL))
+
+
+def says_something(cause: str) -> bool:
+    return _says_something(cause) and not _PYTEST_ASSERT.match(cause)
 
 
 def is_small_mismatch(failure: str) -> bool:

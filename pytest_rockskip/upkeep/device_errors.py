@@ -6,7 +6,7 @@ import re
 import sys
 from typing import Any
 
-from pytest_rockskip.skips.expected_error import describe_exception
+from pytest_rockskip.skips.unwrapping import describe_exception
 
 # Running out of memory and a launch that is refused are not among them: the process recovers from those.
 _FATAL = re.compile(

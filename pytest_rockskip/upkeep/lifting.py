@@ -76,7 +76,7 @@ def _under(survey: Survey, tables: tuple[Table, ...]) -> Survey:
         return replace(survey, tables=tables)
 
     def saying(rule: Rule, pattern: str) -> tuple[object, ...]:
-        return rule.file, pattern, rule.action, rule.error, rule.finite, rule.audit
+        return rule.file, pattern, rule.action, rule.expectation, rule.audit
 
     index = RuleIndex(rule for table in tables for rule in table.rules if rule.applies_on(survey.platform))
     covered: dict[Match, list[str]] = defaultdict(list)

@@ -239,7 +239,7 @@ def _meaning(rule: Rule) -> tuple[object, list[str]]:
 
 def _purpose(rule: Rule) -> tuple[object, ...]:
     """Equal for rules that differ only in their tests and conditions, or in how they word one error."""
-    return rule.action, rule.error, rule.finite, None if rule.error else rule.reason, rule.expires, rule.audit
+    return rule.action, rule.expectation, None if rule.error else rule.reason, rule.expires, rule.audit
 
 
 def _revised(

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from pytest_rockskip.platform.keys import BACKENDS, PACKAGE, PACKAGES
+from pytest_rockskip.skips.rule import Expectation
 
 # One table of `when` or `unless`: a key to the values of which any may hold.
 ConditionDraft = Mapping[str, Sequence[str]]
@@ -20,7 +21,7 @@ _ESCAPES = {'"': '\\"', "\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t"}
 
 
 @dataclass(frozen=True)
-class RuleDraft:
+class RuleDraft(Expectation):
     """A rule that is yet to be written. Several tables in `when` or `unless` mean any of them."""
 
     tests: Sequence[str]
@@ -28,11 +29,9 @@ class RuleDraft:
     when: Sequence[ConditionDraft] = ()
     unless: Sequence[ConditionDraft] = ()
     action: str = "skip"
-    error: str | None = None
     issue: str | None = None
     expires: datetime.date | None = None
     audit: bool = True
-    finite: bool = False
 
 
 def render_table(rules: Sequence[RuleDraft], tags: Iterable[str] = ()) -> str:
@@ -52,18 +51,33 @@ def render_table(rules: Sequence[RuleDraft], tags: Iterable[str] = ()) -> str:
 def render_rule(rule: RuleDraft) -> str:
     """One `[[rule]]`, without the fields that have their default."""
     fields = {
-        "tests": _array([quote(test) for test in rule.tests]),
+        "tests": _strings(rule.tests),
         "when": render_condition(rule.when),
         "unless": render_condition(rule.unless),
         "action": rule.action != "skip" and quote(rule.action),
-        "error": rule.error and quote(rule.error),
-        "finite": rule.finite and "true",
+        **render_expectation(rule),
         "reason": quote(rule.reason),
         "issue": rule.issue and quote(rule.issue),
         "expires": rule.expires and rule.expires.isoformat(),
         "audit": not rule.audit and "false",
     }
     return "[[rule]]\n" + "".join(f"{key} = {value}\n" for key, value in fields.items() if value)
+
+
+def render_expectation(expected: Expectation) -> dict[str, str]:
+    """The TOML of each field, or nothing where it has its default."""
+    error = expected.error or ()
+    return {
+        "error": quote(error) if isinstance(error, str) else _strings(error),
+        "at": quote(expected.at[0]) if len(expected.at) == 1 else _strings(expected.at),
+        "subtests": _strings(expected.subtests),
+        "within": "" if expected.within is None else repr(expected.within),
+        "finite": "true" if expected.finite else "",
+    }
+
+
+def _strings(texts: Sequence[str]) -> str:
+    return _array([quote(text) for text in texts]) if texts else ""
 
 
 def render_condition(alternatives: Sequence[ConditionDraft]) -> str:

@@ -9,12 +9,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_rockskip.skips.expected_error import accepting_rule, raised_by, raised_in_text, reports_non_finite
+from pytest_rockskip.skips import policy
+from pytest_rockskip.skips.raised import reports_non_finite
 from pytest_rockskip.skips.rule import Rule
+from pytest_rockskip.skips.unwrapping import raised_by, raised_in_text
 
 Group = import_module("builtins" if sys.version_info >= (3, 11) else "exceptiongroup").ExceptionGroup
 CASE = unittest.TestCase()
 KNOWN, BUG = "OSError: no kernel", "ValueError: a new bug"
+
+
+def accepting_rule(rules, failure):
+    return policy.accepting_rule(rules, raised_by(failure) if isinstance(failure, BaseException) else failure)
 
 
 def rule_of(**fields):

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_rockskip.messages import RockskipError
-from pytest_rockskip.skips.expected_error import error_matches
+from pytest_rockskip.skips.error_list import error_matches
 from pytest_rockskip.skips.index import RuleIndex
 from pytest_rockskip.skips.pattern import parse_pattern
 from pytest_rockskip.skips.rule import Rule

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_rockskip.skips.expected_error import error_matches
+from pytest_rockskip.skips.error_list import error_matches
 from pytest_rockskip.upkeep.causes import error_pattern, is_small_mismatch, summary_of
 
 # Each line holds occurrences of one cause.

@@ -1,10 +1,10 @@
-"""What a rule does to a test while it runs."""
+"""Hands each outcome of a covered test to the policy, and rewrites the report as it answers."""
 
 from __future__ import annotations
 
 from collections.abc import Generator
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, field
+from typing import Any
 
 import pytest
 
@@ -14,11 +14,8 @@ from pytest_rockskip.hooks.run_platform import platform_of
 from pytest_rockskip.hooks.skipping.loaded_rules import mode_of, skips_of
 from pytest_rockskip.messages import RockskipError
 from pytest_rockskip.platform.value import Platform
-from pytest_rockskip.skips.expected_error import Raised, accepting_rule
-from pytest_rockskip.skips.index import winning_rule
+from pytest_rockskip.skips.policy import Effect, Judgement, judge_failure, judge_pass, rules_in_force
 from pytest_rockskip.skips.rule import Rule
-
-Effect = Literal["skipped", "xfailed", "flaky", "passed", "failed differently"]
 
 # The attribute of a report that holds a rule's file and line and its effect, which may leave a worker.
 _RULING = "rockskip_ruling"
@@ -45,11 +42,9 @@ class Ruling:
 class _Run:
     """One attempt at a covered test."""
 
-    winner: Rule
-    expecting: list[Rule]
+    rules: tuple[Rule, ...]  # Those in force, with the winner first.
     in_call: bool = False  # Any report that is made meanwhile is a subtest's.
-    subtest_accepted_by: Rule | None = None
-    subtest_failed: bool = False
+    failed_subtests: list[Judgement] = field(default_factory=list)
 
 
 _RUN = pytest.StashKey[_Run]()
@@ -101,7 +96,7 @@ class Tally:
 
 def expects_failure(item: pytest.Item) -> bool:
     """Whether an `xfail` or `flaky` rule is in force for the running test."""
-    return _RUN in item.stash and bool(item.stash[_RUN].expecting)
+    return _RUN in item.stash and item.stash[_RUN].rules[0].action != "skip"
 
 
 def platform_or_fail(config: pytest.Config) -> Platform:
@@ -118,14 +113,10 @@ class _Actions:
             rules = skips_of(item.config).rules_for(item)
         except RockskipError as error:
             raise pytest.fail.Exception(str(error), pytrace=False) from None
-        winner = winning_rule(rules)
-        if winner is None or winner.action == "run":
-            return
-        if winner.action == "skip":
-            item.stash[_RUN] = _Run(winner, [])
-            raise skip_at_test(winner.reported_reason)  # Before any fixture is set up.
-        if not getattr(item.config.option, "runxfail", False):
-            item.stash[_RUN] = _Run(winner, [winner, *(rule for rule in rules if rule is not winner)])
+        if in_force := rules_in_force(rules, run_xfail=getattr(item.config.option, "runxfail", False)):
+            item.stash[_RUN] = _Run(in_force)
+            if in_force[0].action == "skip":
+                raise skip_at_test(in_force[0].reported_reason)  # Before any fixture is set up.
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, Any, None]:
@@ -143,51 +134,26 @@ class _Actions:
         if run is None or outcome.excinfo:
             return
         report = outcome.get_result()
-        if run.winner.action == "skip":
+        if run.rules[0].action == "skip":
             if report.skipped:
-                set_ruling(report, run.winner, "skipped")
+                set_ruling(report, run.rules[0], "skipped")
         elif report.failed:
-            _judge_failure(run, report, failures.raised_in(item, report))
+            failure = failures.raised_in(item, report)
+            if judgement := judge_failure(run.rules, failure, in_teardown=report.when == "teardown"):
+                _apply(judgement, report)
+                if run.in_call:
+                    run.failed_subtests.append(judgement)
         elif report.passed and report.when == "call" and not run.in_call:
-            _judge_pass(run, report)
+            if judgement := judge_pass(run.rules, run.failed_subtests):
+                _apply(judgement, report)
 
 
-def _judge_failure(run: _Run, report: pytest.TestReport, failure: list[Raised]) -> None:
-    # A teardown may be that of a fixture shared with other tests, so its error has to be named.
-    rules = [rule for rule in run.expecting if rule.error or report.when != "teardown"]
-    rule = accepting_rule(rules, failure)
-    if rule:
-        _mark_expected(report, rule)
-    elif rules:
-        set_ruling(report, rules[0], "failed differently")
-        lines = (f"expected {_expectation(rule)}: {rule.reported_reason}" for rule in rules)
-        report.sections.append(("rockskip: this is not the expected error", "\n".join(lines)))
-    if run.in_call:
-        run.subtest_accepted_by = run.subtest_accepted_by or rule
-        run.subtest_failed = run.subtest_failed or rule is None
-
-
-def _judge_pass(run: _Run, report: pytest.TestReport) -> None:
-    if run.subtest_failed:
-        return
-    if run.subtest_accepted_by:
-        _mark_expected(report, run.subtest_accepted_by)
-    elif run.winner.action == "flaky":
-        report.wasxfail = run.winner.reported_reason
-        set_ruling(report, run.winner, "flaky")
-    else:
+def _apply(judgement: Judgement, report: pytest.TestReport) -> None:
+    set_ruling(report, judgement.rule, judgement.effect)
+    if judgement.effect == "failed differently":
+        report.sections.append(("rockskip: this is not the expected error", judgement.text))
+    elif judgement.effect == "passed":
         vars(report).pop("wasxfail", None)
-        set_ruling(report, run.winner, "passed")
-        report.outcome = "failed"
-        report.longrepr = f"[XPASS(strict)] {run.winner.reported_reason}"
-
-
-def _mark_expected(report: pytest.TestReport, rule: Rule) -> None:
-    report.outcome = "skipped"
-    report.wasxfail = rule.reported_reason
-    set_ruling(report, rule, "flaky" if rule.action == "flaky" else "xfailed")
-
-
-def _expectation(rule: Rule) -> str:
-    error = "any error" if rule.error is None else repr(rule.error)
-    return f"{error} without NaN or infinity" if rule.finite else error
+        report.outcome, report.longrepr = "failed", judgement.text
+    else:
+        report.outcome, report.wasxfail = "skipped" if judgement.has_failed else "passed", judgement.text

@@ -18,15 +18,11 @@ from pytest_rockskip.hooks.supervised.runner import Runner
 from pytest_rockskip.messages import RockskipError, counted
 from pytest_rockskip.runs.result import Outcome, last_exception
 from pytest_rockskip.skips.dead import Seen, fully_seen
-from pytest_rockskip.skips.expected_error import (
-    MAX_ERROR_LENGTH,
-    Raised,
-    accepting_rule,
-    raised_by,
-    raised_in_text,
-)
 from pytest_rockskip.skips.index import Match
+from pytest_rockskip.skips.policy import accepting_rule
+from pytest_rockskip.skips.raised import MAX_ERROR_LENGTH, Raised
 from pytest_rockskip.skips.rule import Rule
+from pytest_rockskip.skips.unwrapping import raised_by, raised_in_text
 from pytest_rockskip.upkeep.journal import Attempt, FixtureFailed, Journal, Suite
 from pytest_rockskip.upkeep.verdicts import (
     Claim,

@@ -23,7 +23,7 @@ from pytest_rockskip.hooks.skipping.loaded_rules import skips_of
 from pytest_rockskip.hooks.workers import Link, link_of
 from pytest_rockskip.platform.detect import requested_overrides
 from pytest_rockskip.runs.result import Outcome
-from pytest_rockskip.skips.expected_error import describe_exception
+from pytest_rockskip.skips.unwrapping import describe_exception
 from pytest_rockskip.upkeep.device_errors import DeviceCheck, is_fatal
 from pytest_rockskip.upkeep.journal import (
     DEFAULT_TIME_LIMIT,

@@ -14,16 +14,12 @@ from pytest_rockskip.files import read_text
 from pytest_rockskip.messages import RockskipError, counted
 from pytest_rockskip.platform.value import Platform
 from pytest_rockskip.runs.result import Outcome
-from pytest_rockskip.skips.expected_error import (
-    NO_MESSAGE,
-    TRACEBACK,
-    accepting_rule,
-    has_no_message,
-    raised_in_text,
-)
 from pytest_rockskip.skips.index import Match, RuleIndex, winning_rule
 from pytest_rockskip.skips.pattern import split_node_id
-from pytest_rockskip.skips.rule import ACTIONS, Rule
+from pytest_rockskip.skips.policy import accepting_rule, accepts
+from pytest_rockskip.skips.raised import NO_MESSAGE, has_no_message
+from pytest_rockskip.skips.rule import ACTIONS, Expectation, Rule
+from pytest_rockskip.skips.unwrapping import TRACEBACK, raised_in_text
 from pytest_rockskip.upkeep.causes import error_pattern, is_small_mismatch, summary_of
 from pytest_rockskip.upkeep.conditions import Region, conditions_for, lifted, region_for, this_platform
 from pytest_rockskip.upkeep.device_errors import is_fatal
@@ -56,7 +52,7 @@ class Cause:
 
     action: str
     kind: str
-    error: str | None
+    error: str | tuple[str, ...] | None
     reason: str
     finite: bool = False
 
@@ -136,7 +132,7 @@ def _cause(action: str, error: str) -> Cause:
     # A child's traceback that was cut off before its exception says only that something was raised.
     is_specific = pattern is not None and TRACEBACK not in pattern
     is_sound = is_specific and all(
-        one.is_expected_by(pattern, finite=finite) for one in raised_in_text(error)
+        accepts(Expectation(error=pattern, finite=finite), one) for one in raised_in_text(error)
     )
     return Cause(action, f"{finite} {pattern}", pattern if is_sound else None, reason, finite)
 

@@ -56,7 +56,7 @@ def test_every_reason_ends_with_the_rules_place(project):
             f"expected {KNOWN!r}: known - rockskip.toml:5",
             "rockskip: rockskip.toml skipped 1 test; 1 xfailed",
             "SKIPPED [[]1] test_a.py:*: hangs - rockskip.toml:2",
-            "XFAIL test_a.py::test_known - known - rockskip.toml:5",
+            "XFAIL test_a.py::test_known - *; known as: known - rockskip.toml:5",
         ]
     )
 
@@ -76,7 +76,7 @@ def test_overlapping_rules_accept_any_of_their_errors(project):
     )
     result = project.run()
     result.assert_outcomes(passed=1, xfailed=2)
-    result.stdout.fnmatch_lines(["XFAIL test_a.py::test_other - second - rockskip.toml:7"])
+    result.stdout.fnmatch_lines(["XFAIL test_a.py::test_other - *; known as: second - rockskip.toml:7"])
 
 
 def test_a_skip_sets_nothing_up(project):

@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 
 from pytest_rockskip.cli.main import main
 from pytest_rockskip.files import write_atomically
-from pytest_rockskip.skips.expected_error import accepting_rule
 from pytest_rockskip.skips.index import RuleIndex
+from pytest_rockskip.skips.policy import accepting_rule
+from pytest_rockskip.skips.unwrapping import raised_by
 from pytest_rockskip.upkeep import table_editor
 from tests.command import rockskip, table, write
 from tests.upkeep.record.results import CRASH, GFX942, GFX950, action, junit, rules
@@ -367,8 +368,8 @@ def test_commands_that_write_at_once_lose_no_rule(monkeypatch):
 @pytest.mark.parametrize("printed", ["AssertionError", "AssertionError: \n\nTo execute this test, run: x"])
 def test_an_error_without_a_message_accepts_none_with_one(printed):
     record(junit("a.xml", GFX942, (A, printed)))
-    assert accepting_rule(rules(), AssertionError())
-    assert not accepting_rule(rules(), AssertionError("a new bug"))
+    assert accepting_rule(rules(), raised_by(AssertionError()))
+    assert not accepting_rule(rules(), raised_by(AssertionError("a new bug")))
 
 
 def test_a_package_that_one_job_lacks_tells_it_apart():

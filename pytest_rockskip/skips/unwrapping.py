@@ -1,4 +1,4 @@
-"""What a failing test really raised, and whether a rule's `error` was written for that.
+"""Finds the real exceptions of a failure, in a live exception or in its printed form.
 
 One failure may hold several exceptions: a group's members, those of child processes, or a cleanup's on top
 of the test's own. Each has to be expected. Each may also lie in wrappers, whose words count as its own.
@@ -10,94 +10,28 @@ import ast
 import linecache
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 from traceback import walk_tb
 from typing import Any, Literal
 
-from pytest_rockskip.skips.rule import Rule
-from pytest_rockskip.skips.wildcard import wildcard_matches
+from pytest_rockskip.skips.raised import Raised, is_about_another_exception
+from pytest_rockskip.skips.statements import Frame
 
-# A cause shows in the first lines. This keeps logs small and memory flat under huge messages.
-MAX_ERROR_LENGTH = 4000
 TRACEBACK = "Traceback (most recent call last):"
-# Stands for an empty message. An `error` that is a type alone would accept every message.
-NO_MESSAGE = "(no message)"
 DIRECT_CAUSE = "The above exception was the direct cause of the following exception:"
 
 _MAX_DEPTH = 50
 _SHORTEST_QUOTE = 8  # A shorter message may stand in another by chance.
 
-# Messages that quote what a test expected, as group 1. That part counts only for an `error` that holds one
-# of the words, and so was written for the failed expectation itself.
-_EXPECTATIONS = (
-    (
-        re.compile(r'\AAssertionError: "(.*?)" does not match "', re.S),
-        ('AssertionError: "', '" does not match'),
-    ),
-    (
-        re.compile(r"\AAssertionError: Regex pattern did not match.*\n +(?:Expected r|R)egex: (.*)"),
-        ("egex:",),
-    ),
-    (re.compile(r"\AAssertionError: (?:\n- |Skipping \d+ identical )(?:.*\n)*?\+ ((?s:.*))"), ("*- ",)),
-    (re.compile(r"\AFailed: DID NOT (?:RAISE|WARN)(.*)", re.S), ("DID NOT",)),
-    (
-        re.compile(r"\AAssertionError: ([\w.]+|\(.*\)) not (?:raised|triggered)"),
-        ("not raised", "not triggered"),
-    ),
-)
 _ASSERTION = re.compile(r"(?:AssertionError|Failed)\b")
 
-_BARE_TYPE = re.compile(r"([\w.<>]+):?\s*(?:To execute this test.*)?", re.S)
 _PRINTED = re.compile(rf"{re.escape(TRACEBACK)}\n((?: .*\n)+)(?=[^\W\d][\w.<>]*(?::|$))", re.M)
 _FRAME = re.compile(r'^  File "(.*)", line (\d{1,9}), in (.*)', re.M)
 _NEXT_CHILD = re.compile(r"(?:Process|Thread) \d+ exited with ")
 _MEMBER_START = re.compile(r"^ +\+[-+]+ \d+ -+$", re.M)
 _MEMBER_MARGIN = re.compile(r"^ +(?:\| ?|\+-+$)", re.M)
 _GROUP = re.compile(r"^[\w.]+: .*\(\d+ sub-exceptions?\)$", re.M)
-
-# A relative difference is infinite wherever the expected value is zero.
-_NOT_ABOUT_VALUES = re.compile(r"relative difference.*|To execute this test(?s:.*)", re.I)
-_NOT_FINITE = re.compile(r"(?<![\w/\\])(?:nan|inf)[sj]?(?![\w/\\])|\binfinit(?:y|ies)\b", re.I)
-
-
-@dataclass(frozen=True)
-class Raised:
-    """One real exception of a failure."""
-
-    text: str  # `Type: message`, as `record` takes it.
-    # Each text that an `error` may occur in, with the word that the `error` must hold for that.
-    readings: tuple[tuple[str, str], ...]
-    in_child: bool = False  # In another process than the test's.
-
-    def is_expected_by(self, error: str | None, *, finite: bool = False) -> bool:
-        if finite and reports_non_finite(self.text):
-            return False
-        return error is None or any(
-            word in error and error_matches(error, text) for word, text in self.readings
-        )
-
-
-def accepting_rule(rules: Sequence[Rule], failure: BaseException | Sequence[Raised]) -> Rule | None:
-    """The rule that expects the failure's first exception, if every one of them is expected."""
-    accepting = [
-        next((rule for rule in rules if raised.is_expected_by(rule.error, finite=rule.finite)), None)
-        for raised in (raised_by(failure) if isinstance(failure, BaseException) else failure)
-    ]
-    return accepting[0] if accepting and all(accepting) else None
-
-
-def error_matches(error: str, text: str) -> bool:
-    """Whether a rule's `error` occurs in a failure's `Type: message`."""
-    return wildcard_matches(f"*{error}*", text)
-
-
-def reports_non_finite(text: str) -> bool:
-    return _NOT_FINITE.search(_NOT_ABOUT_VALUES.sub("", text[:MAX_ERROR_LENGTH])) is not None
-
-
-def has_no_message(text: str) -> bool:
-    return _BARE_TYPE.fullmatch(text) is not None
 
 
 def describe_exception(exception: BaseException) -> str:
@@ -118,7 +52,17 @@ def describe_exception(exception: BaseException) -> str:
 def raised_by(exception: BaseException, above: Sequence[BaseException] = ()) -> list[Raised]:
     """The real exceptions of a failure: at least one. `above` are the wrappers that led here."""
     text = describe_exception(exception)
-    own = raised_in_text(text)
+    frames = tuple(
+        Frame(frame.f_code.co_filename, line or 0, frame.f_code.co_name)
+        for frame, line in walk_tb(exception.__traceback__)
+    )
+    is_assertion = isinstance(exception, AssertionError) or _is_a(exception, "Failed")
+    own = [
+        replace(
+            one, frames=frames + one.frames, is_assertion=one.is_assertion if one.in_child else is_assertion
+        )
+        for one in raised_in_text(text)
+    ]
     if own[0].in_child or len(above) == _MAX_DEPTH:
         return own
     above = (*above, exception)
@@ -151,33 +95,33 @@ def raised_in_text(text: str) -> list[Raised]:
         return [_plain(text)]
     # Not the frames, whose source lines may name any error, nor the exceptions of other children.
     return [
-        Raised(
-            one.text,
-            (*((word, f"{header}\n{reading}") for word, reading in one.readings), (TRACEBACK, text)),
+        replace(
+            one,
+            wrappers=(*((word, f"{header}\n{reading}") for word, reading in one.readings), (TRACEBACK, text)),
+            caught=tuple((word, f"{header}\n{reading}") for word, reading in one.caught),
             in_child=True,
         )
         for one in inner
     ]
 
 
-def _plain(text: str) -> Raised:
-    readings = [("", text)]
-    for expectation, words in _EXPECTATIONS:
-        if found := expectation.match(text):
-            readings = [("", f"{text[: found.start(1)]}…{text[found.end(1) :]}")]
-            readings += [(word, text) for word in words]
-    if bare := _BARE_TYPE.fullmatch(text):
-        readings.append((NO_MESSAGE, f"{bare[1]}: {NO_MESSAGE}"))
-    return Raised(text.removesuffix(": "), tuple(readings))
+def _plain(text: str, frames: Iterable[Frame] = ()) -> Raised:
+    return Raised(text.removesuffix(": "), is_assertion=bool(_ASSERTION.match(text)), frames=tuple(frames))
 
 
 def _wrapped(inner: Sequence[Raised], wrapper: Raised) -> list[Raised]:
-    """An exception without a message says less than its wrapper."""
+    # An exception without a message says less than its wrapper.
+    if len(inner) == 1 and ": " not in inner[0].text and ": " in wrapper.text:
+        inner, wrapper = (
+            [replace(wrapper, in_child=inner[0].in_child, frames=wrapper.frames + inner[0].frames)],
+            replace(inner[0], frames=()),
+        )
     return [
         replace(
             one,
-            text=one.text if ": " in one.text or ": " not in wrapper.text or len(inner) > 1 else wrapper.text,
-            readings=(*one.readings, *wrapper.readings),
+            wrappers=(*one.wrappers, *wrapper.readings),
+            caught=(*one.caught, *wrapper.caught),
+            frames=wrapper.frames + one.frames,
         )
         for one in inner
     ] or [wrapper]
@@ -185,7 +129,9 @@ def _wrapped(inner: Sequence[Raised], wrapper: Raised) -> list[Raised]:
 
 def _following(raised: Raised, earlier: Sequence[Raised]) -> Raised:
     """A helper may be wording the earlier error, or be a fallback with a bug. So `record` takes its error."""
-    return replace(raised, readings=tuple(reading for one in (raised, *earlier) for reading in one.readings))
+    return replace(
+        raised, caught=tuple(reading for one in earlier for reading in (*one.readings, *one.caught))
+    )
 
 
 def _is_a(exception: BaseException, *names: str) -> bool:
@@ -217,8 +163,7 @@ def _relation(
 ) -> Literal["wrapped", "followed", "handled", "pending"]:
     """What became of the exception that was under way when this one was raised."""
     lines = dict(walk_tb(exception.__traceback__))
-    is_expectation = any(expectation.match(text) for expectation, _ in _EXPECTATIONS[:3])
-    if is_expectation and any(frame.f_code.co_name == "__exit__" for frame in lines):
+    if is_about_another_exception(text) and any(frame.f_code.co_name == "__exit__" for frame in lines):
         return "wrapped"  # What was really raised under `pytest.raises` or `assertRaisesRegex`.
     is_failure = isinstance(earlier, Exception) or _is_a(earlier, "Failed")
     if exception.__suppress_context__ or not is_failure or _is_a(earlier, "SkipTest"):
@@ -282,8 +227,8 @@ def _printed_chains(text: str) -> tuple[str, list[Raised]]:
         is_chained = next_joint.startswith((DIRECT_CAUSE, "During handling "))
         if not is_chained and not _NEXT_CHILD.match(next_joint):
             message, next_joint = rest.removesuffix('"""'), ""
-        raised = _plain(message.strip())
         places = [((file, function), int(line)) for file, line, function in _FRAME.findall(frames)]
+        raised = _plain(message.strip(), (Frame(file, line, function) for (file, function), line in places))
         if not children or _NEXT_CHILD.match(joint):
             children.append(raised)
         elif not joint:  # The message before was itself about a child.

@@ -1,0 +1,166 @@
+"""One real exception of a failure: the value that rules judge, logs store and `record` reads."""
+
+from __future__ import annotations
+
+import math
+import re
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from pytest_rockskip.messages import RockskipError
+from pytest_rockskip.secrecy import masked
+from pytest_rockskip.skips.statements import Frame, own_statements
+
+# A cause shows in the first lines. This keeps logs small and memory flat under huge messages.
+MAX_ERROR_LENGTH = 4000
+# Stands for an empty message. An `error` that is a type alone would accept every message.
+NO_MESSAGE = "(no message)"
+
+# A text in which an `error` may occur, led by the word that the `error` must hold for that.
+Reading = tuple[str, str]
+
+# Messages that quote what a test expected, as group 1. That part counts only for an `error` that holds one
+# of the words, and so was written for the failed expectation itself.
+_EXPECTATIONS = (
+    (
+        re.compile(r'\AAssertionError: "(.*?)" does not match "', re.S),
+        ('AssertionError: "', '" does not match'),
+    ),
+    (
+        re.compile(r"\AAssertionError: Regex pattern did not match.*\n +(?:Expected r|R)egex: (.*)"),
+        ("egex:",),
+    ),
+    (re.compile(r"\AAssertionError: (?:\n- |Skipping \d+ identical )(?:.*\n)*?\+ ((?s:.*))"), ("*- ",)),
+    (re.compile(r"\AFailed: DID NOT (?:RAISE|WARN)(.*)", re.S), ("DID NOT",)),
+    (
+        re.compile(r"\AAssertionError: ([\w.]+|\(.*\)) not (?:raised|triggered)"),
+        ("not raised", "not triggered"),
+    ),
+)
+_BARE_TYPE = re.compile(r"([\w.<>]+):?\s*(?:To execute this test.*)?", re.S)
+
+# As torch, NumPy, `pytest.approx` and parity word it.
+DIFFERENCE = re.compile(
+    r"(?i:absolute difference)(?: among violations)?: *(nan|inf|\d+\.?\d*(?:[eE][-+]?\d+)?)"
+)
+# A relative difference is infinite wherever the expected value is zero.
+_NOT_ABOUT_VALUES = re.compile(r"relative difference.*|To execute this test(?s:.*)", re.I)
+_NOT_FINITE = re.compile(r"(?<![\w/\\])(?:nan|inf)[sj]?(?![\w/\\])|\binfinit(?:y|ies)\b", re.I)
+# xdist ends the whole run over a lone surrogate.
+_SURROGATE = re.compile("[\ud800-\udfff]")
+# Masking reads this much, so that a secret at the cut is still seen whole.
+_MAX_MASKED_LENGTH = 25 * MAX_ERROR_LENGTH
+
+
+@dataclass(frozen=True)
+class Raised:
+    """`Raised(text)` is all that a pasted line or an old log has."""
+
+    text: str  # `Type: message`.
+    # The project's own statements that its traceback passes through, from the test's inwards.
+    statements: tuple[str, ...] = ()
+    subtest: str | None = None  # As a rule's `subtests` see it: `op='sin', dtype='f16'`.
+    is_assertion: bool = False
+    wrappers: tuple[Reading, ...] = ()  # Their words count as its own.
+    # What a library had caught when it raised this. Only an `error` that is a string looks at it.
+    caught: tuple[Reading, ...] = ()
+    # The last two are known only in the process that ran the test.
+    in_child: bool = field(default=False, compare=False)
+    frames: tuple[Frame, ...] = field(default=(), compare=False)
+
+    @property
+    def readings(self) -> list[Reading]:
+        """Those of its own text, and its wrappers'."""
+        text = self.text
+        readings = [("", text)]
+        for expectation, words in _EXPECTATIONS:
+            if found := expectation.match(text):
+                readings = [("", f"{text[: found.start(1)]}…{text[found.end(1) :]}")]
+                readings += [(word, text) for word in words]
+        if bare := _BARE_TYPE.fullmatch(text):
+            readings += [("", f"{bare[1]}: "), (NO_MESSAGE, f"{bare[1]}: {NO_MESSAGE}")]
+        return [*readings, *self.wrappers]
+
+    def stored(self) -> Raised:
+        """Without secrets, and short enough to be written down. Doing it twice changes nothing more."""
+
+        def short(readings: tuple[Reading, ...]) -> tuple[Reading, ...]:
+            return tuple(dict.fromkeys((word, storable(text)) for word, text in readings))
+
+        return replace(
+            self,
+            text=storable(self.text),
+            statements=tuple(map(storable, self.statements or own_statements(self.frames))),
+            subtest=self.subtest and storable(self.subtest),
+            wrappers=short(self.wrappers),
+            caught=short(self.caught),
+            frames=(),
+        )
+
+    def to_json(self) -> str | dict[str, Any]:
+        """Plain JSON for a value that is `stored`: its text alone, if there is no more to say."""
+        fields = {
+            "statements": list(self.statements),
+            "subtest": self.subtest,
+            "assertion": self.is_assertion,
+            "wrappers": list(map(list, self.wrappers)),
+            "caught": list(map(list, self.caught)),
+        }
+        said = {key: value for key, value in fields.items() if value}
+        return {"text": self.text, **said} if said else self.text
+
+    @classmethod
+    def from_json(cls, given: object) -> Raised:
+        """Raises a `RockskipError`, without a place, for anything that `to_json` would not give."""
+        fields: Any = {"text": given} if isinstance(given, str) else given
+        if isinstance(fields, dict):
+            text, subtest = fields.get("text"), fields.get("subtest")
+            statements, wrappers, caught = (
+                fields.get(key, []) for key in ("statements", "wrappers", "caught")
+            )
+            if _are_texts([text, subtest or ""]) and _are_texts(statements) and _are_pairs(wrappers, caught):
+                readings = (tuple(map(tuple, pairs)) for pairs in (wrappers, caught))
+                return cls(
+                    str(text), tuple(statements), subtest or None, bool(fields.get("assertion")), *readings
+                )
+        raise RockskipError("an error must be a string, or an object with its text, statements and subtest")
+
+
+def _are_texts(given: object) -> bool:
+    return isinstance(given, list) and all(isinstance(one, str) for one in given)
+
+
+def _are_pairs(*lists: object) -> bool:
+    return all(
+        isinstance(pairs, list) and all(_are_texts(pair) and len(pair) == 2 for pair in pairs)
+        for pairs in lists
+    )
+
+
+def storable(text: str) -> str:
+    """The text without secrets, cut to `MAX_ERROR_LENGTH` but still with its greatest difference."""
+    short = _SURROGATE.sub("\ufffd", masked(text[:_MAX_MASKED_LENGTH]))
+    if max(len(text), len(short)) <= MAX_ERROR_LENGTH:
+        return short
+    difference = greatest_difference(text)
+    tail = "" if difference is None else f"\nGreatest absolute difference: {difference}"
+    return short[: MAX_ERROR_LENGTH - len(tail)] + tail
+
+
+def greatest_difference(text: str) -> float | None:
+    """The greatest absolute difference that a failed comparison reports. NaN counts as the greatest."""
+    differences = map(float, DIFFERENCE.findall(text))
+    return max(differences, key=lambda one: (math.isnan(one), one), default=None)
+
+
+def reports_non_finite(text: str) -> bool:
+    return _NOT_FINITE.search(_NOT_ABOUT_VALUES.sub("", text[:MAX_ERROR_LENGTH])) is not None
+
+
+def has_no_message(text: str) -> bool:
+    return _BARE_TYPE.fullmatch(text) is not None
+
+
+def is_about_another_exception(text: str) -> bool:
+    """Whether `pytest.raises` or `assertRaisesRegex` says that an exception had the wrong message."""
+    return any(expectation.match(text) for expectation, _ in _EXPECTATIONS[:3])

@@ -1,0 +1,152 @@
+"""From the failures of tests to the tightest rules that accept them. Every command that writes rules asks here."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Generic, TypeVar
+
+from pytest_rockskip.skips.policy import accepts
+from pytest_rockskip.skips.raised import (
+    DIFFERENCE,
+    Raised,
+    greatest_difference,
+    has_no_message,
+    reports_non_finite,
+)
+from pytest_rockskip.skips.rule import Expectation
+from pytest_rockskip.skips.statements import THEN
+from pytest_rockskip.skips.unwrapping import TRACEBACK
+from pytest_rockskip.upkeep.causes import cause_of, is_small_mismatch, says_something
+from pytest_rockskip.upkeep.error_entry import entries_for, steady
+
+T = TypeVar("T", bound=Hashable)
+
+# A bound is this many times what was seen, and the bounds of one rule lie within this factor.
+_MARGIN = 10
+_MAX_STATEMENTS = 4
+_MAX_STATEMENT_LENGTH = 400
+_MAX_REASON_LENGTH = 200
+
+
+@dataclass(frozen=True)
+class SharedCause(Generic[T]):
+    """What one rule needs. `RuleDraft(tests, reason, action=..., **vars(expectation))` is that rule."""
+
+    tests: tuple[T, ...]
+    expectation: Expectation
+    reason: str
+
+
+@lru_cache(maxsize=65536)
+def expectation_for(raised: Raised) -> Expectation | None:
+    """The tightest fields that accept one stored exception. None if it does not say how the test failed."""
+    text = raised.text
+    difference = greatest_difference(text)
+    is_bounded = difference is not None and not reports_non_finite(text) and difference < 1e300
+    # An assertion's message, and the lack of any, say too little about which check has failed.
+    is_tied = raised.is_assertion or difference is not None or has_no_message(text)
+    fields = Expectation(
+        at=(_chain(raised.statements),) if is_tied and raised.statements else (),
+        subtests=(steady(raised.subtest),) if raised.subtest else (),
+        within=float(f"{_MARGIN * difference:.2g}") if difference is not None and is_bounded else None,
+        finite=difference is None and is_small_mismatch(text),
+    )
+    for entry in entries_for(text):
+        # No bound can be written for NaN, so the entry itself has to refuse an ordinary mismatch.
+        if difference is not None and not is_bounded:
+            worst = next(one for one in DIFFERENCE.finditer(text) if str(float(one[1])) == str(difference))
+            entry = f"{entry.removesuffix(worst[0].rpartition(' ')[0])}*{worst[0]}"
+        # A child's traceback that was cut off before its exception says only that something was raised.
+        if TRACEBACK not in entry and accepts(expected := replace(fields, error=(entry,)), raised):
+            return None if TRACEBACK in text and not text.startswith(TRACEBACK) else expected
+    return None
+
+
+def kind_of(raised: Raised) -> Hashable:
+    """Equal for stored exceptions that are the same failure in different runs."""
+    expected = expectation_for(raised)
+    return expected and replace(expected, within=None)
+
+
+def tightest_rules(failures: Mapping[T, Iterable[Raised]]) -> list[SharedCause[T]]:
+    """One rule for each cause, given the stored exceptions by test. A test may need several.
+
+    Tests share a rule only if their statements and subtests are equal, and their bounds lie within one
+    power of ten. An exception for which `expectation_for` gives None is passed over.
+    """
+    # By cause, the errors and the bounds that each subtest of each test needs.
+    causes: dict[Hashable, dict[tuple[T, tuple[str, ...]], list[Expectation]]] = defaultdict(dict)
+    for test, errors in failures.items():
+        for one in _best_informed(errors):
+            key = _cause(one), one.at, one.finite, one.within is None, not one.subtests
+            causes[key].setdefault((test, one.subtests), []).append(one)
+    rules = []
+    for needs in causes.values():
+        for band in _bands(needs):
+            by_test: dict[T, list[Expectation]] = defaultdict(list)
+            for (test, _), some in band:
+                by_test[test] += some
+            sharing: dict[frozenset[tuple[str, ...]], list[T]] = defaultdict(list)
+            for test, some in by_test.items():
+                sharing[frozenset(one.subtests for one in some)].append(test)
+            rules += [
+                _shared(tests, [one for test in tests for one in by_test[test]]) for tests in sharing.values()
+            ]
+    order = {test: position for position, test in enumerate(failures)}
+    rules = [replace(rule, tests=tuple(sorted(rule.tests, key=order.__getitem__))) for rule in rules]
+    return sorted(rules, key=lambda rule: (order[rule.tests[0]], str(rule.expectation)))
+
+
+def _best_informed(errors: Iterable[Raised]) -> list[Expectation]:
+    """Where a log and a plain JUnit file give the same error, the one with its statement and subtest."""
+    expectations = sorted(set(filter(None, map(expectation_for, errors))), key=str)
+    placed = {one.error for one in expectations if one.at or one.subtests}
+    return [one for one in expectations if one.at or one.subtests or one.error not in placed]
+
+
+def _cause(expected: Expectation) -> str:
+    (entry,) = expected.errors
+    cause = cause_of(entry)
+    # Without a statement, the operands of `assert 1 == 2` are all that tells it from any other.
+    return cause if expected.at or says_something(cause) else entry
+
+
+def _bands(needs: Mapping[T, list[Expectation]]) -> Iterator[list[tuple[T, list[Expectation]]]]:
+    bounds = {key: max(one.within or 0 for one in some) for key, some in needs.items()}
+    band: list[tuple[T, list[Expectation]]] = []
+    for key in sorted(needs, key=bounds.__getitem__):
+        if band and bounds[key] > _MARGIN * bounds[band[0][0]]:
+            yield band
+            band = []
+        band.append((key, needs[key]))
+    yield band
+
+
+def _shared(tests: list[T], needs: list[Expectation]) -> SharedCause[T]:
+    errors = tuple(sorted({entry for one in needs for entry in one.errors}))
+    expectation = replace(
+        needs[0],
+        error=errors,
+        subtests=tuple(sorted({subtest for one in needs for subtest in one.subtests})),
+        within=max((one.within for one in needs if one.within is not None), default=None),
+    )
+    # One test's message would mislead about the others, and one run's numbers about the next run's.
+    reason = errors[0] if len(errors) == 1 else cause_of(errors[0])
+    if len(reason) > _MAX_REASON_LENGTH:
+        reason = reason[:_MAX_REASON_LENGTH] + "..."
+    return SharedCause(tuple(tests), expectation, reason)
+
+
+def _chain(statements: tuple[str, ...]) -> str:
+    """The test's statement tells one call of a helper from the next, and the helper's one check from the next."""
+    chosen = (*statements[:-1][: _MAX_STATEMENTS - 1], statements[-1])
+    return THEN.join(
+        one
+        if len(one) <= _MAX_STATEMENT_LENGTH
+        else re.sub(r"(?<=\W)\w*,?\s*\Z", "", one[:_MAX_STATEMENT_LENGTH])
+        for one in chosen
+    )
