@@ -398,7 +398,7 @@ def _rule_facts(rule: Rule) -> dict[str, str]:
         "issue": rule.issue or "",
         "when": "" if rule.when == ALWAYS else str(rule.when),
         "unless": "" if rule.unless == NEVER else str(rule.unless),
-        "error": rule.error or "",
+        "error": "\n".join(rule.errors),
         "expires": str(rule.expires or ""),
     }
 

@@ -119,9 +119,13 @@ class Raised:
                 fields.get(key, []) for key in ("statements", "wrappers", "caught")
             )
             if _are_texts([text, subtest or ""]) and _are_texts(statements) and _are_pairs(wrappers, caught):
-                readings = (tuple(map(tuple, pairs)) for pairs in (wrappers, caught))
                 return cls(
-                    str(text), tuple(statements), subtest or None, bool(fields.get("assertion")), *readings
+                    str(text),
+                    tuple(statements),
+                    subtest or None,
+                    bool(fields.get("assertion")),
+                    tuple(map(tuple, wrappers)),
+                    tuple(map(tuple, caught)),
                 )
         raise RockskipError("an error must be a string, or an object with its text, statements and subtest")
 

@@ -111,7 +111,7 @@ def error_pattern(failure: str, *, is_listed: bool = False) -> str | None:
 
 
 def cause_of(entry: str) -> str:
-    """An entry of an `error` list with a `*` for op names, numbers and files, which tests of one cause differ in."""
+    """The entry with a `*` for op names, numbers and files, in which the tests of one cause differ."""
     return re.sub(r"\*+", "*", _mask(re.sub(r"""\*[\\/][^\s'",:;)]*""", "*", entry), _INCIDENTAL))
 
 

@@ -22,7 +22,8 @@ _MODULE_OF_TYPE = re.compile(r"^(?:[\w<>]+\.)+(?=_*[A-Z]\w*(?::|$))")
 PYTEST_ASSERT = re.compile(r"(?:AssertionError: )?assert ")
 # From such a line on, a message holds the test's own name, its data, a stack, or advice.
 _EPILOGUE = re.compile(
-    r"""To execute this test|assert |[-+?] |File "|Traceback |Exception raised from|frame #|from user code|Hint:"""
+    r"""To execute this test|assert |[-+?] |File "|Traceback |Exception raised from"""
+    r"|frame #|from user code|Hint:"
     r"|Set TORCH|Search for `|For debugging|Compile with `|\w+ kernel errors might be|(?:repro|dump): "
     r"|Developer debug|For more details|Original traceback|While executing|First (?:differing|list|tuple)"
     r"|Mismatched elements|Falsifying example|The failure occurred for"
@@ -45,6 +46,7 @@ MACHINE_PATH = re.compile(
 )
 # `tempfile` ends a name with eight random characters, whatever its prefix.
 _IN_TEMPORARY_FOLDER = re.compile(r"(?i)[\\/](?:te?mp|t|shm)[\\/]+(?=([^\\/.]{8,})[^\\/]*\Z)")
+_OF_A_JOB = re.compile(r"(?i)\A~|[\\/](?:te?mp|t|shm|pytest-\d+)[\\/]")
 
 _NUMBER = r"(?<![\w.])\d+(?:[.,]\d+)*(?:e[-+]?\d+)?"
 _CHANGING = tuple(
@@ -58,7 +60,8 @@ _CHANGING = tuple(
         # Generated names: ids, hashes, temporary files and generated code.
         (r"\b[0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12}\b", "*"),
         (
-            r"(?<![A-Za-z\d])(?<!code )(?<!status )(?<!error )(?=\d*[a-f])(?=[a-f]*\d)[0-9a-f]{8,}(?![A-Za-z\d])",
+            r"(?<![A-Za-z\d])(?<!code )(?<!status )(?<!error )"
+            r"(?=\d*[a-f])(?=[a-f]*\d)[0-9a-f]{8,}(?![A-Za-z\d])",
             "*",
         ),
         (r"\b(?:\d{12,}|[a-z2-7]{40,})\b", "*"),
@@ -66,7 +69,7 @@ _CHANGING = tuple(
         (r"(\bpytest-of-|<eval_with_key>\.|__compiled_fn_|\bpytest-(?=\d)|\bpopen-gw)\w+", r"\1*"),
         # Which process, thread or device ran the test.
         (
-            r"(?i)\b((?:p?pid|tid|process(?: id)?|thread(?: id)?|rank|worker)(?:\(s\))?[ :=#(-]{0,3})\d+\b",
+            r"(?i)\b((?:p?pid|tid|process(?: id)?|thread(?: id)?|worker)[ :=#(-]{0,3}|(?<=\[)rank)\d+\b",
             r"\1*",
         ),
         (r"\b(GPU |(?:cuda|xpu|npu|hpu|mlu):)\d+\b", r"\1*"),
@@ -78,9 +81,7 @@ _CHANGING = tuple(
         (rf"{_NUMBER} ?(?:(?i:[kmgt]i?b|bytes?)|B)\b", "*"),
     )
 )
-_MEASURED = re.compile(
-    r"(?<![\w.])(0\.0*(?=\d)|\d+\.)(?:(?<=\.)\d{4,}|(?<=\.0)\d{3,}|(?<=00)\d{2,}|(?<=0000)\d+)(?![.\d])"
-)
+_MEASURED = re.compile(r"(?<![\w.])(?=\d+\.\d{4})(0\.0*|\d+\.)\d+(?![.\d])")
 _MANTISSA = re.compile(r"(?<![\w.])\d\.\d{2,}(?=e[-+]?\d)")
 
 
@@ -91,7 +92,7 @@ def entries_for(text: str) -> Iterator[str]:
         yield f"{lines[0].removesuffix(':')}: {NO_MESSAGE}"
         return
     for count in range(len(lines), 0, -1):
-        entry = " ".join(_by_magnitude(steady(line)) for line in lines[:count])
+        entry = " ".join(_by_magnitude(_steady(line)) for line in lines[:count])
         if len(entry) > _MAX_ENTRY_LENGTH:
             entry = entry[: _MAX_ENTRY_LENGTH - 1] + "*"
         entry = re.sub(r" ?\0 ?", "*", entry)
@@ -131,12 +132,18 @@ def telling_lines(text: str) -> list[str]:
     return kept
 
 
-def steady(text: str) -> str:
+def _steady(text: str) -> str:
     """The text with a `*` for whatever changes from run to run."""
     text = MACHINE_PATH.sub(_last_name, text)
     for changing, replacement in _CHANGING:
         text = changing.sub(replacement, text)
     return text
+
+
+def subtest_pattern(name: str) -> str:
+    """A subtest's parameters are what tells it from the next, so only addresses and a job's folders go."""
+    name = MACHINE_PATH.sub(lambda path: _last_name(path) if _OF_A_JOB.search(path[0]) else path[0], name)
+    return re.sub(r"(?<= at 0x)[0-9a-fA-F]+", "*", name)
 
 
 def _last_name(path: re.Match[str]) -> str:

@@ -1,4 +1,4 @@
-"""From the failures of tests to the tightest rules that accept them. Every command that writes rules asks here."""
+"""Finds the tightest rules that accept the failures of tests, for every command that writes rules."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from pytest_rockskip.skips.rule import Expectation
 from pytest_rockskip.skips.statements import THEN
 from pytest_rockskip.skips.unwrapping import TRACEBACK
 from pytest_rockskip.upkeep.causes import cause_of, is_small_mismatch, says_something
-from pytest_rockskip.upkeep.error_entry import entries_for, steady
+from pytest_rockskip.upkeep.error_entry import entries_for, subtest_pattern
 
 T = TypeVar("T", bound=Hashable)
 
@@ -51,7 +51,7 @@ def expectation_for(raised: Raised) -> Expectation | None:
     is_tied = raised.is_assertion or difference is not None or has_no_message(text)
     fields = Expectation(
         at=(_chain(raised.statements),) if is_tied and raised.statements else (),
-        subtests=(steady(raised.subtest),) if raised.subtest else (),
+        subtests=(subtest_pattern(raised.subtest),) if raised.subtest else (),
         within=float(f"{_MARGIN * difference:.2g}") if difference is not None and is_bounded else None,
         finite=difference is None and is_small_mismatch(text),
     )
@@ -142,7 +142,7 @@ def _shared(tests: list[T], needs: list[Expectation]) -> SharedCause[T]:
 
 
 def _chain(statements: tuple[str, ...]) -> str:
-    """The test's statement tells one call of a helper from the next, and the helper's one check from the next."""
+    """The test's statement says which call of a helper failed, and the helper's says which check."""
     chosen = (*statements[:-1][: _MAX_STATEMENTS - 1], statements[-1])
     return THEN.join(
         one

@@ -139,16 +139,17 @@ class _Actions:
                 set_ruling(report, run.rules[0], "skipped")
         elif report.failed:
             failure = failures.raised_in(item, report)
-            if judgement := judge_failure(run.rules, failure, in_teardown=report.when == "teardown"):
-                _apply(judgement, report)
-                if run.in_call:
-                    run.failed_subtests.append(judgement)
+            judgement = judge_failure(run.rules, failure, in_teardown=report.when == "teardown")
+            _apply(judgement, report)
+            if judgement and run.in_call:
+                run.failed_subtests.append(judgement)
         elif report.passed and report.when == "call" and not run.in_call:
-            if judgement := judge_pass(run.rules, run.failed_subtests):
-                _apply(judgement, report)
+            _apply(judge_pass(run.rules, run.failed_subtests), report)
 
 
-def _apply(judgement: Judgement, report: pytest.TestReport) -> None:
+def _apply(judgement: Judgement | None, report: pytest.TestReport) -> None:
+    if judgement is None:
+        return
     set_ruling(report, judgement.rule, judgement.effect)
     if judgement.effect == "failed differently":
         report.sections.append(("rockskip: this is not the expected error", judgement.text))
