@@ -7,6 +7,7 @@ import re
 import shlex
 import sys
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 _SHOWN = 12
 _LONGEST_SPAN = 400
@@ -26,6 +27,14 @@ class RockskipError(Exception):
             return self.cause
         place = os.fspath(self.file) if self.line is None else f"{os.fspath(self.file)}:{self.line}"
         return f"{place}: {self.cause}"
+
+
+class Notice(NamedTuple):
+    """Something that the plugin says at the end of a run."""
+
+    topic: str  # Its heading. Notices with an empty topic come first, under none.
+    text: str
+    fails: bool = False
 
 
 def counted(count: int, noun: str) -> str:

@@ -9,7 +9,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from urllib.parse import quote, quote_plus
 
@@ -70,6 +70,16 @@ def remember_environment() -> None:
     _seen_values.update(_secrets_in(tuple(os.environ.items())))
 
 
+def secrets_in(text: str) -> set[str]:
+    """The secret variables' values as the text spells them, for a process with another environment."""
+    remember_environment()
+    return {text[start:end] for start, end in _value_spans(text)}
+
+
+def remember(secrets: Iterable[str]) -> None:
+    _seen_values.update(secrets)
+
+
 def _placeholder(secret: str) -> str:
     return f"<hidden:{digest(secret)}>"
 
@@ -93,6 +103,10 @@ def _replaced(text: str, for_secret: Callable[[str], str], for_home: Callable[[s
 def _secret_spans(text: str) -> Iterator[tuple[int, int]]:
     for pattern in _CREDENTIALS:
         yield from (found.span(pattern.groups) for found in pattern.finditer(text))
+    yield from _value_spans(text)
+
+
+def _value_spans(text: str) -> Iterator[tuple[int, int]]:
     for value in tuple(_seen_values):
         if value in text:
             yield from (found.span() for found in re.finditer(re.escape(value), text))

@@ -8,20 +8,13 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import Any
 
 import pytest
 
-from pytest_rockskip.hooks import workers
+from pytest_rockskip.hooks import colour, workers
+from pytest_rockskip.messages import Notice as Notice
 from pytest_rockskip.messages import RockskipError
-
-
-@dataclass(frozen=True)
-class Notice:
-    topic: str  # Its heading. Notices with an empty topic come first, under none.
-    text: str
-    fails: bool = False
 
 
 class Turn(enum.IntEnum):
@@ -46,6 +39,7 @@ def install(config: pytest.Config) -> _Account:
         if not workers.is_worker(config):
             workers.listen(config, _TOPIC, lambda _, notice: account.add(notice))
             config.pluginmanager.register(account, "rockskip-account")
+            config.pluginmanager.register(colour)
     return config.stash[_ACCOUNT]
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from pytest_rockskip.files import write_atomically
 from pytest_rockskip.messages import RockskipError
 from pytest_rockskip.report.job_summary import render_job_summary
+from pytest_rockskip.report.masking import without_secrets
 from pytest_rockskip.report.page import render_page
 from pytest_rockskip.report.review import Review
 
@@ -36,4 +37,5 @@ def check_report_path(path: Path) -> None:
 
 
 def write_report(path: Path, review: Review) -> None:
-    write_atomically(path, _RENDERERS[path.suffix.lower()](review).encode())
+    """The one way from a review to a file, so that none holds a secret."""
+    write_atomically(path, _RENDERERS[path.suffix.lower()](without_secrets(review)).encode())

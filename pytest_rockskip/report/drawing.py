@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Container, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import NamedTuple
@@ -41,6 +41,7 @@ class Part:
 class Drawing:
     parts: tuple[Part, ...]
     left_out: int  # changed ops that no part stands for
+    repeated: int  # changed ops that only repeat these, in other layers
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,9 @@ class _Overlay:
         """Inputs come last: they stand ahead of all ops, and the ops that take them bring them along."""
         found = [key for key, state in self._states.items() if state != "same"]
         return sorted(found, key=lambda key: (key[2] in SOURCES, self._values[key].row))
+
+    def row_of(self, key: _Key) -> int:
+        return self._values[key].row
 
     def rewired(self) -> list[_Key]:
         """Ops that are as they were but for where an input comes from."""
@@ -103,8 +107,8 @@ class _Overlay:
         return Part(tuple(nodes), tuple(edges), times)
 
 
-def draw(diff: Diff) -> Drawing | None:
-    """None where no op or edge changed, or where a whole graph came or went."""
+def draw(diff: Diff, repeated: Container[int] = ()) -> Drawing | None:
+    """Without the `repeated` rows. None where no op or edge changed, or where a whole graph came or went."""
     # Kernels write into their arguments, so an outline's names do not say which way values flow.
     if diff.stage == "inductor":
         return None
@@ -112,8 +116,11 @@ def draw(diff: Diff) -> Drawing | None:
     if not old or not new:
         return None
     overlay = _Overlay(old, new)
-    changed = overlay.changed()
-    seeds = [*changed, *overlay.rewired()][:_MAX_SEEDS]
+    every = overlay.changed()
+    changed = [key for key in every if overlay.row_of(key) not in repeated]
+    rewired = [key for key in overlay.rewired() if overlay.row_of(key) not in repeated]
+    # A `return` is rewired to every layer's saved values, and would draw those of the folded ones too.
+    seeds = [*changed, *(key for key in rewired if not (repeated and key[2] == _RETURN))][:_MAX_SEEDS]
     alike: dict[Hashable, list[list[_Key]]] = defaultdict(list)
     for keys in overlay.connected(list(dict.fromkeys(key for seed in seeds for key in overlay.around(seed)))):
         part = overlay.part(keys)
@@ -125,7 +132,7 @@ def draw(diff: Diff) -> Drawing | None:
             parts.append(overlay.part(copies[0][:room], len(copies)))
             left_out.difference_update(*(keys[:room] for keys in copies))
             room -= len(copies[0])
-    return Drawing(tuple(parts), len(left_out)) if parts else None
+    return Drawing(tuple(parts), len(left_out), len(every) - len(changed)) if parts else None
 
 
 def _values(statements: Iterable[Statement | None]) -> dict[_Key, _Value]:

@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from html import escape
 from urllib.parse import quote
 
 from pytest_rockskip.graphs.diff.describe import cut_diff
 from pytest_rockskip.messages import backticks_around, counted, markdown_code
-from pytest_rockskip.report.review import Command, Group, Item, Listing, Review, count_changes, showable
+from pytest_rockskip.report.changes import ChangeGroup, Command, count_changes
+from pytest_rockskip.report.review import Card, Listing, Review, showable
 
 # GitHub drops a step's whole summary above 1 MiB. The rest is left for what else the step writes.
 MAX_BYTES = 900_000
 _LISTINGS_SHARE = 0.4
 _NOTE_BYTES = 100
 _WIDTH = 400
-_ENTRIES = 10
-_TEXT_LINES = 20
+_LISTED = 10
+_TEXT_LINES = 40
 _COMMAND_LENGTH = 8_000
-_DIFF_LINES = 24
+_DIFF_LINES = 80
 
 
 def render_job_summary(review: Review) -> str:
@@ -68,53 +70,65 @@ def _size(blocks: Iterable[str]) -> int:
     return sum(len(block.encode()) + 2 for block in blocks)
 
 
-def _heading(group: Group) -> str:
+def _heading(group: ChangeGroup) -> str:
     lines = [f"#### {markdown_code(group.summary.headline)}", ""]
-    for entry in group.entries[:_ENTRIES]:
-        platform = f" on {markdown_code(str(entry.new.origin))}" if entry.new and entry.new.origin else ""
-        lines.append(f"- {entry.status}: {markdown_code(entry.name)}{platform}")
-    if len(group.entries) > _ENTRIES:
-        lines.append(f"- and {len(group.entries) - _ENTRIES:,} more with the same change")
+    for member in group.members[:_LISTED]:
+        platform = f" on {markdown_code(member.platform)}" if member.platform else ""
+        remark = f" &middot; {markdown_code(member.remark)}" if member.remark else ""
+        lines.append(f"- {member.status}: {markdown_code(member.name)}{platform}{remark}")
+    if rest := group.members[_LISTED:]:
+        platforms = [one for one in group.platforms if any(member.platform == one for member in rest)]
+        where = f", on {', '.join(map(markdown_code, platforms))}" if platforms else ""
+        lines.append(f"- and {len(rest):,} more with the same change{where}")
     return "\n".join(lines)
 
 
-def _details(group: Group) -> str:
+def _details(group: ChangeGroup) -> str:
     points = group.summary.lines()
-    blocks = [_fenced("text", points[:_TEXT_LINES], len(points) - _TEXT_LINES)] if points else []
-    diff, left_out = cut_diff(group.comparison, _DIFF_LINES)
-    if diff:
-        blocks += ["<details><summary>Diff</summary>", _fenced("diff", diff, left_out), "</details>"]
-    return "\n\n".join([*blocks, *map(_command, group.commands)])
+    unseen = max(len(points) - _TEXT_LINES, 0)
+    blocks = [_fenced("text", points[:_TEXT_LINES], unseen)] if points else []
+    parts = {"Diff": group.comparison.shown}
+    for at, stage in group.own_stages:
+        member = group.members[at]
+        parts[f"{stage} of {member.name} {member.platform * bool(group.platforms)}"] = member.diffs_in(stage)
+    for title, diffs in parts.items():
+        diff, left_out = cut_diff(diffs, _DIFF_LINES)
+        unseen += left_out
+        if diff:
+            fenced = _fenced("diff", diff, left_out)
+            blocks += [f"<details><summary>{escape(_line(title.strip()))}</summary>", fenced, "</details>"]
+    warning = f", with {counted(unseen, 'line')} that this summary leaves out" if unseen else ""
+    return "\n\n".join([*blocks, *(_command(command, warning) for command in group.commands)])
 
 
-def _command(command: Command) -> str:
+def _command(command: Command, warning: str = "") -> str:
     # Never cut short: a part of a command may do something else.
     if len(command.text) > _COMMAND_LENGTH:
         return f"{command.purpose}: the command is too long for this summary, and is on the review page."
     text = showable(command.text)
     fence = backticks_around(text, 3)
-    return f"{command.purpose}:\n\n{fence}sh\n{text}\n{fence}"
+    return f"{command.purpose}{warning}:\n\n{fence}sh\n{text}\n{fence}"
 
 
 def _listing(listing: Listing) -> Iterator[str]:
     yield f"#### {markdown_code(listing.title)}" + (f"\n\n{listing.total}." if listing.total else "")
     yield from map(_command, listing.commands)
     texts = 0
-    for item in listing.items:
-        if not item.idle:
-            yield _item(item)
-            if item.is_open and item.text and (texts := texts + 1) <= _ENTRIES:
-                lines = item.text.split("\n")
+    for card in listing.cards:
+        if not card.idle:
+            yield _card(card)
+            if card.is_open and card.body and (texts := texts + 1) <= _LISTED:
+                lines = card.body.split("\n")
                 yield _fenced("text", lines[:_TEXT_LINES], len(lines) - _TEXT_LINES)
 
 
-def _item(item: Item) -> str:
-    labels = ", ".join(label if tone == "plain" else f"**{label}**" for label, tone in item.labels)
-    parts = [markdown_code(text) for text in (item.subject, item.remark, item.place) if text]
-    if item.link:
-        parts.append(f"[issue]({quote(item.link, safe=':/?#@!$&*+,;=%')})")
-    elif item.issue:
-        parts.append(markdown_code(item.issue))
+def _card(card: Card) -> str:
+    labels = ", ".join(label if tone == "plain" else f"**{label}**" for label, tone in card.labels)
+    parts = [markdown_code(text) for text in (card.title, card.remark, card.place) if text]
+    if card.link:
+        parts.append(f"[issue]({quote(card.link, safe=':/?#@!$&*+,;=%')})")
+    elif card.issue:
+        parts.append(markdown_code(card.issue))
     return f"- {labels}{': ' * bool(labels)}{' &middot; '.join(parts)}"
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Container, Iterator, Sequence
 from importlib.resources import files
 from itertools import groupby
 
@@ -13,9 +13,11 @@ from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
 from pytest_rockskip.graphs.diff.comparison import Diff, hunks
+from pytest_rockskip.graphs.diff.repeats import repeated_lines
 from pytest_rockskip.messages import RockskipError
+from pytest_rockskip.report.changes import ChangeGroup, SnapshotChange, count_changes
 from pytest_rockskip.report.drawing import draw
-from pytest_rockskip.report.review import Entry, Group, Review, count_changes, showable
+from pytest_rockskip.report.review import Review, showable
 
 # Shared out among the changes, so that the page stays quick to open however many there are.
 MAX_ROWS = 300_000
@@ -47,7 +49,7 @@ def render_page(review: Review) -> str:
 def _first_view(review: Review) -> str:
     if review.opens_on_run:
         return "run"
-    views = {"graphs": review.groups, "audit": review.audit, "skips": [s for s in review.skips if s.items]}
+    views = {"graphs": review.groups, "audit": review.audit, "skips": [s for s in review.skips if s.cards]}
     return next((name for name, contents in views.items() if contents), "graphs")
 
 
@@ -76,9 +78,9 @@ class _Lines(dict[str, int]):
         return self[line]
 
 
-def _changes(groups: Sequence[Group]) -> dict[str, object]:
+def _changes(groups: Sequence[ChangeGroup]) -> dict[str, object]:
     lines = _Lines()
-    stage_count = sum(len({diff.stage for diff in group.comparison.diffs}) for group in groups)
+    stage_count = sum(len(list(_tabs(group))) for group in groups)
     allowance = max(MAX_ROWS // max(stage_count, 1), _MIN_ROWS_A_STAGE)
     changes = [
         {
@@ -88,24 +90,35 @@ def _changes(groups: Sequence[Group]) -> dict[str, object]:
                 for point in group.summary.points
             ],
             "commands": [(command.purpose, showable(command.text)) for command in group.commands],
-            "entries": [_entry(entry) for entry in group.entries],
-            "stages": [
-                _stage(stage, list(diffs), lines, allowance)
-                for stage, diffs in groupby(group.comparison.diffs, lambda diff: diff.stage)
-            ],
+            "platforms": list(map(showable, group.platforms)),
+            "entries": list(map(_member, group.members)),
+            "stages": [_stage(name, diffs, lines, allowance) for name, diffs in _tabs(group)],
         }
         for group in groups
     ]
     return {"changes": changes, "lines": list(map(showable, lines))}
 
 
-def _entry(entry: Entry) -> dict[str, object]:
-    origins = [str(side.origin) if side and side.origin else "" for side in (entry.old, entry.new)]
+def _tabs(group: ChangeGroup) -> Iterator[tuple[str, list[Diff]]]:
+    for stage, diffs in groupby(group.comparison.diffs, lambda diff: diff.stage):
+        yield stage, list(diffs)
+    for at, stage in group.own_stages:
+        member = group.members[at]
+        where = f" on {member.platform}" if group.platforms else ""
+        if own := member.diffs_in(stage):
+            yield showable(f"{stage} of {member.name.split('::', 1)[-1]}{where}"), own
+
+
+def _member(member: SnapshotChange) -> dict[str, object]:
+    origins = [
+        showable(str(side.origin)) if side and side.origin else "" for side in (member.old, member.new)
+    ]
     return {
-        "name": showable(entry.name),
-        "status": entry.status,
-        "file": showable(entry.file),
+        "name": showable(member.name),
+        "status": member.status,
+        "file": showable(member.file),
         "origins": origins,
+        "remark": showable(member.remark),
     }
 
 
@@ -122,7 +135,15 @@ def _stage(stage: str, diffs: list[Diff], lines: _Lines, allowance: int) -> dict
                 stretches.append(stretch[:allowance])
                 allowance -= len(stretches[-1])
         left_out -= sum(diff.rows[at].changed for stretch in stretches for at in stretch)
-        shown.append({"title": diff.title, "drawing": _drawing(diff), "runs": _runs(diff, stretches, lines)})
+        repeated = repeated_lines(diff.rows)
+        shown.append(
+            {
+                "title": diff.title,
+                "drawing": _drawing(diff, repeated),
+                "runs": _runs(diff, stretches, lines),
+                "repeated": {at: repeated[at] for stretch in stretches for at in stretch if at in repeated},
+            }
+        )
     return {
         "name": stage,
         "removed": sum(row.old is not None for row in changed),
@@ -145,9 +166,9 @@ def _runs(diff: Diff, stretches: list[range], lines: _Lines) -> list[dict[str, o
     return runs
 
 
-def _drawing(diff: Diff) -> dict[str, object] | None:
-    drawing = draw(diff)
+def _drawing(diff: Diff, repeated: Container[int]) -> dict[str, object] | None:
+    drawing = draw(diff, repeated)
     if drawing is None:
         return None
     parts = [{"nodes": part.nodes, "edges": part.edges, "times": part.times} for part in drawing.parts]
-    return {"parts": parts, "leftOut": drawing.left_out}
+    return {"parts": parts, "leftOut": drawing.left_out, "repeated": drawing.repeated}

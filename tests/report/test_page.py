@@ -8,7 +8,9 @@ import pytest
 from pytest_rockskip.graphs.snapshot import Event
 from pytest_rockskip.report import page as page_module
 from pytest_rockskip.report import write_report
-from pytest_rockskip.report.review import Banner, Command, Entry, Item, Listing, errors_listing
+from pytest_rockskip.report.changes import Command, SnapshotChange
+from pytest_rockskip.report.diff_review import errors_listing
+from pytest_rockskip.report.review import Banner, Card, Listing
 from tests.graphs.diff.samples import chain, mlp, snapshot
 from tests.report.samples import MARKUP, entry, review, rule
 
@@ -26,7 +28,7 @@ def usual():
     old = snapshot({"forward": mlp(), "backward": chain("sin")})
     new = snapshot({"forward": mlp("gelu", first=1), "backward": chain("cos")})
     return review(
-        *(Entry(f"test_block[{n}]", "failed", old, new) for n in range(6)),
+        *(SnapshotChange(f"test_block[{n}]", "failed", old, new) for n in range(6)),
         entry("test_scale", new=mlp(scale="0.125")),
         items=[rule("No kernel", "https://example.org/1"), rule("Hangs", tests="test_rnn.py::test_lstm")],
     )
@@ -45,7 +47,7 @@ def test_a_change_is_listed_once_drawn_and_shown_side_by_side(show):
     page = show(usual())
     assert texts(page, "#changes .headline") == [
         "+1 aten.gelu.default, -1 aten.silu.default; first in layers.1.act",
-        "lines in forward: 2 changed (arguments in 2); first in layers.0",
+        "mul: 0.5 \N{RIGHTWARDS ARROW} 0.125 in 2 ops; first in layers.0",
     ]
     assert texts(page, ".node.added .op") == ["+ aten.gelu.default"]
     assert texts(page, ".node.removed .op") == ["\N{MINUS SIGN} aten.silu.default"]
@@ -146,7 +148,7 @@ def test_all_text_has_the_contrast_that_wcag_asks_for(show, scheme):
 
 def test_users_text_stays_text_and_only_web_addresses_are_links(show):
     new = snapshot(mlp(scale=repr(MARKUP)), chain("sin"))
-    changed = Entry(
+    changed = SnapshotChange(
         f"{MARKUP}\x1b\ud800", "failed", snapshot(mlp()), new, MARKUP, (Event(MARKUP, "m.py", 1),)
     )
     issues = ["javascript:alert(1)", "data:text/html,x", "//example.org", 'https://example.org/"><b>']
@@ -194,9 +196,11 @@ def test_unchanged_lines_are_dropped_first_and_line_numbers_stay_right(show, mon
 def test_new_snapshots_summaries_and_changed_options_are_shown(show):
     page = show(
         review(
-            Entry("a", "failed", snapshot(mlp()), snapshot(mlp(), detail="structure")),
-            Entry("b", "warned", snapshot(mlp(), detail="summary"), snapshot(mlp("gelu"), detail="summary")),
-            Entry("c", "updated", None, snapshot(*[chain("sin")] * 7)),
+            SnapshotChange("a", "failed", snapshot(mlp()), snapshot(mlp(), detail="structure")),
+            SnapshotChange(
+                "b", "warned", snapshot(mlp(), detail="summary"), snapshot(mlp("gelu"), detail="summary")
+            ),
+            SnapshotChange("c", "updated", None, snapshot(*[chain("sin")] * 7)),
         )
     )
     assert texts(page, "#detail h2") == ["detail full \N{RIGHTWARDS ARROW} structure"]
@@ -229,7 +233,7 @@ def crowded():
         entry(f"tests/models/{'test_long/' * 12}test_a[{n}]", old, new, file="a/" * 70) for n in range(9)
     ]
     contents = review(*entries, entry("test_scale", new=mlp(scale="0.125")))
-    command = Command("To accept it", f"pytest {'a.py ' * 200}--snapshot-update")
+    command = Command("To accept it", ("pytest", *["a.py"] * 200, "--snapshot-update"))
     return replace(contents, groups=[replace(group, commands=(command,)) for group in contents.groups])
 
 
@@ -300,7 +304,7 @@ def test_a_command_is_copied_whole(show):
 
 
 def test_an_urgent_failure_is_open_and_ahead_of_the_changes(show):
-    item = Item((("parity", "bad"),), "test_wrong", text="compiled 2, eager 1", is_open=True, urgent=True)
+    item = Card((("parity", "bad"),), "test_wrong", text="compiled 2, eager 1", is_open=True, urgent=True)
     banner = Banner("This run failed", "bad", ("1 parity failure",))
     page = show(replace(usual(), banner=banner, run=[Listing("Compiled and eager disagree", "", (item,))]))
     assert texts(page, "[role=alert] > *") == ["This run failed", "1 parity failure"]

@@ -33,7 +33,7 @@ _LIKENESSES: tuple[Callable[[Note], Hashable], ...] = (
 )
 
 
-class Row(NamedTuple):
+class LinePair(NamedTuple):
     """A statement of each side. None stands opposite one that was added or removed."""
 
     old: Statement | None
@@ -55,11 +55,11 @@ class Diff:
     new_graph: int | None = None
 
     @cached_property
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[LinePair]:
         return align(self.old, self.new)
 
     @cached_property
-    def changed_rows(self) -> list[Row]:
+    def changed_rows(self) -> list[LinePair]:
         return [row for row in self.rows if row.changed]
 
     @property
@@ -88,6 +88,17 @@ class Comparison:
     def earliest(self) -> list[Diff]:
         """The diffs of the earliest stage that differs."""
         return [diff for diff in self.diffs if diff.stage == self.diffs[0].stage]
+
+    @property
+    def shown(self) -> list[Diff]:
+        """For each graph that differs, its earliest stage that does."""
+        firsts: dict[tuple[int | None, int | None], Diff] = {}
+        for diff in self.diffs:
+            firsts.setdefault((diff.old_graph, diff.new_graph), diff)
+        old, new = self.shared_old, self.shared_new
+        # Of a head's lines, the summary tells all but these.
+        is_told = (old.ops, old.order) == (new.ops, new.order)
+        return [diff for diff in firsts.values() if not (diff.stage == HEAD and is_told)]
 
 
 def differ(old: Snapshot, new: Snapshot) -> bool:
@@ -149,32 +160,32 @@ def _differing(diffs: list[Diff]) -> tuple[Diff, ...]:
     return tuple(diff for diff in diffs if diff.old != diff.new)
 
 
-def align(old: Sequence[Statement], new: Sequence[Statement]) -> list[Row]:
+def align(old: Sequence[Statement], new: Sequence[Statement]) -> list[LinePair]:
     """Every statement of both sides, in order."""
-    rows: list[Row] = []
+    rows: list[LinePair] = []
     found = matches([one.text for one in old], [one.text for one in new])
     for old_gap, new_gap, match in gaps(found, range(len(old)), range(len(new))):
         if old_gap or new_gap:
             rows += _align_changed([old[i] for i in old_gap], [new[j] for j in new_gap])
         if match:
-            rows.append(Row(old[match[0]], new[match[1]]))
+            rows.append(LinePair(old[match[0]], new[match[1]]))
     return rows
 
 
-def _align_changed(old: list[Statement], new: list[Statement]) -> Iterator[Row]:
+def _align_changed(old: list[Statement], new: list[Statement]) -> Iterator[LinePair]:
     """Put the two versions of a value, or of a line of the head, opposite each other."""
     found = matches(*([_title(one) for one in side] for side in (old, new)))
     for old_gap, new_gap, match in gaps(found, range(len(old)), range(len(new))):
-        yield from map(Row._make, zip_longest((old[i] for i in old_gap), (new[j] for j in new_gap)))
+        yield from map(LinePair._make, zip_longest((old[i] for i in old_gap), (new[j] for j in new_gap)))
         if match:
-            yield Row(old[match[0]], new[match[1]])
+            yield LinePair(old[match[0]], new[match[1]])
 
 
 def _title(statement: Statement) -> str:
     return statement.name or statement.text.lstrip().partition(" ")[0]
 
 
-def hunks(rows: Sequence[Row], hidden: Container[int] = ()) -> list[range]:
+def hunks(rows: Sequence[LinePair], hidden: Container[int] = ()) -> list[range]:
     """The stretches worth showing: the changed rows, and a few around them up to a hidden one."""
 
     def reach(at: int, step: int) -> int:

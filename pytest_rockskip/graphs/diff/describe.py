@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, groupby
 
 from pytest_rockskip.graphs.diff.alignment import common_ends
-from pytest_rockskip.graphs.diff.comparison import HEAD, Comparison, Diff, Row, compare, hunks
+from pytest_rockskip.graphs.diff.comparison import Diff, LinePair, compare, hunks
+from pytest_rockskip.graphs.diff.repeats import layer_of, repeated_layers
 from pytest_rockskip.graphs.diff.summary import Summary, summarise
 from pytest_rockskip.graphs.snapshot import Event, Snapshot
 from pytest_rockskip.messages import counted
@@ -16,9 +16,6 @@ SCREEN_LINES = 40
 _SCREEN_WIDTH = 240
 # A long run of changes is shown a few rows at a time, so that a cut diff is not all removals.
 _RUN_ROWS = 8
-
-# The first index in the path of a module or a parameter: the 3 of `layers.3.mlp.0/mm_0`.
-_LAYER = re.compile(r"(?<![\w./])(?=self\.|[\w.]+/)((?:[^\W\d]\w*\.)*)(\d{1,9})(?=[./])")
 
 
 def describe_change(
@@ -29,13 +26,13 @@ def describe_change(
     recompiles: Sequence[Event] = (),
     whole: bool = False,
 ) -> list[str]:
-    """A one-line summary, a few lines of what changed, and the diff of the earliest stage that differs.
+    """A one-line summary, a few lines of what changed, and each graph's earliest stage that differs.
 
     `breaks` and `recompiles` are the new snapshot's. Lists and the diff are cut to a screen unless `whole`.
     """
     comparison = compare(old, new)
     summary = summarise(comparison, breaks=breaks, recompiles=recompiles, whole=whole)
-    diff, left_out = (unified_diff(comparison, fold=False), 0) if whole else cut_diff(comparison)
+    diff, left_out = (unified_diff(comparison.shown, fold=False), 0) if whole else cut_diff(comparison.shown)
     more = [f"... and {counted(left_out, 'more line')}; -vv shows them all"] if left_out else []
     return with_summary(summary, [*diff, *more])
 
@@ -44,19 +41,14 @@ def with_summary(summary: Summary, diff: list[str]) -> list[str]:
     return [summary.headline, *(f"  {line}" for line in summary.lines()), *([""] if diff else []), *diff]
 
 
-def cut_diff(comparison: Comparison, limit: int = SCREEN_LINES) -> tuple[list[str], int]:
+def cut_diff(diffs: Sequence[Diff], limit: int = SCREEN_LINES) -> tuple[list[str], int]:
     """The first lines of the diff, and how many more there are."""
-    lines = unified_diff(comparison, narrow=True)
+    lines = unified_diff(diffs, narrow=True)
     return lines[:limit], max(len(lines) - limit, 0)
 
 
-def unified_diff(comparison: Comparison, *, fold: bool = True, narrow: bool = False) -> list[str]:
-    """Of the earliest stage that differs. With `fold`, what other layers only repeat is shown once."""
-    old, new = comparison.shared_old, comparison.shared_new
-    # Of a head's lines, the summary has already told all but these.
-    diffs = [
-        d for d in comparison.earliest if d.stage != HEAD or (old.ops, old.order) != (new.ops, new.order)
-    ]
+def unified_diff(diffs: Sequence[Diff], *, fold: bool = True, narrow: bool = False) -> list[str]:
+    """With `fold`, what other layers only repeat is shown once."""
     return [line for diff in diffs for line in _unified(diff, fold, narrow)]
 
 
@@ -65,7 +57,7 @@ def _unified(diff: Diff, fold: bool, narrow: bool) -> Iterator[str]:
     old_counts = [0, *accumulate(row.old is not None for row in rows)]
     new_counts = [0, *accumulate(row.new is not None for row in rows)]
     yield f"## {diff.title}"
-    repeated, repeats = _repeats(rows) if fold else (set(), {})
+    repeated, repeats = repeated_layers(rows) if fold else (set(), {})
     for hunk in hunks(rows, repeated):
         first = rows[hunk.start].new or rows[hunk.start].old
         # As git does, name the function that a hunk lies in.
@@ -81,34 +73,8 @@ def _unified(diff: Diff, fold: bool, narrow: bool) -> Iterator[str]:
                 yield from (f"-{old}" for old, _ in run[start : start + step] if old is not None)
                 yield from (f"+{new}" for _, new in run[start : start + step] if new is not None)
         for at in filter(repeats.__contains__, hunk):
-            layers, like = repeats[at], _layer_of(rows[at])
+            layers, like = repeats[at], layer_of(rows[at])
             yield f"@@ as in layer {like}, in {len(layers):,} more: {_ranges(layers)} @@"
-
-
-def _repeats(rows: Sequence[Row]) -> tuple[set[int], dict[int, list[int]]]:
-    """The rows that only repeat an earlier layer's change, and by that one's last row, which layers do."""
-    changed = [(at, row) for at, row in enumerate(rows) if row.changed]
-    repeated: set[int] = set()
-    firsts: dict[str, tuple[int, list[int]]] = {}
-    for layer, group in groupby(changed, lambda pair: _layer_of(pair[1])):
-        if layer is not None:
-            run = dict(group)
-            text = "\n".join(side.text if side else "" for row in run.values() for side in row)
-            last, layers = firsts.setdefault(_counted_from(layer, text), (max(run), []))
-            if last not in run:
-                repeated.update(run)
-                layers.append(layer)
-    return repeated, {last: layers for last, layers in firsts.values() if layers}
-
-
-def _layer_of(row: Row) -> int | None:
-    statement = row.new or row.old
-    found = statement and _LAYER.match(statement.name)
-    return int(found[2]) if found else None
-
-
-def _counted_from(index: int, text: str) -> str:
-    return _LAYER.sub(lambda layer: f"{layer[1]}{int(layer[2]) - index}", text)
 
 
 def _ranges(numbers: list[int]) -> str:
@@ -122,7 +88,7 @@ def _span(counts: list[int], hunk: range) -> str:
     return f"{before + bool(size)},{size}"
 
 
-def _texts(row: Row, narrow: bool) -> tuple[str | None, str | None]:
+def _texts(row: LinePair, narrow: bool) -> tuple[str | None, str | None]:
     """With `narrow`, very long lines are shortened around their first difference."""
     old, new = (side.text if side else None for side in row)
     if not narrow or max(len(old or ""), len(new or "")) <= _SCREEN_WIDTH:

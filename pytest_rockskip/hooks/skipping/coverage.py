@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import pytest
 
@@ -15,27 +14,9 @@ from pytest_rockskip.hooks.skipping.loaded_rules import Skips, is_strict, mode_o
 from pytest_rockskip.hooks.skipping.skipped_files import skipped_files
 from pytest_rockskip.hooks.workers import link_of, told_by_workers
 from pytest_rockskip.messages import RockskipError
-from pytest_rockskip.platform.value import Platform
+from pytest_rockskip.skips.coverage import Coverage, RuleCoverage
 from pytest_rockskip.skips.dead import dead_patterns
-from pytest_rockskip.skips.pattern import Pattern
 from pytest_rockskip.skips.rule import Rule
-
-
-@dataclass(frozen=True)
-class RuleCoverage:
-    rule: Rule
-    applies: bool
-    tests: tuple[str, ...]  # The ids of selected tests.
-    dead: tuple[Pattern, ...]  # They apply here, and match nothing in the files that they could match.
-    expired: bool
-    files: tuple[str, ...] = ()  # Those that were skipped whole.
-
-
-@dataclass(frozen=True)
-class Coverage:
-    platform: Platform
-    rules: tuple[RuleCoverage, ...]  # Every table's, in order, and then the markers'.
-
 
 _COVERAGE = pytest.StashKey[Coverage]()
 _NAME = "rockskip-coverage"

@@ -117,6 +117,10 @@ def target_of(item: pytest.Item) -> str:
 
 def update_command(config: pytest.Config, targets: Iterable[str]) -> str:
     """The command that records these tests, ready to paste."""
+    return shell_command(update_words(config, targets))
+
+
+def update_words(config: pytest.Config, targets: Iterable[str]) -> list[str]:
     option = config.option
     words = ["pytest", *targets, "--snapshot-update"]
     # The options that decide what is recorded, and where.
@@ -129,4 +133,4 @@ def update_command(config: pytest.Config, targets: Iterable[str]) -> str:
     for override in option.override_ini or ():
         if override.startswith(("rockskip_snapshot_dir=", "rockskip_capture=")):
             words += ["-o", override]
-    return shell_command(words)
+    return words

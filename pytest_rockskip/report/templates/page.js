@@ -5,7 +5,7 @@ const search = document.getElementById("search");
 const detail = document.getElementById("detail");
 const views = all(".view");
 const links = all("#changes a");
-const ENTRIES_AT_ONCE = 2;
+const ENTRIES_AT_ONCE = 3;
 const LEAST_OVERVIEW = 110;
 let selected = -1;
 
@@ -14,7 +14,7 @@ function entryItem(entry) {
   const platform = before && after && before !== after ? `${before} \u2192 ${after}` : after || before;
   return html("li", {},
     html("span", { class: `chip ${entry.status}` }, entry.status),
-    html("div", {}, html("code", {}, entry.name), html("small", {}, [entry.file, platform].filter(Boolean).join(" \u00b7 "))));
+    html("div", {}, html("code", {}, entry.name), entry.remark && html("span", { class: "remark" }, entry.remark), html("small", {}, [entry.file, platform].filter(Boolean).join(" \u00b7 "))));
 }
 
 function entryList(entries) {
@@ -24,8 +24,10 @@ function entryList(entries) {
   const list = (some) => html("ul", { class: "entries" }, some.map(entryItem));
   if (entries.length <= ENTRIES_AT_ONCE) return [list(ordered)];
   const rest = ordered.slice(1);
+  const remarks = [...new Set(rest.map((entry) => entry.remark).filter(Boolean))];
+  const gist = remarks.slice(0, 3).join("; ") + (remarks.length > 3 ? "; \u2026" : "");
   const more = html("details", { toggle: () => more.children[1] ?? more.append(list(rest)) },
-    html("summary", {}, `${plural(rest.length, "more snapshot")} with the same change`));
+    html("summary", {}, `${plural(rest.length, "more snapshot")} with the same change`, remarks.length > 0 && html("span", { class: "remark" }, gist)));
   return [list(ordered.slice(0, 1)), more];
 }
 
@@ -102,6 +104,8 @@ function select(at) {
   overview.firstChild.hidden = !change.facts.length;
   detail.replaceChildren(
     html("h2", {}, withCounts(change.headline)),
+    change.platforms.length ? html("p", { class: "platforms" }, `On ${plural(change.platforms.length, "platform")}: `,
+      change.platforms.map((platform) => html("span", { class: "chip" }, platform))) : "",
     ...entryList(change.entries),
     ...change.commands.map(commandBox),
     overview,

@@ -87,15 +87,26 @@ function inBatches(items) {
   return rest.length ? [...rows, foldRow(`Show more (${plural(rest.length, "row")} left)`, () => inBatches(rest))] : rows;
 }
 
-function folded(rows) {
-  const near = (at) => rows.slice(Math.max(at - CONTEXT, 0), at + CONTEXT + 1).some((row) => row.changed);
+// `repeated` gives the layer, or null, of each changed row that only repeats an earlier one.
+function foldLabel(rows, repeated) {
+  const changed = rows.filter((row) => row.changed);
+  if (!changed.length) return plural(rows.length, "unchanged line");
+  const layers = [...new Set(changed.map((row) => repeated[row.index]))].filter((layer) => layer !== null).sort((a, b) => a - b);
+  const isRange = layers.length > 2 && layers.at(-1) - layers[0] === layers.length - 1;
+  const where = layers.length ? `, in layer${layers.length > 1 ? "s" : ""} ${isRange ? `${layers[0]} to ${layers.at(-1)}` : layers.join(", ")}` : "";
+  return `${plural(changed.length, "more changed line")} like those above${where}`;
+}
+
+function folded(rows, repeated) {
+  const isNews = (row) => row.changed && !(row.index in repeated);
+  const near = (at) => !(rows[at].index in repeated) && rows.slice(Math.max(at - CONTEXT, 0), at + CONTEXT + 1).some(isNews);
   const items = [];
   for (let from = 0, to = 0; from < rows.length; from = to) {
     const shown = near(from);
     while (to < rows.length && near(to) === shown) to++;
-    const run = rows.slice(from, to).map((row) => () => rowElement(row));
+    const stretch = rows.slice(from, to), run = stretch.map((row) => () => rowElement(row));
     if (shown || run.length === 1) items.push(run);
-    else items.push([() => foldRow(plural(run.length, "unchanged line"), () => inBatches(run))]);
+    else items.push([() => foldRow(foldLabel(stretch, repeated), () => inBatches(run))]);
   }
   return items.flat();
 }
@@ -106,7 +117,7 @@ function diffTable(diff, lines) {
     const absent = run.row - reached;
     reached = run.row + run.cells.length / 2;
     const gap = absent ? [() => noteRow(`${plural(absent, "unchanged line")}, left out to keep this page small`)] : [];
-    return gap.concat(folded(rowsOf(run, lines)));
+    return gap.concat(folded(rowsOf(run, lines), diff.repeated));
   });
   return html("table", { class: "diff", "aria-label": diff.title },
     html("colgroup", {}, [0, 1].flatMap(() => [html("col", { class: "number" }), html("col")])),

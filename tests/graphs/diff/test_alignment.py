@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_rockskip.graphs.diff.alignment import matches, pair_graphs
-from pytest_rockskip.graphs.diff.comparison import Row, align
+from pytest_rockskip.graphs.diff.comparison import LinePair, align
 from pytest_rockskip.graphs.statements import Statement, statements_of
 from tests.graphs.diff.samples import chain
 
@@ -28,7 +28,7 @@ def test_two_versions_of_a_value_stand_opposite_each_other():
         statements_of("    a = f(1)\n    b = f(1)"),
         statements_of("    c = f(1)\n    a = f(2)\n    b = f(2)"),
     )
-    assert align(old, new) == [Row(None, new[0]), Row(old[0], new[1]), Row(old[1], new[2])]
+    assert align(old, new) == [LinePair(None, new[0]), LinePair(old[0], new[1]), LinePair(old[1], new[2])]
 
 
 def test_a_moved_line_does_not_drag_the_rest_along():

@@ -42,7 +42,7 @@ def test_a_changed_op_is_summarised_and_then_shown():
 @pytest.mark.parametrize(
     ("new", "headline"),
     [
-        (mlp(scale="0.25"), "lines in forward: 2 changed (arguments in 2); first in layers.0"),
+        (mlp(scale="0.25"), "mul: 0.5 -> 0.25 in 2 ops; first in layers.0"),
         (mlp(batch=5), "lines in forward: 23 changed (shapes in 23); first in layers.0.fc"),
         (mlp().replace("[1, 8]", ""), "lines in forward: 2 changed (strides in 2); first in layers.0.fc"),
         (mlp(dtype="bf16"), "dtypes: f32 -> bf16 in 27 values; first in layers.0.fc"),
@@ -122,7 +122,7 @@ def test_a_change_of_stages_does_not_bury_a_change_of_graph():
 
 def test_a_change_of_stages_does_not_keep_a_changed_scalar_from_the_first_line():
     old = snapshot({"dynamo": chain("sin"), "forward": mlp()})
-    assert "lines in forward: 2 changed" in describe_change(old, snapshot(mlp(scale="2")))[0]
+    assert "mul: 0.5 -> 2" in describe_change(old, snapshot(mlp(scale="2")))[0]
 
 
 def test_symbolic_bytes_are_shown_as_they_are():

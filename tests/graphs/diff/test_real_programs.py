@@ -10,7 +10,8 @@ import torch
 from pytest_rockskip.cli.main import main
 from pytest_rockskip.graphs.diff.describe import describe_change
 from pytest_rockskip.hooks.snapshots.comparing import SnapshotCheck
-from pytest_rockskip.report.review import Entry, group_entries
+from pytest_rockskip.report.changes import SnapshotChange
+from pytest_rockskip.report.grouping import group_changes
 
 
 @pytest.fixture
@@ -86,8 +87,8 @@ def test_a_layer_added_to_tests_of_different_sizes_is_one_group(graph_snapshot, 
         for extra in ([], [torch.nn.Linear(8, 16)]):
             model = torch.nn.Sequential(torch.nn.Tanh(), *extra)
             graph_snapshot.check(model, (torch.ones(batch, 3, 8, requires_grad=True),), parity=False)
-        entries.append(Entry(str(batch), "failed", *seen[-2:]))
-    assert [len(group.entries) for group in group_entries(entries)] == [3]
+        entries.append(SnapshotChange(str(batch), "failed", *seen[-2:]))
+    assert [len(group.members) for group in group_changes(entries)] == [3]
 
 
 def test_a_call_that_would_recompile_gives_the_cause_and_the_place(describe):

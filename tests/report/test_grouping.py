@@ -3,13 +3,14 @@ from dataclasses import replace
 import pytest
 
 from pytest_rockskip.graphs.snapshot import Event, Fact, Note
-from pytest_rockskip.report.review import Entry, group_entries
+from pytest_rockskip.report.changes import SnapshotChange
+from pytest_rockskip.report.grouping import group_changes
 from tests.graphs.diff.samples import chain, mlp, snapshot
 from tests.report.samples import entry
 
 
 def names(*entries):
-    return [[one.name for one in group.entries] for group in group_entries(entries)]
+    return [[one.name for one in group.members] for group in group_changes(entries)]
 
 
 def test_one_edit_is_one_group_whatever_the_sizes_and_the_order_of_tests():
@@ -41,13 +42,17 @@ def test_different_edits_are_never_merged(one, other):
 
 def test_breaks_with_different_reasons_are_not_merged():
     old, new = snapshot(mlp(), detail="structure"), snapshot(mlp(), mlp(), detail="structure")
-    entries = [Entry(reason, "failed", old, new, breaks=(Event(reason, "m.py", 1),)) for reason in "ab"]
+    entries = [
+        SnapshotChange(reason, "failed", old, new, breaks=(Event(reason, "m.py", 1),)) for reason in "ab"
+    ]
     assert names(*entries) == [["a"], ["b"]]
 
 
 def test_new_and_removed_snapshots_come_after_changes():
     two = snapshot(mlp(), mlp())
-    groups = group_entries([Entry("a", "added", None, two), Entry("b", "removed", two, None), entry("c")])
+    groups = group_changes(
+        [SnapshotChange("a", "added", None, two), SnapshotChange("b", "removed", two, None), entry("c")]
+    )
     assert [group.summary.headline for group in groups[1:]] == [
         "new snapshot: 2 graphs, 1 break",
         "removed snapshot: 2 graphs, 1 break",
@@ -92,7 +97,7 @@ def test_summaries_of_different_sizes_share_a_group():
         old, new = (
             snapshot(mlp(op), detail="summary", saved=(n, n * size)) for n, op in ((1, "silu"), (2, "gelu"))
         )
-        return Entry(name, "failed", old, new)
+        return SnapshotChange(name, "failed", old, new)
 
     assert names(summaries("a", 16), summaries("b", 48)) == [["a", "b"]]
 
@@ -101,7 +106,7 @@ def test_facts_split_groups():
     old = snapshot(mlp(), facts=(Fact("number", "eps", "1"),))
     values = {"a": "2", "b": "3", "c": "2"}
     entries = [
-        Entry(name, "failed", old, replace(old, facts=(Fact("number", "eps", values[name]),)))
+        SnapshotChange(name, "failed", old, replace(old, facts=(Fact("number", "eps", values[name]),)))
         for name in values
     ]
     assert names(*entries) == [["a", "c"], ["b"]]
@@ -111,7 +116,7 @@ def test_one_new_break_is_one_group_whatever_breaks_the_tests_had():
     def budget(name, had, cause):
         notes = (Note("break", "m.py", "f", "item"),) * had
         old = replace(snapshot(mlp(), detail="budget"), breaks=had, notes=notes)
-        return Entry(
+        return SnapshotChange(
             name,
             "failed",
             old,

@@ -1,0 +1,171 @@
+"""What changed around the graphs, in words: the facts of the call, and its breaks and recompiles."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from pytest_rockskip.graphs.diff.comparison import (
+    Comparison,
+    Interruption,
+    gone_notes,
+    new_interruptions,
+    written_place,
+)
+from pytest_rockskip.graphs.diff.edits import shown_place
+from pytest_rockskip.graphs.diff.points import HEADLINE_WIDTH, LINE_ITEMS, Point, cut, first_few, transition
+from pytest_rockskip.graphs.formats.v2.facts_and_notes import unfolded
+from pytest_rockskip.graphs.snapshot import Event, Snapshot
+from pytest_rockskip.messages import counted
+
+# How to say that a fact changed, is new, or is gone. Other kinds are plain, and go after the kind's name.
+_PLAIN_SENTENCES = (
+    "{subject} {before} -> {after}",
+    "{subject} = {after} is new",
+    "{subject} = {before} is gone",
+)
+_SENTENCES = {
+    "result": ("{subject} is now {after} (was {before})", "{subject} is new", "{subject} is gone"),
+    "assigns": (
+        "{subject} is now assigned {after} (was {before})",
+        "{subject} is now assigned",
+        "{subject} is no longer assigned",
+    ),
+    "next call": (
+        "{subject} {after}",
+        "the next call would recompile",
+        "the next call would no longer recompile",
+    ),
+    "limit": (
+        "the limit on {subject} is now {after} (was {before})",
+        "new limit on {subject}: {after}",
+        "no more limit on {subject} (was {before})",
+    ),
+    "compiled": (
+        "{subject} compiled {before} -> {after}",
+        "{subject} compiled 0 -> {after}",
+        "{subject} compiled {before} -> 0",
+    ),
+    "splits": (
+        "{subject} splits into {after} (was {before})",
+        "{subject} now splits into {after}",
+        "{subject} no longer splits (was {before})",
+    ),
+}
+
+_OUTPUT = re.compile(r"\bgraph\d+\.out\d+")
+_INDEX = re.compile(r"(?<=[.\[])\d+\b")
+
+
+def structure_points(
+    comparison: Comparison, events: Mapping[str, Sequence[Event]], whole: bool
+) -> Iterator[Point]:
+    old, new = comparison.shared_old, comparison.shared_new
+    if old.graphs and not new.graphs:
+        yield Point("graphs", f"{old.graphs} -> 0", brief="nothing compiles any more")
+    elif old.graphs != new.graphs and new.detail != "budget":
+        yield transition("graphs", old.graphs, new.graphs)
+    moved = old.order != new.order and Counter(old.order) == Counter(new.order)
+    for kind, label, before, after in (
+        ("break", "breaks", old.breaks, new.breaks),
+        ("recompile", "recompiles", old.recompiles, new.recompiles),
+        ("fallback", "frames left to eager", old.fallbacks, new.fallbacks),
+    ):
+        if before == after and not (moved and _positions(old, kind) != _positions(new, kind)):
+            continue
+        text = f"{before} -> {after}" if before != after else "moved"
+        found = new_interruptions(comparison, kind, events.get(kind, ()), after - before)
+        notes = [_interruption(one, whole) for one in found]
+        if after < before:
+            notes += [
+                cut(f"gone: {written_place(note)}: {note.cause}", whole) + _times(count)
+                for note, count in gone_notes(comparison, kind).items()
+            ]
+        brief = f"{label} {text}"
+        if after > before and found and found[0].label == "new":
+            brief += f" ({cut(_located(found[0]), False, HEADLINE_WIDTH)}{', and more' * (len(found) > 1)})"
+        yield Point(label, text, first_few(notes, whole), brief)
+    if old.modules and new.modules and old.modules != new.modules:
+        had, has = (f"{side.compiled} of {side.total}" for side in (old.modules, new.modules))
+        yield transition("modules compiled", had, has)
+        if old.modules.models != new.modules.models:
+            yield transition("models compiled", old.modules.models, new.modules.models)
+
+
+def _positions(snapshot: Snapshot, kind: str) -> list[int]:
+    return [at for at, entry in enumerate(snapshot.order) if entry == kind]
+
+
+def _interruption(one: Interruption, whole: bool) -> str:
+    label = f"{one.label}: " if one.label else ""
+    return cut(label + _located(one), whole) + _times(one.times)
+
+
+def _located(one: Interruption) -> str:
+    where = shown_place(one.place) if one.place else one.where
+    return f"{where}: {one.cause}" if where else one.cause
+
+
+def _times(count: int) -> str:
+    return f" ({count:,} times)" if count > 1 else ""
+
+
+class FactChange(NamedTuple):
+    """None stands for a side that lacks the fact."""
+
+    kind: str
+    subject: str
+    before: str | None
+    after: str | None
+
+
+def fact_changes(old: Snapshot, new: Snapshot) -> Iterator[FactChange]:
+    values: dict[tuple[str, str], tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+    shared = set(old.facts) & set(new.facts)
+    for side, snapshot in ((1, new), (0, old)):
+        for fact in (each for line in snapshot.facts if line not in shared for each in unfolded(line)):
+            values[fact.kind, fact.subject][side].append(fact.value)
+    for (kind, subject), sides in values.items():
+        if sides[0] != sides[1]:
+            yield FactChange(kind, subject, *(", ".join(side) if side else None for side in sides))
+
+
+def fact_points(comparison: Comparison, whole: bool, graphs_changed: bool) -> list[Point]:
+    """One point for subjects that differ only in an index and changed alike, as in each of 80 layers."""
+    alike: dict[Hashable, list[FactChange]] = defaultdict(list)
+    for change in fact_changes(comparison.shared_old, comparison.shared_new):
+        values = (_OUTPUT.sub("out", value or "") for value in (change.before, change.after))
+        alike[change.kind, _INDEX.sub("", change.subject), tuple(values)].append(change)
+    points = []
+    for first, *others in alike.values():
+        text = _fact_text(first) + (f" (and {len(others):,} more like it)" if others else "")
+        brief = cut(text if first.kind in _SENTENCES else f"{first.kind} {text}", False, HEADLINE_WIDTH)
+        notes = [_fact_text(other) for other in others] if whole else []
+        if first.kind == "next call" and (causes := new_interruptions(comparison, first.kind, (), 1)):
+            notes = [cut(_located(cause), whole) for cause in causes]
+            brief += f" ({cut(notes[0], False, HEADLINE_WIDTH)})"
+        # Other ops bring their numbers along, and shift which output is which.
+        follows = first.kind in ("result", "assigns") or (first.kind == "number" and None in first[2:])
+        points.append(
+            Point(
+                first.kind,
+                cut(text, whole),
+                first_few(notes, whole),
+                "" if follows and graphs_changed else brief,
+            )
+        )
+    points.sort(key=lambda point: not point.brief)
+    if whole or len(points) <= LINE_ITEMS:
+        return points
+    return [
+        *points[:LINE_ITEMS],
+        Point("around the graphs", counted(len(points) - LINE_ITEMS, "more change")),
+    ]
+
+
+def _fact_text(change: FactChange) -> str:
+    changed, new, gone = _SENTENCES.get(change.kind, _PLAIN_SENTENCES)
+    sentence = new if change.before is None else gone if change.after is None else changed
+    return sentence.format(**change._asdict())
