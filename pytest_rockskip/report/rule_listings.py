@@ -11,7 +11,6 @@ from pytest_rockskip.report.changes import Command
 from pytest_rockskip.report.review import MAX_LISTED, Card, Listing, Tone
 from pytest_rockskip.skips.condition import ALWAYS, NEVER
 from pytest_rockskip.skips.coverage import Coverage, RuleCoverage
-from pytest_rockskip.skips.policy import described
 from pytest_rockskip.skips.rule import Rule
 from pytest_rockskip.upkeep.verdicts import PatternAudit, Verdict
 
@@ -124,7 +123,10 @@ def _rule_facts(rule: Rule) -> dict[str, str]:
         "issue": rule.issue or "",
         "when": "" if rule.when == ALWAYS else str(rule.when),
         "unless": "" if rule.unless == NEVER else str(rule.unless),
-        "accepts": described(rule),
+        "error": _listed(rule.errors),
+        "at": _listed(rule.at),
+        "subtests": _listed(rule.subtests),
+        "within": "" if rule.within is None else f"{rule.within:g}",
         "expires": str(rule.expires or ""),
     }
 

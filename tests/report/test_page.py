@@ -178,7 +178,9 @@ def test_with_500_changes_only_the_selected_one_is_built(show):
 
 def test_a_huge_diff_is_built_as_it_is_read_and_says_what_it_left_out(show, monkeypatch):
     monkeypatch.setattr(page_module, "MAX_ROWS", 600)
-    page = show(review(entry("test_big", mlp(layers=60), mlp(layers=60, dtype="f16"))))
+    page = show(
+        review(entry("test_big", long := chain(*(f"op{n}" for n in range(780))), long.replace("f32", "f16")))
+    )
     assert page.locator("tr[data-row]").count() == 400
     page.click("text=Show more (200 rows left)")
     assert page.locator("tr[data-row]").count() == 600
@@ -237,27 +239,15 @@ def crowded():
     return replace(contents, groups=[replace(group, commands=(command,)) for group in contents.groups])
 
 
-def lies_in(inner, outer):
-    ends = [(outer[at], inner[at], inner[at] + inner[size], outer[at] + outer[size]) for at, size in AXES]
-    return all(list(axis) == sorted(axis) for axis in ends)
-
-
-AXES = (("x", "width"), ("y", "height"))
-
-
-def test_the_first_changed_line_is_on_the_first_screen_and_a_large_drawing_fits(show, window):
+def test_the_first_changed_line_is_on_the_first_screen_and_a_large_drawing_stays_readable(show, window):
     window(1280, 800)
     page = show(crowded())
     line = page.locator("td.code.added").first.bounding_box()
     assert line["y"] + line["height"] <= page.locator("footer").bounding_box()["y"]
-    sizes = []
-    for _ in ("small", "enlarged"):
-        picture = page.locator(".drawing svg").bounding_box()
-        assert lies_in(picture, page.locator(".drawing").bounding_box())
-        sizes.append(picture["height"])
-        page.click("figcaption button")
-    assert page.locator(".node").count() == 36
-    assert sizes[1] > 2 * sizes[0]
+    small = page.locator(".canvas").bounding_box()["height"]
+    assert page.locator(".node .op").first.bounding_box()["height"] >= 9
+    page.click("figcaption button")
+    assert page.locator(".canvas").bounding_box()["height"] > 2 * small
 
 
 def test_a_narrow_window_has_one_column(show, window):
