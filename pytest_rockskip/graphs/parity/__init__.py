@@ -14,27 +14,19 @@ from torch import nn
 
 from pytest_rockskip.graphs.capture.patching import without_trace_log
 from pytest_rockskip.graphs.parity import torch_internals
-from pytest_rockskip.graphs.parity.compare import Tolerance
-from pytest_rockskip.graphs.parity.mismatch import Mismatches, compare_with_eager
+from pytest_rockskip.graphs.parity.compare import Difference, Tolerance
+from pytest_rockskip.graphs.parity.failure import ParityError, describe, describe_unsteady
+from pytest_rockskip.graphs.parity.mismatch import OWN_RANDOM_NUMBERS, Mismatches, compare_with_eager
 from pytest_rockskip.graphs.parity.named_values import NO_VALUES
-from pytest_rockskip.graphs.parity.replay import Function, Observation, Replay, eagerly
+from pytest_rockskip.graphs.parity.observation import Observation
+from pytest_rockskip.graphs.parity.replay import Function, Replay, eagerly
 from pytest_rockskip.messages import RockskipError
+
+__all__ = ["ParityError", "run_checked"]
 
 Compile = Callable[[Function], Function]
 
-_VALUES_LISTED = 8
 _NO_VALUES = f"parity had no values to compare ({NO_VALUES})"
-
-
-class ParityError(AssertionError):
-    """The compiled function and the eager one disagree."""
-
-    # As pytest's own outcomes do: a module path would crowd the message out of the short summary.
-    __module__ = "builtins"
-
-    @property
-    def summary(self) -> str:
-        return str(self).partition("\n")[0]
 
 
 def run_checked(
@@ -70,14 +62,14 @@ def run_checked(
     observed = call.observe(compiled, recording)
     try:
         with without_trace_log():
-            found = compare_with_eager(call, observed, tolerance)
-            if found.differences and found.repeatable and found.draws_random_numbers and not drew_as_eager:
+            found = _against_eager(call, observed, tolerance, drew_as_eager)
+            if not found.differences and OWN_RANDOM_NUMBERS in found.not_compared.values():
                 # The snapshot keeps the graph that its format asks for; parity takes one that it can judge.
-                found = compare_with_eager(call, _compiled_anew(call, compile), tolerance)
+                found = _against_eager(call, _compiled_anew(call, compile), tolerance)
             if not found.differences:
                 return _not_compared(found)
             if not found.repeatable:
-                raise ParityError(_not_repeatable(found))
+                raise ParityError(describe_unsteady(found))
             diverges = functools.partial(_diverges, found, compile, tolerance)
             # A part of a sharded model cannot be run alone: the root gathers and frees its parameters.
             can_search = bool(call.submodules) and not call.is_sharded
@@ -106,7 +98,7 @@ def _compiled_anew(call: Replay, compile: Compile) -> Observation:
 
 def _diverges(whole: Mismatches, compile: Compile, tolerance: Tolerance, part: Replay) -> bool:
     """Whether a submodule, compiled alone in the middle of an eager run, could explain the mismatch."""
-    found = compare_with_eager(part, _compiled_anew(part, compile), tolerance)
+    found = _against_eager(part, _compiled_anew(part, compile), tolerance)
     return bool(found.differences) and found.repeatable and (whole.in_backward or not found.in_backward)
 
 
@@ -123,34 +115,67 @@ def _not_compared(found: Mismatches) -> str | None:
     return f"parity could not compare {'; '.join(parts)}" if parts else None
 
 
-def _disagrees(mismatch: Mismatches, culprit: str | None, searched: bool) -> str:
-    head = f"compiled and eager results differ in {next(iter(mismatch.differences))}"
-    lines = [f"{head}; first submodule that diverges: {culprit}" if culprit else head, *_listed(mismatch)]
+def _disagrees(found: Mismatches, culprit: str | None, searched: bool) -> str:
+    head, *lines = describe(found, "pass rtol= and atol= to check()")
     if searched and not culprit:
         lines.append("No submodule diverges when compiled alone, so look at the code that calls them.")
-    if mismatch.other_random_numbers:
+    if found.other_random_numbers:
         lines.append(
             "The two runs drew different amounts of random numbers. The compiler drops an unused draw and"
             " replaces NumPy's; if that is the cause, pass parity=False."
         )
-    if any(", allowed difference " in problem for problem in mismatch.differences.values()):
-        lines.append("Nothing was recorded. If this much error is expected, pass rtol= and atol= to check().")
-    else:
-        lines.append("Nothing was recorded. If the difference is meant, pass parity=False to check().")
-    return "\n".join(lines)
+    head = f"{head}; first submodule that diverges: {culprit}" if culprit else head
+    return "\n".join([head, *lines, "Nothing was recorded."])
 
 
-def _not_repeatable(mismatch: Mismatches) -> str:
-    head = "the function is not repeatable even in eager mode; pass parity=False to check only its graphs"
-    cause = "Two eager runs from the same arguments, module and random state differ in:"
-    return "\n".join([head, cause, *_listed(mismatch)])
+def _against_eager(
+    call: Replay, compiled: Observation, tolerance: Tolerance, draws_as_eager: bool = True
+) -> Mismatches:
+    __tracebackhide__ = True
+    found = _findings(call, compiled, tolerance, draws_as_eager)
+    has_encoder = any(isinstance(module, nn.TransformerEncoder) for _, module in call.modules)
+    if found.differences and has_encoder and torch.backends.mha.get_fastpath_enabled():
+        # Its fast path zeroes the padded positions, and not every torch takes it when compiling.
+        torch.backends.mha.set_fastpath_enabled(False)
+        try:
+            without = _findings(call, compiled, tolerance, draws_as_eager)
+        finally:
+            torch.backends.mha.set_fastpath_enabled(True)
+        return found if without.differences else without
+    return found
 
 
-def _listed(mismatch: Mismatches) -> list[str]:
-    lines = [f"  {name}: {problem}" for name, problem in mismatch.differences.items()]
-    if len(lines) > _VALUES_LISTED:
-        lines[_VALUES_LISTED:] = [f"  and {len(lines) - _VALUES_LISTED} more"]
-    return lines
+def _findings(call: Replay, compiled: Observation, tolerance: Tolerance, draws_as_eager: bool) -> Mismatches:
+    __tracebackhide__ = True
+    try:
+        eager = call.observe(call.fn, eagerly())
+    except Exception as error:
+        note = "Raised in the eager run that checks parity; the compiled run passed. parity=False skips it."
+        # `add_note` is new in Python 3.11.
+        vars(error).setdefault("__notes__", []).append(note)
+        raise
+    if compiled.backward_error and not (eager.backward_error or eager.why_no_backward):
+        raise compiled.backward_error
+    found = compare_with_eager(
+        compiled,
+        eager,
+        lambda modes: call.observe(call.fn, eagerly(modes)),
+        tolerance,
+        draws_as_eager=draws_as_eager or eager.random_state == call.random_state(),
+    )
+    if found.repeatable:
+        found.differences = _new_aliases(compiled, eager) | found.differences
+    return found
+
+
+def _new_aliases(compiled: Observation, eager: Observation) -> dict[str, Difference]:
+    """A write to such a result would change the input. The reverse is harmless, and idle dropout does it."""
+    return {
+        name: Difference(f"the compiled one shares memory with {source}, and eager's does not")
+        for name, sources in compiled.shares_with.items()
+        for source in sources
+        if name in eager.shares_with and source not in (*eager.shares_with[name], eager.labels[name].name)
+    }
 
 
 Diverges = Callable[[Replay], bool]

@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 import reprlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from pytest_rockskip.graphs.parity import torch_internals
 from pytest_rockskip.graphs.parity.named_values import Unreadable, Wrapper, describe_tensor
 from pytest_rockskip.graphs.parity.saved_tensors import layout_of
 
@@ -31,6 +32,13 @@ _LARGEST_MARGIN = 2
 RUNS_TO_TELL_JUMPS = 16
 # What counts as a mask: values this large and this far above the rest, or one that fills such a share.
 _MASK_SIZE, _MASK_GAP, _MASK_SHARE = 64, 4, 1 / 8
+MASK_FILL = -1e4  # What rounding does to a value this low says nothing about the values beside it.
+# A difference is near the tolerance within this multiple of it, and this share of the value itself.
+_NEAR_TOLERANCE, _NEAR_SHARE = 128, 0.1
+# How far a sum may move when its terms come in another order: in default tolerances, and at most this share.
+_REORDERING, _REORDERING_SHARE = 32, 0.25
+_SAMPLE, _BLOCK = 1 << 12, 1 << 18  # in elements
+HALF_TYPES = frozenset({torch.float16, torch.bfloat16})
 
 _short = reprlib.Repr()
 _short.maxstring = _short.maxother = 200
@@ -49,13 +57,21 @@ class Tolerance:
     through_16_bits: bool = False  # whether the call computes anything in half precision
 
 
+@dataclass(frozen=True)
+class Difference:
+    text: str
+    greatest: float | None = None  # the greatest absolute difference; None if the two are not alike in form
+    is_near_tolerance: bool = False
+
+
 def difference(
     actual: Any, eager: Any, tolerance: Tolerance, noisy: Sequence[Any], labels: tuple[str, str]
-) -> str | None:
+) -> Difference | None:
     """None if they agree. `noisy` holds the same value from eager runs that rounded more coarsely."""
     if unreadable := [each for each in (actual, eager) if isinstance(each, Unreadable)]:
-        if _describe(actual) == _describe(eager):
-            raise CannotCompareError(unreadable[0].why)
+        by_accident = [each for each in unreadable if each.is_accident]
+        if by_accident or _describe(actual) == _describe(eager):
+            raise CannotCompareError((by_accident or unreadable)[0].why)
         return _both(actual, eager, labels)
     if actual is eager:
         return None
@@ -67,7 +83,7 @@ def difference(
 
 def _difference(
     actual: Any, eager: Any, tolerance: Tolerance, noisy: Sequence[Any], labels: tuple[str, str]
-) -> str | None:
+) -> Difference | None:
     left, right = _as_tensor(actual, eager), _as_tensor(eager, actual)
     if left is None and right is None and _equal(actual, eager):
         return None
@@ -77,16 +93,40 @@ def _difference(
     samples = [each for each in found if each is not None and _form(each) == _form(right)]
     # A Python float is a double, but most come from `.item()` of a single.
     dtype = torch.float32 if type(eager) in (float, complex) else right.dtype
+    problems = []
     for first, second, *others in _dense_parts([left, right, *samples]):
         if first.shape != second.shape:
-            return f"{labels[0]} holds {_describe(first)}, {labels[1]} {_describe(second)}"
+            return Difference(f"{labels[0]} holds {_describe(first)}, {labels[1]} {_describe(second)}")
         if layout_of(first) == layout_of(second) or torch.equal(first, second):
             continue
         alike = [each for each in others if each.shape == second.shape]
         precision = dtype if second.dtype == right.dtype else second.dtype
-        if problem := _compare_elements(first, second, precision, tolerance, alike, labels):
-            return problem
-    return None
+        if not _is_plainly_close(first, second, precision, tolerance):
+            problems.append(_compare_elements(first, second, precision, tolerance, alike, labels))
+    return max(filter(None, problems), key=lambda each: each.greatest or 0, default=None)
+
+
+def distance_and_size(moved: Any, eager: Any) -> tuple[float, float]:
+    """The norms of the difference and of eager's value, masks aside. Zeros, unless both are alike floats."""
+    with torch_internals.bookkeeping():
+        left, right = _as_tensor(moved, eager), _as_tensor(eager, moved)
+        if left is None or right is None or _form(left) != _form(right) or not _is_inexact(right):
+            return 0, 0
+        distances, sizes = [], []
+        for first, second in _dense_parts([left, right]):
+            if first.shape == second.shape and second.numel():
+                first, second = first.flatten().cpu(), _widened(second.flatten())
+                is_ordinary = second.real > MASK_FILL
+                distances.append(float(_move(first, second)[is_ordinary].norm()))
+                sizes.append(float(_sizes(second)[is_ordinary].norm()))
+        return math.hypot(*distances), math.hypot(*sizes)
+
+
+def is_reordered(moved: Any, eager: Any, dtypes: Collection[torch.dtype]) -> bool:
+    """Whether adding in another order, in the coarsest of these dtypes, may turn one value into the other."""
+    distance, size = distance_and_size(moved, eager)
+    coarsest = max((_RTOL[each] for each in dtypes if each in _RTOL), default=0)
+    return 0 < distance <= min(_REORDERING * coarsest, _REORDERING_SHARE) * size
 
 
 def is_zero(value: Any) -> bool:
@@ -141,8 +181,9 @@ def _form(tensor: Tensor) -> tuple[object, ...]:
     return tensor.dtype, tensor.device, tensor.is_nested, tensor.size(0) if tensor.is_nested else tensor.shape
 
 
-def _both(actual: Any, eager: Any, labels: tuple[str, str]) -> str:
-    return f"{labels[0]} {_describe(actual)}, {labels[1]} {_describe(eager)}"
+def _both(actual: Any, eager: Any, labels: tuple[str, str]) -> Difference:
+    greatest = float(min(abs(actual - eager), 2**1000)) if type(actual) is type(eager) is int else None
+    return Difference(f"{labels[0]} {_describe(actual)}, {labels[1]} {_describe(eager)}", greatest)
 
 
 def _describe(value: Any) -> str:
@@ -176,6 +217,24 @@ def _widened(tensor: Tensor) -> Tensor:
     return tensor.cpu().to(torch.complex128 if tensor.is_complex() else torch.float64)
 
 
+def _is_plainly_close(actual: Tensor, eager: Tensor, dtype: torch.dtype, tolerance: Tolerance) -> bool:
+    """A stricter test for a large tensor, which stays on its device and sorts only a sample."""
+    if eager.numel() <= _SAMPLE or not eager.is_floating_point():
+        return False
+    actual, eager, default = actual.flatten(), eager.flatten(), _default_rtol(dtype)
+    rtol, atol = default if tolerance.rtol is None else tolerance.rtol, tolerance.atol
+    if atol is None:
+        sample = _sizes(_widened(eager[:: len(eager) // _SAMPLE | 1]))
+        lowest = sample[_apart_from_masks(sample)[0]]
+        low, median = _quantile(lowest, 0.25), _quantile(lowest, 0.5)
+        atol = default * low if low < median < _MASK_SIZE else 0  # Else the sample may have met only a mask.
+    wide = torch.float64 if eager.dtype == torch.float64 else torch.float32
+    return all(
+        torch.allclose(first.to(wide), second.to(wide), rtol, atol, equal_nan=True)
+        for first, second in zip(actual.split(_BLOCK), eager.split(_BLOCK), strict=True)
+    )
+
+
 def _compare_elements(
     actual: Tensor,
     eager: Tensor,
@@ -183,7 +242,7 @@ def _compare_elements(
     tolerance: Tolerance,
     noisy: list[Tensor],
     labels: tuple[str, str],
-) -> str | None:
+) -> Difference | None:
     shape, actual, eager = eager.shape, actual.flatten(), eager.flatten()
     noisy = [each.flatten() for each in noisy]
     if _is_inexact(eager):
@@ -197,19 +256,25 @@ def _compare_elements(
         wrong = (gap > allowed) | gap.isinf()
         worst = int((gap - allowed).nan_to_num(math.inf).masked_fill(~wrong, -1).argmax())
         limit = f", allowed difference {float(allowed[worst]):.2g}"
+        is_small = gap[wrong].norm() <= _NEAR_SHARE * _sizes(eager).norm()
+        is_near = bool(
+            is_small
+            and (gap <= _NEAR_TOLERANCE * allowed.clamp(min=_default_rtol(dtype) * _sizes(eager))).all()
+        )
     else:
         wrong = actual != eager
         for each in noisy:  # Rounding can tip a comparison or an `argmax`.
             wrong &= actual != each
-        worst, limit = int(wrong.byte().argmax()), ""
+        gap, wrong = (_widened(actual) - _widened(eager)).abs(), wrong.cpu()
+        worst, limit, is_near = int(wrong.byte().argmax()), "", False
     if not wrong.any():
         return None
     pair = zip(labels, (actual, eager), strict=True)
     numbers = ", ".join(f"{label} {_number(each[worst].item())}" for label, each in pair) + limit
-    if not shape:
-        return numbers
-    index = [int(each) for each in torch.unravel_index(torch.tensor(worst, device="cpu"), shape)]
-    return f"{int(wrong.sum())} of {eager.numel()} elements differ; at {index}: {numbers}"
+    if shape:
+        index = [int(each) for each in torch.unravel_index(torch.tensor(worst, device="cpu"), shape)]
+        numbers = f"{int(wrong.sum())} of {eager.numel()} elements differ; at {index}: {numbers}"
+    return Difference(numbers, float(gap[wrong].max()), is_near)
 
 
 def _apart_from_masks(size: Tensor) -> list[Tensor]:

@@ -1,38 +1,38 @@
-"""Decides whether a compiled run matches eager, how much rounding explains, and whether eager is steady."""
+"""Decides whether a compiled run matches eager, once all that is no fault of the compiler is left out."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from pytest_rockskip.graphs.parity import torch_internals
 from pytest_rockskip.graphs.parity.compare import (
+    HALF_TYPES,
     RUNS_TO_TELL_JUMPS,
     CannotCompareError,
+    Difference,
     Tolerance,
     difference,
+    is_reordered,
     is_zero,
     rounding_at_largest,
 )
 from pytest_rockskip.graphs.parity.named_values import OPAQUE, Extent, is_tensor
-from pytest_rockskip.graphs.parity.replay import GRADIENT, OWN_GRADIENT, Observation, Replay, eagerly
-from pytest_rockskip.graphs.parity.saved_state import random_state
+from pytest_rockskip.graphs.parity.observation import GRADIENT, OWN_GRADIENT, Observation
+from pytest_rockskip.graphs.parity.rounding import Rounding
+from pytest_rockskip.graphs.parity.undefined import FILLINGS, Filling, RandomLineage, moved_elements
 
-# Wide types lose more, to cover a long sum that a compiler adds up in another order.
-_BITS_DROPPED = {
-    torch.float64: 8,
-    torch.complex128: 8,
-    torch.float32: 4,
-    torch.complex64: 4,
-    torch.float16: 1,
-    torch.bfloat16: 1,
-}
+# Runs the call eagerly once more, from the same state, under the dispatch modes that it is given.
+Rerun = Callable[[Sequence[AbstractContextManager[Any]]], Observation]
+Pairs = dict[str, tuple[Any, Any]]
+
+OWN_RANDOM_NUMBERS = "the backend draws its own random numbers"
+_UNWRITTEN = "memory that nothing wrote"
 # After so many noisy runs, the values that still differ are compared again.
 _NOISY_RUNS = (4, 8, RUNS_TO_TELL_JUMPS)
 
@@ -41,72 +41,80 @@ _NOISY_RUNS = (4, 8, RUNS_TO_TELL_JUMPS)
 class Mismatches:
     """By name, how each value differs or why it could not be compared."""
 
-    differences: dict[str, str] = field(default_factory=dict)
+    differences: dict[str, Difference] = field(default_factory=dict)
     not_compared: dict[str, str] = field(default_factory=dict)
     compared_values: bool = False
-    repeatable: bool = True
-    draws_random_numbers: bool = False
+    repeatable: bool = True  # If not, the differences are those between two eager runs.
     other_random_numbers: bool = False
+    why_not_measured: str | None = None
 
     @property
     def in_backward(self) -> bool:
         return all(name.startswith(GRADIENT) for name in self.differences)
 
-
-def compare_with_eager(call: Replay, compiled: Observation, tolerance: Tolerance) -> Mismatches:
-    __tracebackhide__ = True
-    found = _findings(call, compiled, tolerance)
-    has_encoder = any(isinstance(module, nn.TransformerEncoder) for _, module in call.modules)
-    if found.differences and has_encoder and torch.backends.mha.get_fastpath_enabled():
-        # Its fast path zeroes the padded positions, and not every torch takes it when compiling.
-        torch.backends.mha.set_fastpath_enabled(False)
-        try:
-            without = _findings(call, compiled, tolerance)
-        finally:
-            torch.backends.mha.set_fastpath_enabled(True)
-        return found if without.differences else without
-    return found
+    def excuse(self, names: Iterable[str], why: str) -> None:
+        for name in list(names):
+            self.differences.pop(name, None)
+            self.not_compared[name] = why
 
 
-def _findings(call: Replay, compiled: Observation, tolerance: Tolerance) -> Mismatches:
-    """One eager run settles most calls. The rest get another, and then the rounding is measured."""
-    __tracebackhide__ = True
-    eager = _eager_run(call)
-    if compiled.backward_error and not (eager.backward_error or eager.why_no_backward):
-        raise compiled.backward_error
+def compare_once(compiled: Observation, eager: Observation, tolerance: Tolerance) -> Mismatches:
+    """By the plain tolerances, which settle most calls."""
     found = _compared(_pairs(compiled, eager), tolerance)
     if eager.backward_error:
         cause = str(eager.backward_error).partition("\n")[0][:100]
         found.not_compared["gradients"] = f"eager's backward raised: {cause}"
     elif why := compiled.why_no_backward or eager.why_no_backward:
         found.not_compared["gradients"] = why
-    if found.differences:
-        _leave_out_unsteady(found, call, eager, tolerance)
-    if found.differences and found.repeatable and tolerance.atol is None:
-        _leave_out_rounding(found, call, _pairs(compiled, eager), tolerance)
-    if found.repeatable:
-        found.differences = _new_aliases(compiled, eager) | found.differences
-    if found.differences:
-        # A wrong forward makes most gradients wrong, and they would only bury it.
-        forward = {name: text for name, text in found.differences.items() if not name.startswith(GRADIENT)}
-        found.differences = forward or found.differences
-        found.draws_random_numbers = eager.random_state != random_state()
-        found.other_random_numbers = eager.random_state != compiled.random_state
     return found
 
 
-def _eager_run(call: Replay) -> Observation:
-    __tracebackhide__ = True
+def compare_with_eager(
+    compiled: Observation,
+    eager: Observation,
+    rerun: Rerun,
+    tolerance: Tolerance,
+    *,
+    draws_as_eager: bool,
+) -> Mismatches:
+    """What differs by more than chance, unwritten memory and rounding explain."""
+    found = _judged(compiled, eager, rerun, tolerance, draws_as_eager)
+    if found.differences and (filled := _with_memory_filled(compiled, rerun, found.differences)):
+        compiled, eager, unwritten = filled
+        zeroed: Rerun = lambda modes: rerun([Filling(*FILLINGS[0]).mode(), *modes])  # noqa: E731
+        found = _judged(compiled, eager, zeroed, tolerance, draws_as_eager)
+        found.excuse(unwritten, _UNWRITTEN)
+    found.other_random_numbers = eager.random_state != compiled.random_state
+    return found
+
+
+def _judged(
+    compiled: Observation, eager: Observation, rerun: Rerun, tolerance: Tolerance, draws_as_eager: bool
+) -> Mismatches:
+    found, pairs = compare_once(compiled, eager, tolerance), _pairs(compiled, eager)
+    if found.differences and not draws_as_eager:
+        _leave_out_random(found, pairs, rerun)
+    if not found.differences:
+        return found
+    control = Rounding(0)
     try:
-        return call.observe(call.fn, eagerly())
+        moved = _beyond_tolerance(rerun([control.mode()]), eager, tolerance)
     except Exception as error:
-        note = "Raised in the eager run that checks parity; the compiled run passed. parity=False skips it."
-        # `add_note` is new in Python 3.11.
-        vars(error).setdefault("__notes__", []).append(note)
-        raise
+        moved, found.why_not_measured = {}, f"the measuring run raised {_first_line(error)}"
+    is_doubtful = moved or found.why_not_measured
+    if is_doubtful and _leave_out_unsteady(found, eager, rerun, tolerance, control.dtypes):
+        moved = _beyond_reordering(moved, eager, control.dtypes)
+    if found.differences and found.repeatable and tolerance.atol is None and not found.why_not_measured:
+        if broken := [name for name in found.differences if name in moved]:
+            found.why_not_measured = f"the measuring run changes {broken[0]} even when it rounds nothing"
+        tolerance = replace(tolerance, through_16_bits=bool(control.dtypes & HALF_TYPES))
+        _leave_out_rounding(
+            found, {name: pairs[name] for name in found.differences}, broken, rerun, tolerance
+        )
+    return found
 
 
-def _pairs(actual: Observation, eager: Observation) -> dict[str, tuple[Any, Any]]:
+def _pairs(actual: Observation, eager: Observation) -> Pairs:
     """Of what one run alone has, only a module's attribute counts. Of the rest, the container differs."""
     pairs = {}
     for name in eager.values | actual.values:
@@ -121,7 +129,7 @@ def _pairs(actual: Observation, eager: Observation) -> dict[str, tuple[Any, Any]
 
 
 def _compared(
-    pairs: Mapping[str, tuple[Any, Any]],
+    pairs: Pairs,
     tolerance: Tolerance,
     noisy: Sequence[Mapping[str, Any]] = (),
     labels: tuple[str, str] = ("compiled", "eager"),
@@ -132,9 +140,8 @@ def _compared(
             if _is_gradient(name) and _is_zero_for_none(actual, eager):
                 continue
             try:
-                if problem := difference(
-                    actual, eager, tolerance, [each.get(name) for each in noisy], labels
-                ):
+                samples = [each[name] for each in noisy if name in each]
+                if problem := difference(actual, eager, tolerance, samples, labels):
                     found.differences[name] = problem
                 found.compared_values |= is_tensor(eager)
             except CannotCompareError as error:
@@ -142,51 +149,122 @@ def _compared(
     return found
 
 
+def _beyond_tolerance(actual: Observation, eager: Observation, tolerance: Tolerance) -> Pairs:
+    pairs = _pairs(actual, eager)
+    return {name: pairs[name] for name in _compared(pairs, tolerance).differences}
+
+
+def _is_gradient(name: str) -> bool:
+    return name.startswith((GRADIENT, OWN_GRADIENT))
+
+
 def _is_zero_for_none(left: Any, right: Any) -> bool:
     """A compiled backward gives zeros where eager gives no gradient."""
     return (left is None) != (right is None) and is_zero(right if left is None else left)
 
 
-def _new_aliases(compiled: Observation, eager: Observation) -> dict[str, str]:
-    """A write to such a result would change the input. The reverse is harmless, and idle dropout does it."""
-    return {
-        name: f"the compiled one shares memory with {source}, and eager's does not"
-        for name, sources in compiled.shares_with.items()
-        for source in sources
-        if name in eager.shares_with and source not in (*eager.shares_with[name], eager.labels[name].name)
-    }
+def _first_line(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}".partition("\n")[0]
 
 
-def _leave_out_unsteady(found: Mismatches, call: Replay, eager: Observation, tolerance: Tolerance) -> None:
-    """Run eagerly again. What differs from the first run cannot be held against the compiler."""
+def _leave_out_random(found: Mismatches, pairs: Pairs, rerun: Rerun) -> None:
+    """A value that depends on random numbers is compared only by its dtype and shape."""
+    lineage = RandomLineage()
     try:
-        pairs = _pairs(call.observe(call.fn, eagerly()), eager)
+        memory = rerun([lineage.mode()]).memory
+    except Exception:
+        memory, lineage.has_reached_python = {}, True
+    for name, problem in list(found.differences.items()):
+        actual, eager = pairs[name]
+        may_differ = problem.greatest is not None or lineage.has_reached_python
+        if lineage.has_shaped_a_tensor and is_tensor(actual) and is_tensor(eager):
+            may_differ |= actual.dtype == eager.dtype
+        if may_differ and (name not in memory or lineage.reaches(memory[name])):
+            found.excuse([name], OWN_RANDOM_NUMBERS)
+
+
+def _with_memory_filled(
+    compiled: Observation, rerun: Rerun, names: Iterable[str]
+) -> tuple[Observation, Observation, list[str]] | None:
+    """The two runs with zeros for unwritten memory, and the values that depend on it. None if none does."""
+    zeros, others = Filling(*FILLINGS[0]), []
+    try:
+        eager = rerun([zeros.mode()])
+        if not zeros.was_needed:
+            return None
+        again = rerun([zeros.mode()])
+    except Exception:
+        return None
+    for filling in FILLINGS[1:]:
+        with suppress(Exception):  # The function may refuse a NaN.
+            others.append(rerun([Filling(*filling).mode()]).values)
+    values, unwritten, is_changed = dict(compiled.values), [], False
+    for name in names:
+        actual, base = values.get(name), eager.values.get(name)
+        if type(actual) is type(base) is float:
+            actual, base = torch.tensor(0.0), torch.tensor(0.0)
+            moved = torch.tensor(any(each.get(name) != eager.values[name] for each in others))
+        elif _are_alike(actual, base):
+            with torch_internals.bookkeeping():
+                moved = torch.zeros_like(base, dtype=torch.bool)
+                for each in others:
+                    moved |= moved_elements(base, each.get(name))
+                moved &= ~moved_elements(base, again.values.get(name))
+        else:
+            continue
+        if moved.any():
+            is_changed = True
+            values[name] = eager.values[name] if moved.all() else torch.where(moved, base, actual)
+            unwritten += [name] if moved.all() else []
+    return (replace(compiled, values=values), eager, unwritten) if is_changed else None
+
+
+def _are_alike(left: Any, right: Any) -> bool:
+    def form(each: Tensor) -> object:
+        return each.dtype, each.shape, each.device
+
+    are_plain = all(
+        is_tensor(each) and torch_internals.storage_of(each) is not None for each in (left, right)
+    )
+    return are_plain and form(left) == form(right)
+
+
+def _leave_out_unsteady(
+    found: Mismatches, eager: Observation, rerun: Rerun, tolerance: Tolerance, dtypes: set[torch.dtype]
+) -> bool:
+    """Run eagerly again: what differs from the first run cannot be held against the compiler.
+
+    Says whether some value differs only as a sum in no fixed order does, as with atomic adds.
+    """
+    try:
+        pairs = _pairs(rerun([]), eager)
     except Exception as error:
-        found.differences, found.repeatable = {"the call": f"the second run raised {error!r}"}, False
-        return
-    gradients = {name: pairs.pop(name) for name in list(pairs) if name.startswith(GRADIENT)}
-    labels = ("second run", "first run")
-    unsteady = _compared(pairs, tolerance, labels=labels).differences
+        problem = Difference(f"the second run raised {error!r}")
+        found.differences, found.repeatable = {"the call": problem}, False
+        return False
+    differing = _compared(pairs, tolerance, labels=("second run", "first run")).differences
+    beyond = _beyond_reordering({name: pairs[name] for name in differing}, eager, dtypes)
     # A module may note the time, or an id, beside a computation that is steady.
-    for name in [name for name in unsteady if _is_plain_state(name, eager)]:
-        del unsteady[name]
-        _excuse(found, [name], "it differs between two eager runs")
-    is_faked = torch_internals.ranks_are_faked()
-    if is_faked or not unsteady:
-        if tolerance.atol is None:
-            # Threads add in no fixed order, which changes every digit of a gradient that cancels out.
-            largest = _largest_rounding(first for _, first in gradients.values())
-            tolerance = Tolerance(tolerance.rtol, largest)
-        unsteady |= _compared(gradients, tolerance, labels=labels).differences
-    if is_faked:
-        _excuse(found, unsteady, "it differs between two eager runs, as what a fake rank sends may")
+    plain = [name for name in beyond if _is_plain_state(name, eager)]
+    found.excuse(plain, "it differs between two eager runs")
+    unsteady = {name: differing[name] for name in beyond if name not in plain}
+    if torch_internals.ranks_are_faked():
+        found.excuse(unsteady, "it differs between two eager runs, as what a fake rank sends may")
     elif unsteady and found.differences:
         found.differences, found.repeatable = unsteady, False
+    return len(beyond) < len(differing)
 
 
-def _largest_rounding(gradients: Iterable[Any]) -> float:
+def _beyond_reordering(pairs: Pairs, eager: Observation, dtypes: set[torch.dtype]) -> Pairs:
+    pairs = {name: pair for name, pair in pairs.items() if not is_reordered(*pair, dtypes)}
     with torch_internals.bookkeeping():
-        return max(map(rounding_at_largest, gradients), default=0)
+        # Another order changes every digit of a gradient that cancels out.
+        largest = [
+            rounding_at_largest(each) for name, each in eager.values.items() if name.startswith(GRADIENT)
+        ]
+    gradients = {name: pair for name, pair in pairs.items() if name.startswith(GRADIENT)}
+    beyond = _compared(gradients, Tolerance(atol=max(largest, default=0))).differences
+    return {name: pair for name, pair in pairs.items() if name in beyond or name not in gradients}
 
 
 def _is_plain_state(name: str, eager: Observation) -> bool:
@@ -194,72 +272,31 @@ def _is_plain_state(name: str, eager: Observation) -> bool:
     return label is not None and label.scope is Extent.STATE and not is_tensor(eager.values[name])
 
 
-def _excuse(found: Mismatches, names: Iterable[str], why: str) -> None:
-    for name in names:
-        found.differences.pop(name, None)
-        found.not_compared[name] = why
-
-
 def _leave_out_rounding(
-    found: Mismatches, call: Replay, pairs: Mapping[str, tuple[Any, Any]], tolerance: Tolerance
+    found: Mismatches, pairs: Pairs, unmeasurable: list[str], rerun: Rerun, tolerance: Tolerance
 ) -> None:
-    """Measure how far rounding alone can move each value, by running eagerly with fewer bits.
-
-    No fixed tolerance can tell a wrong small gradient from a right one that is all cancellation, such as that
-    of a bias before a batch norm, nor knows that a float32 result has been through bfloat16.
-    """
     noisy: list[dict[str, Any]] = []
-    dtypes: set[torch.dtype] = set()
+    gross: set[str] = set()
     for number in range(1, max(_NOISY_RUNS) + 1):
-        # The function may reject the rounded values. That only leaves the tolerance narrower.
-        with suppress(Exception):
-            values = call.observe(call.fn, _rounding_coarsely(number, dtypes)).values
-            noisy.append({name: values.get(name) for name in found.differences})
+        names = [name for name in found.differences if name not in unmeasurable]
+        rounding = Rounding(number)
+        try:
+            values = rerun([rounding.mode()]).values if names else {}
+        except Exception as error:
+            values, found.why_not_measured = {}, f"a run with coarser rounding raised {_first_line(error)}"
+        measured = {name: values[name] for name in names if name in values}
+        noisy.append(
+            {name: each for name, each in measured.items() if rounding.could_move(pairs[name][1], each)}
+        )
+        gross |= measured.keys() - noisy[-1].keys()
         if number not in _NOISY_RUNS:
             continue
-        tolerance = replace(tolerance, through_16_bits=bool(dtypes & {torch.float16, torch.bfloat16}))
         again = _compared({name: pairs[name] for name in found.differences}, tolerance, noisy)
         # What could be compared only without the noise stays a mismatch.
         found.differences = again.differences | {name: found.differences[name] for name in again.not_compared}
         # More runs find more jumps, which a forward in wide types hardly makes.
         is_settled = not tolerance.through_16_bits and not all(map(_is_gradient, found.differences))
         if is_settled or not found.differences:
-            return
-
-
-def _is_gradient(name: str) -> bool:
-    return name.startswith((GRADIENT, OWN_GRADIENT))
-
-
-@contextmanager
-def _rounding_coarsely(run: int, dtypes_met: set[torch.dtype]) -> Iterator[None]:
-    stretch = 1 + run * (math.sqrt(5) - 1) / 2 % 1  # Multiples of the golden ratio spread evenly.
-
-    def change(tensor: Tensor, precision: torch.dtype) -> Tensor:
-        dtypes_met.add(precision)
-        return _rounded(tensor, precision, stretch)
-
-    with eagerly(), torch_internals.AroundEachOp(change):
-        yield
-
-
-def _rounded(tensor: Tensor, precision: torch.dtype, stretch: float) -> Tensor:
-    """On a coarser grid, which `stretch` shifts. Unlike random noise, that keeps equal values equal."""
-    is_plain = torch_internals.storage_of(tensor) is not None and not torch_internals.is_freed(tensor)
-    if precision not in _BITS_DROPPED or not is_plain:
-        return tensor
-    wide = tensor.to(torch.promote_types(tensor.dtype, torch.float32))
-    step = torch.finfo(precision).eps
-    bits = _BITS_DROPPED[precision] + round(math.log2(step / torch.finfo(wide.dtype).eps))
-    # Negative values get another grid, so that a sum which rounding has made exactly zero moves too.
-    stretches = torch.full_like(wide.real, stretch).masked_fill(wide.real < 0, 3 - stretch)
-    rounded = (_without_bits(wide * stretches, bits) / stretches).to(tensor.dtype)
-    # Whole numbers and their like are no result of rounding, and a `floor` would make much of moving them.
-    is_whole = (wide == wide.real.round()) & (wide.abs() < 0.5 / step)
-    is_round = is_whole | (_without_bits(wide, bits + 4) == wide)
-    return torch.where(is_round | ~rounded.isfinite(), tensor, rounded)
-
-
-def _without_bits(tensor: Tensor, bits: int) -> Tensor:
-    scaled = tensor * (2**bits + 1)
-    return scaled - (scaled - tensor)  # Veltkamp's split.
+            break
+    if moved := [name for name in found.differences if name in gross]:
+        found.why_not_measured = f"coarser rounding moved {moved[0]} far more than rounding can"

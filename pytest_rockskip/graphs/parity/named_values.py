@@ -28,7 +28,7 @@ _SEQUENCES = (list, tuple, deque, set, frozenset)
 
 
 @dataclass(frozen=True, repr=False)
-class Outline:
+class Sketch:
     """Stands for a container or tensor: its class and its keys or shape, without its contents."""
 
     text: str
@@ -38,21 +38,22 @@ class Outline:
 
 
 @dataclass(frozen=True, repr=False)
-class Wrapper(Outline):
+class Wrapper(Sketch):
     """A tensor subclass whose contents are the tensors that it holds."""
 
     parts: Mapping[str, Any] = field(compare=False)
 
 
 @dataclass(frozen=True, repr=False)
-class Unreadable(Outline):
+class Unreadable(Sketch):
     """A tensor whose elements cannot be had."""
 
     why: str
+    is_accident: bool = False  # Reading it failed, as for lack of memory, so not even its form is known.
 
 
-OPAQUE = Outline("an object that cannot be compared")
-NOT_SET = Outline("not set")
+OPAQUE = Sketch("an object that cannot be compared")
+NOT_SET = Sketch("not set")
 
 
 class Extent(enum.Enum):
@@ -91,7 +92,7 @@ Named = tuple[Label, Any]
 
 
 def values_in(roots: Iterable[Named]) -> Iterator[Named]:
-    """Depth first: each tensor, each plain value that can be compared, and an outline of each container."""
+    """Depth first: each tensor, each plain value that can be compared, and a sketch of each container."""
     for label, value in walk(roots, _members, depth_first=True, again=_has_no_identity):
         if is_tensor(value):
             yield label, value
@@ -102,7 +103,7 @@ def values_in(roots: Iterable[Named]) -> Iterator[Named]:
         elif not is_data(value):
             yield label, OPAQUE
         elif label.scope is Extent.ALL or isinstance(value, (dict, *_SEQUENCES)):
-            yield label, _outline(label, value)
+            yield label, _sketch(label, value)
 
 
 def is_tensor(value: object) -> bool:
@@ -141,7 +142,7 @@ def _with_parts(name: str, value: Any) -> Iterator[tuple[str, Any]]:
             yield from _with_parts(f"{name}.{attribute}", part)
 
 
-def _frozen_tensor(tensor: Tensor, is_intact: Callable[[Tensor], bool]) -> Tensor | Outline:
+def _frozen_tensor(tensor: Tensor, is_intact: Callable[[Tensor], bool]) -> Tensor | Sketch:
     kind = type(tensor).__name__
     try:
         tensor = torch_internals.once_arrived(tensor)
@@ -158,7 +159,7 @@ def _frozen_tensor(tensor: Tensor, is_intact: Callable[[Tensor], bool]) -> Tenso
         plain = torch_internals.as_plain(tensor)
         return plain if is_intact(plain) else plain.clone()
     except Exception as error:
-        return Unreadable(kind, f"reading a {kind} raised {type(error).__name__}")
+        return Unreadable(kind, f"reading a {kind} raised {type(error).__name__}", is_accident=True)
 
 
 def _has_no_identity(value: Any) -> bool:
@@ -216,9 +217,9 @@ def _is_distributed(kind: type) -> bool:
     )
 
 
-def _outline(label: Label, value: Any) -> Outline:
+def _sketch(label: Label, value: Any) -> Sketch:
     kind = type(value).__name__
     if isinstance(value, _SEQUENCES):
-        return Outline(f"{kind} of {len(value)}")
+        return Sketch(f"{kind} of {len(value)}")
     steps = sorted(member.path.removeprefix(label.path) for member, _ in _members(label, value))
-    return Outline(f"{kind} with {', '.join(steps) or 'nothing'}")
+    return Sketch(f"{kind} with {', '.join(steps) or 'nothing'}")

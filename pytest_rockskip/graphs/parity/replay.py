@@ -6,8 +6,7 @@ import inspect
 import warnings
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -15,26 +14,13 @@ from torch import Tensor, nn
 
 from pytest_rockskip.graphs.objects import walk
 from pytest_rockskip.graphs.parity import torch_internals
+from pytest_rockskip.graphs.parity.generators import random_state
 from pytest_rockskip.graphs.parity.named_values import Extent, Label, Named, frozen, is_tensor, values_in
-from pytest_rockskip.graphs.parity.saved_state import Reach, SavedState, lazy_modules, random_state
+from pytest_rockskip.graphs.parity.observation import GRADIENT, OWN_GRADIENT, Observation
+from pytest_rockskip.graphs.parity.saved_state import Reachable, SavedState, lazy_modules
 from pytest_rockskip.graphs.parity.saved_tensors import StandIns
 
 Function = Callable[..., Any]
-GRADIENT, OWN_GRADIENT = "gradient of ", ".grad of "
-
-
-@dataclass
-class Observation:
-    """What one run computed, by name: its outputs and the state that it left, and then its gradients."""
-
-    values: dict[str, Any] = field(default_factory=dict)
-    labels: dict[str, Label] = field(default_factory=dict)
-    # For each tensor, the inputs whose memory it is on.
-    shares_with: dict[str, list[str]] = field(default_factory=dict)
-    random_state: list[bytes] = field(default_factory=list)
-    # Code for inference may overwrite a tensor that the backward needs, or use an op without a derivative.
-    backward_error: RuntimeError | None = None
-    why_no_backward: str | None = None
 
 
 class _NoBackwardError(Exception):
@@ -47,7 +33,7 @@ class Replay:
         self._owner = fn.__self__ if inspect.ismethod(fn) else fn
         self._arg_names = _positional_names(fn, len(self._args))
         roots = [(label.path, value) for label, value in self._own_roots()]
-        reach = Reach([*roots, ("fn", fn), ("args", self._args), ("kwargs", self._kwargs)])
+        reach = Reachable([*roots, ("fn", fn), ("args", self._args), ("kwargs", self._kwargs)])
         self._state = SavedState(reach)
         # Modules first, so that a parameter is named by its module and not by its optimizer.
         self._closed_over = sorted(reach.closed_over, key=lambda each: not isinstance(each[1], nn.Module))
@@ -77,6 +63,7 @@ class Replay:
                 outputs = list(values_in([(Label("output", "output"), result)]))
                 state = list(values_in(self._roots(stand_ins)))
                 observed = _observed([*outputs, *state], memory, self._state.tensors.intact_now())
+                observed.random_state = self.random_state()
                 results = _differentiable(outputs, state, histories)
                 leaves = _named_leaves([*before, *_tensors(state)], stand_ins)
             try:
@@ -86,6 +73,9 @@ class Replay:
             except _NoBackwardError as error:
                 observed.why_no_backward = str(error)
             return observed
+
+    def random_state(self) -> list[bytes]:
+        return random_state(self._state.tensors.device_types)
 
     @contextmanager
     def _borrowed(self) -> Iterator[StandIns]:
@@ -134,10 +124,12 @@ class Replay:
 
 
 @contextmanager
-def eagerly() -> Iterator[None]:
+def eagerly(modes: Iterable[AbstractContextManager[Any]] = ()) -> Iterator[None]:
     """Turn `torch.compile` off, also inside the function. Its warnings were given in the compiled run."""
-    with torch_internals.compiler_off(), warnings.catch_warnings():
+    with torch_internals.compiler_off(), warnings.catch_warnings(), ExitStack() as stack:
         warnings.simplefilter("ignore")
+        for mode in modes:
+            stack.enter_context(mode)
         yield
 
 
@@ -164,12 +156,13 @@ def _storages(tensor: Tensor) -> list[Any]:
 def _observed(
     values: list[Named], memory: dict[int, tuple[str, Any]], is_intact: Callable[[Tensor], bool]
 ) -> Observation:
-    observed = Observation(random_state=random_state())
+    observed = Observation()
     for label, value in values:
         name = f"mutated {label.name}" if label.role == "input" else label.name
         observed.labels[name] = label
         observed.values |= frozen(name, value, is_intact)
         if is_tensor(value):
+            observed.memory[name] = _storages(value)
             observed.shares_with[name] = [
                 memory[id(each)][0] for each in _storages(value) if id(each) in memory
             ]

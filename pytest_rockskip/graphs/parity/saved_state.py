@@ -6,11 +6,10 @@ Copies would not do: they lose aliasing, strides and identity, so torch would co
 from __future__ import annotations
 
 import functools
-import random
 import sys
 import types
 from collections import OrderedDict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -28,12 +27,13 @@ from pytest_rockskip.graphs.objects import (
     walk,
 )
 from pytest_rockskip.graphs.parity import torch_internals
+from pytest_rockskip.graphs.parity.generators import Undo, save_generator, save_global_generators
 from pytest_rockskip.graphs.parity.named_values import is_tensor, module_members
 from pytest_rockskip.graphs.parity.saved_tensors import SavedTensors, StandIns, needs_stand_in
 
 
 class SavedState:
-    def __init__(self, reach: Reach) -> None:
+    def __init__(self, reach: Reachable) -> None:
         tensors = [each for each in reach.objects if is_tensor(each)]
         self.tensors = SavedTensors(tensors)
         with torch_internals.bookkeeping():
@@ -104,7 +104,7 @@ def _set_class(value: Any, kind: type) -> None:
 _ATOMS = frozenset({bool, bytes, complex, float, int, str, types.NoneType})
 
 
-class Reach:
+class Reachable:
     """What a call can change: what is put back after a run, and the closures and globals beside it.
 
     Of those only modules, optimizers and trainable tensors are put back. A flag or a cache there may stand
@@ -203,43 +203,6 @@ def _is_users(function: types.FunctionType) -> bool:
     return not (
         package in MACHINERY or package == "torch" or "site-packages" in file or "dist-packages" in file
     )
-
-
-Undo = Callable[[], object]
-
-
-def save_global_generators(device_types: Collection[str]) -> Iterator[Undo]:
-    yield functools.partial(torch.set_rng_state, torch.get_rng_state())
-    yield functools.partial(random.setstate, random.getstate())
-    if numpy := sys.modules.get("numpy"):
-        yield functools.partial(numpy.random.set_state, numpy.random.get_state(legacy=False))
-    for gpus in (torch.cuda, torch.xpu):
-        # Asking for the state would start the context.
-        if gpus.is_initialized():
-            yield functools.partial(gpus.set_rng_state_all, gpus.get_rng_state_all())
-    if "mps" in device_types:  # It cannot be asked whether it has started.
-        yield functools.partial(torch.mps.set_rng_state, torch.mps.get_rng_state())
-
-
-def random_state() -> list[bytes]:
-    """Where torch's global generators stand: the CPU's, and those of GPUs that are in use."""
-    with torch_internals.bookkeeping():
-        started = [gpus for gpus in (torch.cuda, torch.xpu) if gpus.is_initialized()]
-        states = [torch.get_rng_state(), *(state for gpus in started for state in gpus.get_rng_state_all())]
-        return [bytes(state.tolist()) for state in states]
-
-
-def save_generator(value: Any) -> Iterator[Undo]:
-    """Nothing, unless the value is a generator."""
-    kind, numpy = type(value), sys.modules.get("numpy")
-    if issubclass(kind, torch.Generator):
-        yield functools.partial(value.set_state, value.get_state())
-    elif issubclass(kind, random.Random) and not issubclass(kind, random.SystemRandom):
-        yield functools.partial(value.setstate, value.getstate())
-    elif numpy and issubclass(kind, numpy.random.RandomState):
-        yield functools.partial(value.set_state, value.get_state(legacy=False))
-    elif numpy and issubclass(kind, numpy.random.Generator):
-        yield functools.partial(setattr, value.bit_generator, "state", value.bit_generator.state)
 
 
 class LazyModule:

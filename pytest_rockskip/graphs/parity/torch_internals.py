@@ -13,7 +13,7 @@ from torch import Tensor
 from torch._dynamo import OptimizedModule
 from torch._subclasses.fake_tensor import FakeTensor
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
-from torch.utils._pytree import tree_map_only
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 # What torch keeps in every module: its tables, its hooks, and what `Module.compile` adds.
 MODULE_MACHINERY = {*vars(torch.nn.Module()), "_compiled_call_impl"} - {"training"}
@@ -258,14 +258,68 @@ def compiler_off() -> Iterator[None]:
         torch.compile = real_compile
 
 
-def _needs_its_memory(op: Any) -> bool:
-    # Collectives and batch norms write to their operands, though their schemas do not say so.
-    name = op.name()
-    writes_unannounced = op.namespace in _COLLECTIVES or ("batch_norm" in name and "backward" not in name)
-    return writes_unannounced or any(each.alias_info for each in op._schema.arguments)
+def accelerator_types() -> list[str]:
+    """The device types whose modules may keep random state. The last is a plugin's, such as `npu`."""
+    return ["cuda", "xpu", "mtia", "hpu", torch._C._get_privateuse1_backend_name()]
 
 
-def _precision_in(op: Any, operand: Tensor) -> torch.dtype:
+def map_tensors(change: Callable[[Tensor], Any], values: Any) -> Any:
+    return tree_map_only(Tensor, change, values)
+
+
+def tensors_in(values: Any) -> list[Tensor]:
+    return [each for each in tree_leaves(values) if isinstance(each, Tensor)]
+
+
+def _is_aten(op: Any) -> bool:
+    return isinstance(op, torch._ops.OpOverload) and op.namespace == "aten"
+
+
+def returns_operand(op: Any) -> bool:
+    """Whether the result may be on an operand's memory, as that of a view or an in-place op is."""
+    if not isinstance(op, torch._ops.OpOverload):
+        return False
+    return op.namespace in _COLLECTIVES or any(each.alias_info for each in op._schema.arguments)
+
+
+def only_reads_operands(op: Any) -> bool:
+    """Only ATen's schemas are believed, and even a batch norm's leaves out what it writes."""
+    return _is_aten(op) and not returns_operand(op) and not _updates_statistics(op)
+
+
+def _updates_statistics(op: Any) -> bool:
+    return "batch_norm" in op.name() and "backward" not in op.name()
+
+
+def written_by(op: Any, args: Any, kwargs: Any) -> Any:
+    """The operands that an op may write to."""
+    if not _is_aten(op):
+        return args, kwargs
+    given = dict(zip((each.name for each in op._schema.arguments), args, strict=False)) | kwargs
+    written = [each.name for each in op._schema.arguments if each.alias_info and each.alias_info.is_write]
+    return [given.get(name) for name in (*written, "running_mean", "running_var")]
+
+
+def may_draw(op: Any) -> bool:
+    return not _is_aten(op) or torch.Tag.nondeterministic_seeded in op.tags
+
+
+def saturates(op: Any) -> bool:
+    """Whether a result of exactly 1 may be a rounded one, on which the op's gradient then hinges."""
+    return _is_aten(op) and op.overloadpacket.__name__ in {
+        "_softmax",
+        "_safe_softmax",
+        "sigmoid",
+        "tanh",
+        "erf",
+    }
+
+
+def only_allocates(op: Any) -> bool:
+    return _is_aten(op) and op.overloadpacket.__name__.removeprefix("new_").startswith("empty")
+
+
+def precision_in(op: Any, operand: Tensor) -> torch.dtype:
     """Torch may multiply float32 with fewer digits. On a GPU, convolutions do by default."""
     if operand.dtype != torch.float32 or not isinstance(op, torch._ops.OpOverload):
         return operand.dtype
@@ -280,24 +334,17 @@ def _precision_in(op: Any, operand: Tensor) -> torch.dtype:
 
 
 class AroundEachOp(TorchDispatchMode):  # type: ignore[misc]
-    """Passes each op's operands and results through `change` with their precision, in the backward too.
-
-    Views and in-place ops are left alone, since they must keep their very memory.
-    """
+    """Has `run(op, args, kwargs)` run each op, in the backward too."""
 
     supports_higher_order_operators = True
 
-    def __init__(self, change: Callable[[Tensor, torch.dtype], Tensor]) -> None:
+    def __init__(self, run: Callable[[Any, Any, Any], Any]) -> None:
         super().__init__()
-        self._change = change
+        self._run = run
 
     @classmethod
     def ignore_compile_internals(cls) -> bool:
         return True
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
-        if isinstance(op, torch._ops.OpOverload) and _needs_its_memory(op):
-            return op(*args, **kwargs)
-        operands = tree_map_only(Tensor, lambda each: self._change(each, _precision_in(op, each)), args)
-        return tree_map_only(Tensor, lambda each: self._change(each, each.dtype), op(*operands, **kwargs))
+        return self._run(op, args, kwargs or {})

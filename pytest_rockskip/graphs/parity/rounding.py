@@ -1,0 +1,103 @@
+"""Measures how far rounding can move each value, by running eagerly with fewer bits.
+
+No fixed tolerance can tell a wrong small gradient from a right one that is all cancellation, such as that of
+a bias before a batch norm, nor knows that a float32 result has been through bfloat16.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pytest_rockskip.graphs.parity import torch_internals
+from pytest_rockskip.graphs.parity.compare import HALF_TYPES, MASK_FILL, distance_and_size
+
+# Wide types lose more, to cover a long sum that a compiler adds up in another order.
+_BITS_DROPPED = {
+    torch.float64: 8,
+    torch.complex128: 8,
+    torch.float32: 4,
+    torch.complex64: 4,
+    torch.float16: 1,
+    torch.bfloat16: 1,
+}
+# Rounding moves a value by a small share of itself, or, where its terms cancel, by a few times what it did to
+# the largest tensor of the run.
+_SHARE_IN_WIDE_TYPES, _SHARE_IN_HALF_TYPES, _TIMES_LARGEST_CHANGE = 0.05, 0.5, 64
+
+
+class Rounding:
+    """One eager run with each op rounded coarsely. Each `run` has a grid of its own.
+
+    Run 0 is the control: it copies the same tensors and rounds nothing, so it must give eager's values.
+    """
+
+    def __init__(self, run: int) -> None:
+        self.dtypes: set[torch.dtype] = set()
+        self._largest_change = 0.0
+        # Multiples of the golden ratio spread evenly.
+        self._stretch = 1 + run * (math.sqrt(5) - 1) / 2 % 1 if run else None
+
+    def mode(self) -> torch_internals.AroundEachOp:
+        return torch_internals.AroundEachOp(self._run_op)
+
+    def could_move(self, eager: Any, moved: Any) -> bool:
+        """Whether rounding can account for what this run did to a value."""
+        distance, size = distance_and_size(moved, eager)
+        share = _SHARE_IN_HALF_TYPES if self.dtypes & HALF_TYPES else _SHARE_IN_WIDE_TYPES
+        return distance <= max(share * size, _TIMES_LARGEST_CHANGE * self._largest_change)
+
+    def _run_op(self, op: Any, args: Any, kwargs: Any) -> Any:
+        if torch_internals.returns_operand(op):
+            return op(*args, **kwargs)
+        if torch_internals.only_reads_operands(op):
+            args = torch_internals.map_tensors(
+                lambda each: self._changed(each, torch_internals.precision_in(op, each)), args
+            )
+        saturates = torch_internals.saturates(op)
+        return torch_internals.map_tensors(
+            lambda each: self._changed(each, each.dtype, keep_round=not saturates), op(*args, **kwargs)
+        )
+
+    def _changed(self, tensor: Tensor, precision: torch.dtype, *, keep_round: bool = True) -> Tensor:
+        self.dtypes.add(precision)
+        is_plain = torch_internals.storage_of(tensor) is not None and not torch_internals.is_freed(tensor)
+        if precision not in _BITS_DROPPED or not is_plain or not tensor.numel():
+            return tensor
+        stretch = self._stretch
+        if stretch is None:
+            return _with_same_strides(tensor, Tensor.clone)
+        rounded = _with_same_strides(tensor, lambda span: _rounded(span, precision, stretch, keep_round))
+        change = (rounded - tensor).masked_fill(tensor.real <= MASK_FILL, 0).abs().nan_to_num(0, 0, 0)
+        wide = torch.promote_types(change.dtype, torch.float32)
+        self._largest_change = max(self._largest_change, float(torch.linalg.vector_norm(change, dtype=wide)))
+        return rounded
+
+
+def _with_same_strides(tensor: Tensor, change: Callable[[Tensor], Tensor]) -> Tensor:
+    """A kernel may insist on the layout, as CUDA's efficient attention does on the padded rows of a mask."""
+    length = 1 + sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
+    return change(tensor.as_strided((length,), (1,))).as_strided(tensor.shape, tensor.stride())
+
+
+def _rounded(tensor: Tensor, precision: torch.dtype, stretch: float, keep_round: bool) -> Tensor:
+    """On a coarser grid, which `stretch` shifts. Unlike random noise, that keeps equal values equal."""
+    wide = tensor.to(torch.promote_types(tensor.dtype, torch.float32))
+    step = torch.finfo(precision).eps
+    bits = _BITS_DROPPED[precision] + round(math.log2(step / torch.finfo(wide.dtype).eps))
+    # Negative values get another grid, so that a sum which rounding has made exactly zero moves too.
+    stretches = torch.full_like(wide.real, stretch).masked_fill(wide.real < 0, 3 - stretch)
+    rounded = (_without_bits(wide * stretches, bits) / stretches).to(tensor.dtype)
+    # Whole numbers and their like are no result of rounding, and a `floor` would make much of moving them.
+    is_whole = (wide == wide.real.round()) & (wide.abs() < 0.5 / step)
+    is_round = (is_whole | (_without_bits(wide, bits + 4) == wide)) & keep_round
+    return torch.where(is_round | ~rounded.isfinite(), tensor, rounded)
+
+
+def _without_bits(tensor: Tensor, bits: int) -> Tensor:
+    scaled = tensor * (2**bits + 1)
+    return scaled - (scaled - tensor)  # Veltkamp's split.
