@@ -16,7 +16,7 @@ from fractions import Fraction
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from pytest_rockskip.graphs.diff.alignment import common_ends
+from pytest_rockskip.alignment import common_ends
 from pytest_rockskip.graphs.diff.comparison import Diff, LinePair, gone_notes, new_interruptions
 from pytest_rockskip.graphs.diff.edits import (
     Values,

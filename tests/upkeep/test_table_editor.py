@@ -1,4 +1,5 @@
 import codecs
+import difflib
 import textwrap
 from dataclasses import replace
 
@@ -6,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pytest_rockskip.alignment import unified_lines
 from pytest_rockskip.messages import RockskipError
 from pytest_rockskip.upkeep import conditions
 from pytest_rockskip.upkeep.table_editor import TableEditor
@@ -55,7 +57,7 @@ def lifted(path, index, *patterns, where=LINUX):
 
 def test_a_lifted_pattern_moves_with_its_comment(path):
     copy = 'reason = "one"  # why\nunless = { os = "linux" }\n'
-    copy = f'[[rule]]\ntests = [\n    "test_a",  # about a\n    # on its own\n]\n{copy}\n'
+    copy = f'[[rule]]\ntests = [\n    "test_a",  # about a\n]\n{copy}\n'
     expected = TABLE.replace('    "test_a",  # about a\n', "").replace("# Second", f"{copy}# Second")
     assert lifted(path, 0, "test_a") == expected
 
@@ -244,3 +246,102 @@ def test_the_platforms_stay_wherever_they_stand(tmp_path, is_last):
         {"mlu"},
     )
     assert [pattern.text for rule in table.rules for pattern in rule.patterns] == ["b"]
+
+
+def changed(path, text, change, *patterns):
+    path.write_text(f"version = 1\n[[rule]]\n{textwrap.dedent(text)}")
+    editor = TableEditor(path)
+    editor.revise(editor.table.rules[0], patterns or ["t"], change)
+    editor.save()
+    return path.read_text().removeprefix("version = 1\n[[rule]]\n")
+
+
+def test_a_heading_in_a_list_follows_its_tests(path):
+    assert lifted(path, 0, "test_b").count("    # on its own\n    'test_b',  # about b") == 1
+
+
+def test_new_fields_take_their_usual_places_and_the_comments_stay(path):
+    before = """\
+        tests = "t"  # the test
+          error = [
+            "aten.* fails",  # bug 12
+          ]
+          reason = "why"
+        [rule.when]
+        os = "linux"
+    """
+    fields = {"action": "xfail", "error": ("aten.svd fails",), "at": ("svd(x)",), "within": 0.5}
+    assert changed(path, before, lambda rule: [replace(rule, **fields)]) == textwrap.dedent("""\
+        # bug 12
+        tests = "t"  # the test
+          action = "xfail"
+          error = [
+            "aten.svd fails",
+          ]
+          at = "svd(x)"
+          within = 0.5
+          reason = "why"
+        [rule.when]
+        os = "linux"
+    """)
+
+
+def test_an_error_moves_to_a_copy_with_its_comment(path):
+    def split(rule):
+        return [replace(rule, error=("a",)), *conditions.lifted(replace(rule, error=("b",)), LINUX)]
+
+    rule = 'tests = ["t"]\nerror = [\n{}]\nreason = "why"\n'
+    a, b = '  "a",  # first\n', '  "b",  # second\n'
+    after = changed(path, rule.format(a + b), split)
+    assert after == f'{rule.format(a)}\n[[rule]]\n{rule.format(b)}unless = {{ os = "linux" }}\n'
+
+
+def test_copies_for_the_same_tests_and_platforms_share_their_errors(path):
+    rule = '[[rule]]\ntests = ["t"]\nerror = ["{}"]\nreason = "why"\n'
+    path.write_text(f"version = 1\n{rule.format('a')}{rule.format('b')}")
+    lifted(path, 0, "t")
+    lifted(path, 1, "t")
+    assert [rule.error for rule in TableEditor(path).table.rules] == [("a", "b")]
+
+
+def missing(test, op, **fields):
+    error = f"NotImplementedError: no kernel for aten::{op}"
+    return replace(RuleDraft([test], error, LINUX, action="xfail", error=(error,), within=1.0), **fields)
+
+
+@pytest.mark.parametrize(
+    ("fields", "is_joined"),
+    [
+        ({}, True),
+        ({"within": 0.1}, True),
+        ({"within": 0.05}, False),
+        ({"within": 2.0}, False),
+        ({"at": ("f(x)",)}, False),
+        ({"when": [{"os": ["macos"]}]}, False),
+        ({"error": ("OSError: the driver is absent",)}, False),
+    ],
+)
+def test_a_failure_joins_the_rule_for_its_cause_but_never_loosens_its_bound(path, fields, is_joined):
+    path.write_text(render_table([missing("a", "svd")]))
+    editor = TableEditor(path)
+    editor.add(missing("b", "fft", **fields))
+    first = editor.edited().rules[0]
+    assert (len(first.patterns), len(first.errors), first.within) == (1 + is_joined, 1 + is_joined, 1.0)
+    assert ("svd" in first.reason) != is_joined
+
+
+def test_edits_can_build_on_each_other(path):
+    editor = TableEditor(path)
+    editor.add(RuleDraft(["t"], "new", [{"tag": ["asan"]}]))
+    editor.build_on_edits()
+    editor.revise(editor.table.rules[-1], ["t"], lambda rule: [replace(rule, reason="newer")])
+    assert [line for line in editor.diff() if "new" in line or "tags" in line] == [
+        '+tags = ["asan"]',
+        '+reason = "newer"',
+    ]
+
+
+@given(st.lists(st.tuples(st.booleans(), st.booleans()), max_size=30))
+def test_the_diff_has_the_usual_form(choices):
+    old, new = ([str(n) for n, pair in enumerate(choices) if pair[side]] for side in (0, 1))
+    assert list(unified_lines(old, new, "t")) == list(difflib.unified_diff(old, new, "t", "t", lineterm=""))

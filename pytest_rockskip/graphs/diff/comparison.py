@@ -10,8 +10,9 @@ from functools import cached_property
 from itertools import zip_longest
 from typing import NamedTuple
 
+from pytest_rockskip.alignment import gaps, matches
 from pytest_rockskip.graphs import formats
-from pytest_rockskip.graphs.diff.alignment import gaps, matches, pair_graphs
+from pytest_rockskip.graphs.diff.alignment import pair_graphs
 from pytest_rockskip.graphs.snapshot import STAGES, Event, Note, Snapshot
 from pytest_rockskip.graphs.statements import Place, Statement
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, groupby
 
-from pytest_rockskip.graphs.diff.alignment import common_ends
+from pytest_rockskip.alignment import common_ends
 from pytest_rockskip.graphs.diff.comparison import Diff, LinePair, compare, hunks
 from pytest_rockskip.graphs.diff.repeats import layer_of, repeated_layers
 from pytest_rockskip.graphs.diff.summary import Summary, summarise

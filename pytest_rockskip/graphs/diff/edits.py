@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from pytest_rockskip.graphs.diff.alignment import common_ends
+from pytest_rockskip.alignment import common_ends
 from pytest_rockskip.graphs.diff.comparison import Diff
 from pytest_rockskip.graphs.statements import SOURCES, Place, Statement
 from pytest_rockskip.secrecy import masked

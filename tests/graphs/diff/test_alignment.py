@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_rockskip.graphs.diff.alignment import matches, pair_graphs
+from pytest_rockskip.alignment import matches
+from pytest_rockskip.graphs.diff.alignment import pair_graphs
 from pytest_rockskip.graphs.diff.comparison import LinePair, align
 from pytest_rockskip.graphs.statements import Statement, statements_of
 from tests.graphs.diff.samples import chain
