@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from pytest_rockskip.graphs.snapshot import Event
+from pytest_rockskip.graphs.snapshot import Event, Origin
 from pytest_rockskip.report import page as page_module
 from pytest_rockskip.report import write_report
 from pytest_rockskip.report.changes import Command, SnapshotChange
@@ -244,10 +244,37 @@ def test_the_first_changed_line_is_on_the_first_screen_and_a_large_drawing_stays
     page = show(crowded())
     line = page.locator("td.code.added").first.bounding_box()
     assert line["y"] + line["height"] <= page.locator("footer").bounding_box()["y"]
-    small = page.locator(".canvas").bounding_box()["height"]
+    assert not texts(page, ".node")
+    page.click(".drawn summary")
     assert page.locator(".node .op").first.bounding_box()["height"] >= 9
-    page.click("figcaption button")
-    assert page.locator(".canvas").bounding_box()["height"] > 2 * small
+
+
+def test_a_change_in_every_layer_is_shown_once_and_an_odd_layer_stands_out(show):
+    new = mlp("gelu", layers=12).replace("layers.7.act/gelu_0, 0.5", "layers.7.act/gelu_0, 1.5")
+    page = show(review(entry("test_deep", mlp(layers=12), new)))
+    names = [text.split(":")[0].strip() for text in texts(page, "td.code.added")]
+    assert names == ["layers.0.act/gelu_0", "layers.0/mul_0", "layers.7/mul_0"]
+    assert page.locator(".node.added").count() == 2
+    page.click("text=8 more changed lines like those above, in layers 8 to 11")
+    assert len(texts(page, "td.code.added")) == 3 + 8
+
+
+def test_a_shared_change_names_each_platform_and_shows_what_one_has_of_its_own(show):
+    def on(gpu, later):
+        old, new = (
+            snapshot(
+                {"dynamo": chain(op), "forward": chain(op, *more)},
+                origin=Origin("linux", "2.13.0", "rocm", gpu),
+            )
+            for op, more in (("sin", ()), ("cos", later))
+        )
+        return SnapshotChange("test_a", "failed", old, new)
+
+    page = show(review(on("gfx90a", ()), on("gfx942", ()), on("gfx950", ("clone",)), on("gfx1100", ())))
+    for place in (".platforms", "#changes a"):
+        assert re.findall(r"gfx\w+", texts(page, place)[0]) == ["gfx1100", "gfx90a", "gfx942", "gfx950"]
+    page.click(".stages button:has-text('forward of test_a on os=linux,backend=rocm,gpu=gfx950')")
+    assert "aten.clone" in texts(page, "td.code.added")[1]
 
 
 def test_a_narrow_window_has_one_column(show, window):

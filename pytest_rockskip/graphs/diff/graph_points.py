@@ -60,6 +60,10 @@ def headline_ops(old: Snapshot, new: Snapshot) -> str:
     # Inductor fuses ops itself, so a later stage may be the only one to show that loss.
     losing = [found for found in changed if found[0].startswith("-") and _FUSED.search(found[0])]
     losing.sort(key=lambda found: "attention" not in found[0])
+    # Where Inductor has taken an op apart, Dynamo's one name says more than a list of the pieces.
+    written = op_changes(old, new, "dynamo")
+    if not losing and 0 < len(written) <= HEADLINE_ITEMS < len(changed[0]):
+        return listed(written, HEADLINE_ITEMS)
     return listed((losing or changed)[0], HEADLINE_ITEMS) if changed else ""
 
 

@@ -3,7 +3,7 @@
 const SIGNS = { added: "+ ", removed: "\u2212 ", changed: "~ ", same: "" };
 const CAPTION_HEIGHT = 12;
 const LABEL_LENGTH = 46;
-// Any smaller and the labels could not be read, so a larger drawing scrolls.
+// Any smaller and the labels could not be read, so a larger drawing takes more room.
 const LEAST_SCALE = 0.75;
 
 const shortened = (text) => (text.length > LABEL_LENGTH ? `\u2026${text.slice(1 - LABEL_LENGTH)}` : text);
@@ -48,7 +48,7 @@ function partElement(part, showRow) {
   const bends = edges.flatMap((edge) => edge.points.map((point) => point.x));
   const left = Math.min(0, ...bends.map((x) => x - 2));
   const width = Math.max(graph.graph().width, ...bends.map((x) => x + 2)) - left, { height } = graph.graph();
-  const picture = svg("svg", { width, height, viewBox: `${left} 0 ${width} ${height}`, style: `min-width: ${width * LEAST_SCALE}px; min-height: ${height * LEAST_SCALE}px`, role: "img", "aria-label": "Changed ops and their neighbours" },
+  const picture = svg("svg", { width, height, viewBox: `${left} 0 ${width} ${height}`, style: `min-width: ${width * LEAST_SCALE}px`, role: "img", "aria-label": "Changed ops and their neighbours" },
     edges.map(edgeElement),
     graph.nodes().map((node) => nodeElement(graph.node(node), showRow)));
   return html("div", { class: "part" }, picture, part.times > 1 && html("small", {}, `and in ${plural(part.times - 1, "more place")}`));
@@ -56,13 +56,15 @@ function partElement(part, showRow) {
 
 function drawingFigure({ parts, leftOut, repeated }, showRow) {
   const drawn = new Set(parts.flatMap((part) => part.nodes.map(([state]) => state)));
-  const resize = () => (button.textContent = figure.classList.toggle("enlarged") ? "Shrink" : "Enlarge");
-  const button = html("button", { type: "button", click: resize }, "Enlarge");
-  const figure = html("figure", { class: "drawing" },
+  return html("figure", { class: "drawing" },
     html("div", { class: "canvas" }, parts.map((part) => partElement(part, showRow))),
     html("figcaption", {},
       ["added", "removed", "changed"].map((state) => drawn.has(state) && html("span", { class: `chip ${state}` }, SIGNS[state] + state)),
-      [leftOut && `${plural(leftOut, "op")} not drawn`, repeated && `${plural(repeated, "more op")} like these`].filter(Boolean).join(", "),
-      button));
-  return figure;
+      [leftOut && `${plural(leftOut, "op")} not drawn`, repeated && `${plural(repeated, "more op")} like these`].filter(Boolean).join(", ")));
+}
+
+function isReadable(figure) {
+  const canvas = figure.querySelector(".canvas");
+  const isLargeEnough = (picture) => picture.getBoundingClientRect().height >= picture.getAttribute("height") * LEAST_SCALE;
+  return canvas.scrollWidth <= canvas.clientWidth && all("svg", canvas).every(isLargeEnough);
 }

@@ -56,7 +56,9 @@ function diffSection(diff) {
     row.focus({ preventScroll: true });
     row.scrollIntoView({ block: "center" });
   };
-  return html("section", { class: "card" }, html("h3", {}, diff.title), diff.drawing && drawingFigure(diff.drawing, showRow), table);
+  const ops = diff.drawing?.parts.flatMap((part) => part.nodes).length;
+  const drawing = ops && html("details", { class: "drawn" }, html("summary", {}, `Drawing of ${plural(ops, "op")}`), drawingFigure(diff.drawing, showRow));
+  return html("section", { class: "card" }, html("h3", {}, diff.title), drawing, table);
 }
 
 function diffSections(diffs) {
@@ -72,19 +74,26 @@ function diffSections(diffs) {
 }
 
 // The first drawing stands beside the facts, where it cannot push the changed lines off the screen.
+// One that could not be read there stays folded above its lines, and opens to its full size.
+function placeDrawing(overview, fold) {
+  overview.replaceChildren(overview.firstChild, fold?.lastChild ?? "");
+  if (!fold) return;
+  if (isReadable(overview.lastChild)) fold.remove();
+  else fold.append(overview.lastChild);
+}
+
 function stageTabs(stages, overview) {
   const panel = html("div", { id: "stage" });
   const show = (at) => {
     const { diffs, leftOut } = stages[at];
     tabs.forEach((tab, other) => tab.setAttribute("aria-pressed", other === at));
     panel.replaceChildren(...diffSections(diffs));
-    overview.replaceChildren(overview.firstChild, panel.firstChild?.querySelector(".drawing") ?? "");
+    placeDrawing(overview, panel.firstChild?.querySelector(".drawn"));
     if (leftOut) panel.append(html("p", { class: "note" }, `Left out to keep this page small: ${plural(leftOut, "more changed line")}. "rockskip diff" on this snapshot alone shows more.`));
   };
   const tabs = stages.map((stage, at) =>
     html("button", { type: "button", click: () => show(at) }, stage.name, " ",
       html("span", { class: "plus" }, `+${stage.added}`), " ", html("span", { class: "minus" }, `\u2212${stage.removed}`)));
-  if (stages.length) show(0);
   return [html("div", { class: "stages", role: "group", "aria-label": "Stages that differ" }, tabs), panel];
 }
 
@@ -111,6 +120,7 @@ function select(at) {
     overview,
     ...stageTabs(change.stages, overview),
     change.entries.length > 1 ? html("p", { class: "note" }, "Sizes, totals and surrounding lines are those of ", html("code", {}, change.entries[0].name), ".") : "");
+  detail.querySelector(".stages button")?.click();
   scrollTo(0, 0);
   makeRoom(overview);
 }
