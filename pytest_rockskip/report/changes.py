@@ -78,11 +78,22 @@ class ChangeGroup:
     def comparison(self) -> Comparison:
         return self.members[0].comparison
 
-    @property
-    def platforms(self) -> list[str]:
-        """Those that share the change, if there are several."""
-        found = sorted({member.platform for member in self.members} - {""})
-        return found if len(found) > 1 else []
+    @cached_property
+    def platforms(self) -> dict[str, str]:
+        """If several share the change, each with a short name: what tells it from the others."""
+        found = {one: one.split(",") for one in sorted({member.platform for member in self.members} - {""})}
+        shared = {
+            pair for pairs in found.values() for pair in pairs if all(pair in each for each in found.values())
+        }
+        names = {
+            one: ",".join(pair for pair in pairs if pair not in shared) or one for one, pairs in found.items()
+        }
+        return names if len(names) > 1 else {}
+
+    def title_of(self, own: OwnStage) -> str:
+        member = self.members[own.member]
+        platform = self.platforms.get(member.platform)
+        return f"{own.stage} of {member.name.split('::', 1)[-1]}" + (f" on {platform}" if platform else "")
 
     # No field, since it cuts text: it has to be made from the masked snapshots.
     @cached_property

@@ -70,7 +70,7 @@ def terminal_lines(group: ChangeGroup) -> list[str]:
     if len(group.members) > 1:
         lines.append("the same change in each; sizes, totals and surrounding lines are the first one's")
     lines += with_summary(group.summary, unified_diff(group.comparison.shown))
-    for at, stage in group.own_stages:
-        member = group.members[at]
-        lines += ["", f"{stage} of {member.name}:", *(unified_diff(member.diffs_in(stage)) or ["unchanged"])]
+    for own in group.own_stages:
+        if diff := unified_diff(group.members[own.member].diffs_in(own.stage)):
+            lines += ["", f"{group.title_of(own)}:", *diff]
     return lines

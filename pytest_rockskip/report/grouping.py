@@ -120,13 +120,9 @@ class _SnapshotEdit:
         }
         if not differing:
             return True
-        known = {
-            pair
-            for name, own in self._tensors.items()
-            for pair in zip(own, other._tensors.get(name, ()), strict=False)
-            if pair[0] != pair[1]
-        }
-        sizes = [(int(a), int(b)) for a, b in known if a.isdigit() and b.isdigit() and int(a) and int(b)]
+        both = {(one, other._tensors[name]) for name, one in self._tensors.items() if name in other._tensors}
+        known = {pair for a, b in both for pair in zip(_traits(a), _traits(b), strict=False)}
+        sizes = [(x, y) for a, b in both for x, y in zip(_sizes(a), _sizes(b), strict=False) if x and y]
         ratios, offsets = {Fraction(*pair) for pair in sizes}, {a - b for a, b in sizes}
 
         def follows(a: _Blank, b: _Blank) -> bool:
@@ -151,19 +147,17 @@ class _SnapshotEdit:
         return ", ".join(remarks)
 
     @cached_property
-    def _tensors(self) -> dict[tuple[str, str, str], list[str]]:
-        """Each value's dtypes and sizes before the edit."""
+    def _tensors(self) -> dict[tuple[str, str, str], Statement]:
+        """Each value before the edit. One stands for all of its type, so that a type is read once."""
         snapshot = self.change.old or self.change.new
         assert snapshot
-        values = {
-            (section.stage, one.function, one.name): one
+        by_type: dict[str, Statement] = {}
+        return {
+            (section.stage, one.function, one.name): by_type.setdefault(one.type, one)
             for section in snapshot.sections
             for one in section.statements
             if one.type
         }
-        by_type = {value.type: value for value in values.values()}
-        traits = {type_: [*value.dtypes, *map(str, _sizes(value))] for type_, value in by_type.items()}
-        return {name: traits[value.type] for name, value in values.items()}
 
 
 class _StageEdit:
@@ -198,7 +192,11 @@ class _StageEdit:
             for side, words in zip(sides, (before, after), strict=True)
         ]
         types = old.type != new.type and (self._type(old), self._type(new), _layout(old), _layout(new))
-        return old.name, old.op, types, position, *keyword, *parts
+        # Where only the strides changed, they are the edit.
+        restrided = types and (old.dtypes, old.shapes) == (new.dtypes, new.shapes)
+        strides = [size for side in (old, new) for one in side.strides for size in one] if restrided else []
+        self.blanks += [_Blank(stride, "computed") for stride in strides]
+        return old.name, old.op, types, len(strides), position, *keyword, *parts
 
     def _whole(self, statement: Statement, values: Values) -> Hashable:
         arguments = self._blanked(_arguments(statement, values), statement, values)
@@ -229,6 +227,10 @@ class _StageEdit:
 
 def _arguments(statement: Statement, values: Values) -> str:
     return without_shape(statement, values).replace("#", "size") if statement.name else statement.text
+
+
+def _traits(value: Statement) -> list[str]:
+    return [*value.dtypes, *(size for shape in value.shapes for size in shape)]
 
 
 def _sizes(value: Statement) -> Iterator[int]:

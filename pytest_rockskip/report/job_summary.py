@@ -34,7 +34,7 @@ def render_job_summary(review: Review) -> str:
         graphs += [_command(review.accept_all)] if review.accept_all else []
         graphs += _groups(review, MAX_BYTES - _size([*blocks, *run, *graphs, *others]))
     else:
-        graphs = ["### Graphs", review.without_changes]
+        graphs = [] if review.audit else ["### Graphs", review.without_changes]
     first = [*run, *graphs] if review.opens_on_run else [*graphs, *run]
     return "\n\n".join([*blocks, *first, *others]) + "\n"
 
@@ -88,15 +88,13 @@ def _details(group: ChangeGroup) -> str:
     unseen = max(len(points) - _TEXT_LINES, 0)
     blocks = [_fenced("text", points[:_TEXT_LINES], unseen)] if points else []
     parts = {"Diff": group.comparison.shown}
-    for at, stage in group.own_stages:
-        member = group.members[at]
-        parts[f"{stage} of {member.name} {member.platform * bool(group.platforms)}"] = member.diffs_in(stage)
+    parts |= {group.title_of(own): group.members[own.member].diffs_in(own.stage) for own in group.own_stages}
     for title, diffs in parts.items():
         diff, left_out = cut_diff(diffs, _DIFF_LINES)
         unseen += left_out
         if diff:
             fenced = _fenced("diff", diff, left_out)
-            blocks += [f"<details><summary>{escape(_line(title.strip()))}</summary>", fenced, "</details>"]
+            blocks += [f"<details><summary>{escape(_line(title))}</summary>", fenced, "</details>"]
     warning = f", with {counted(unseen, 'line')} that this summary leaves out" if unseen else ""
     return "\n\n".join([*blocks, *(_command(command, warning) for command in group.commands)])
 

@@ -90,7 +90,7 @@ def _changes(groups: Sequence[ChangeGroup]) -> dict[str, object]:
                 for point in group.summary.points
             ],
             "commands": [(command.purpose, showable(command.text)) for command in group.commands],
-            "platforms": list(map(showable, group.platforms)),
+            "platforms": list(map(showable, group.platforms.values())),
             "entries": list(map(_member, group.members)),
             "stages": [_stage(name, diffs, lines, allowance) for name, diffs in _tabs(group)],
         }
@@ -102,11 +102,9 @@ def _changes(groups: Sequence[ChangeGroup]) -> dict[str, object]:
 def _tabs(group: ChangeGroup) -> Iterator[tuple[str, list[Diff]]]:
     for stage, diffs in groupby(group.comparison.diffs, lambda diff: diff.stage):
         yield stage, list(diffs)
-    for at, stage in group.own_stages:
-        member = group.members[at]
-        where = f" on {member.platform}" if group.platforms else ""
-        if own := member.diffs_in(stage):
-            yield showable(f"{stage} of {member.name.split('::', 1)[-1]}{where}"), own
+    for own in group.own_stages:
+        if own_diffs := group.members[own.member].diffs_in(own.stage):
+            yield showable(group.title_of(own)), own_diffs
 
 
 def _member(member: SnapshotChange) -> dict[str, object]:

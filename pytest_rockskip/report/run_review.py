@@ -36,11 +36,13 @@ Ending = Literal["passed", "failed", "no tests", "stopped early"]
 
 _SHOWN = ("failed", "warned", "updated", "improved")
 _ERROR_PHASES = ("collect", "setup", "teardown")
-# From these words to the end of the message or of its section. pytest puts an `E` before each line.
+# From these words to the end of the text. pytest puts an `E` before each line.
 _MISMATCH = re.compile(
     r"^(?:E +)?(?:[\w.]+: )?(compiled and eager results differ.*)", re.MULTILINE | re.DOTALL
 )
 _CAUSE = re.compile(r"^(?:E)? *(cause: .*)", re.MULTILINE)
+# How pytest fails a test whose own body passed.
+_SUBTESTS = re.compile(r"contains \d+ failed subtest")
 # The headings of failing tests in their order, each with what the banner counts them as.
 _PARITY, _UNEXPECTED, _OTHER, _SNAPSHOT = _HEADINGS = (
     ("Compiled and eager disagree", "parity failure"),
@@ -78,7 +80,11 @@ def review_of_run(run: FinishedRun, update_words: Callable[[Iterable[str]], Sequ
         if result.status == "failed":
             checks[result.nodeid].append(result)
     # Such a test may have stopped before some of its checks, and recording it would accept those unseen.
-    cut_short = {one.test for one in run.failures if not _is_only_a_snapshots(one, checks[one.test])}
+    cut_short = {
+        failure.test
+        for failure in run.failures
+        if not (_is_only_a_snapshots(failure, checks[failure.test]) or _SUBTESTS.match(failure.message))
+    }
     groups = group_changes(
         _change(result, result.nodeid in cut_short)
         for result in run.results

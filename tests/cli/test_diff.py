@@ -15,6 +15,8 @@ from tests.graphs.diff.samples import LINUX, chain, snapshot
 @pytest.fixture
 def diff(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    for name in ("FORCE_COLOR", "NO_COLOR"):
+        monkeypatch.delenv(name, raising=False)
     return lambda *arguments: (main(["diff", *arguments]), *capsys.readouterr())
 
 
@@ -188,3 +190,28 @@ def test_the_report_of_a_received_folder_has_the_command_that_accepts_it(diff):
     write_passed(Path("job"), [])
     diff("snapshots", "job", "--report=r.md")
     assert "```sh\nrockskip accept job\n```" in Path("r.md").read_text()
+
+
+@pytest.mark.parametrize(("other", "said"), [("tan", "Jobs that conflict"), (None, "ended in an error")])
+def test_nothing_is_offered_for_jobs_that_conflict_or_cannot_be_read(diff, other, said):
+    write("snapshots/t/test_a.torch2.13-cpu.fx", "sin")
+    for job, op in (("a", "cos"), ("b", other)):
+        write(f"jobs/{job}/t/test_a.torch2.13-cpu.fx", op)
+        write_passed(Path("jobs", job), [])
+    if other is None:
+        Path("jobs/b/t/test_a.torch2.13-cpu.fx").write_text("cut short")
+    diff("snapshots", "jobs", "--report=r.md")
+    text = Path("r.md").read_text()
+    assert said in text and "jobs/b/t/test_a" in text
+    assert "rockskip accept" not in text
+
+
+def test_the_diff_has_colour_only_where_it_is_asked_for_and_never_in_the_report(diff, monkeypatch):
+    write("a.fx", "sin")
+    write("b.fx", "cos")
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    out = diff("a.fx", "b.fx", "--report=r.md")[1]
+    assert "\n+1 aten.cos" in out and "\n\x1b[32m+    cos_0" in out and "\n\x1b[31m-    sin_0" in out
+    assert "x1b" not in ascii(Path("r.md").read_text())
+    monkeypatch.setenv("NO_COLOR", "1")
+    assert "\x1b" not in diff("a.fx", "b.fx")[1]

@@ -5,7 +5,7 @@ import pytest
 from pytest_rockskip.graphs.snapshot import Event, Fact, Note
 from pytest_rockskip.report.changes import SnapshotChange
 from pytest_rockskip.report.grouping import group_changes
-from tests.graphs.diff.samples import chain, mlp, snapshot
+from tests.graphs.diff.samples import chain, mlp, placed, snapshot
 from tests.report.samples import entry
 
 
@@ -74,9 +74,17 @@ def one_call(call, size=4, shape=None):
         (("clamp(arg0, 0, 1)", "clamp(arg0, 0, 2)"), ("clamp(arg0, 1, 6)", "clamp(arg0, 2, 6)")),
         (("clamp(arg0, max=1)", "clamp(arg0, max=2)"), ("clamp(arg0, min=1)", "clamp(arg0, min=2)")),
         (("sin(arg0)", "mul(arg0, 3)"), ("sin(arg0)", "mul(arg0, 6)")),
+        (("mul(arg0, 2)", "mul(arg0, 4)"), ("mul(arg0, 2)", "mul(arg0, 8)")),
         (("sin(arg0)", "roll(arg0, [1], [0])"), ("sin(arg0)", "roll(arg0, [1], [1])")),
     ],
-    ids=["keyword", "position", "only keyword", "a scalar in step with the sizes", "dimension"],
+    ids=[
+        "keyword",
+        "position",
+        "only keyword",
+        "a scalar in step with the sizes",
+        "a scalar that is a size",
+        "dimension",
+    ],
 )
 @pytest.mark.parametrize("size", [4, 8])
 def test_edits_that_only_look_alike_are_not_merged(one, other, size):
@@ -127,3 +135,63 @@ def test_one_new_break_is_one_group_whatever_breaks_the_tests_had():
         ["a", "b"],
         ["c"],
     ]
+
+
+def test_a_fill_value_is_no_size_though_it_equals_the_shape():
+    def filled(name, size, value):
+        return entry(
+            name, one_call("sin(arg0)", size), one_call(f"full(({size},), {value})", size, str(size))
+        )
+
+    assert names(filled("a", 4, 4), filled("b", 8, 8), filled("c", 8, 4)) == [["a", "c"], ["b"]]
+
+
+def test_a_wider_layer_is_no_batch_size():
+    def widened(name, batch, width):
+        return entry(name, mlp(batch=batch), mlp(batch=batch).replace("[8, 8]", f"[{width}, 8]"))
+
+    assert names(widened("a", 2, 16), widened("b", 4, 32), widened("c", 4, 16)) == [["a", "c"], ["b"]]
+
+
+def test_other_strides_are_another_edit():
+    old = chain("sin")
+    assert len(names(*(entry(n, old, old.replace("[4]", f"[4][{n}]", 1)) for n in "23"))) == 2
+
+
+def test_one_edit_in_two_dtypes_is_one_group_that_says_how_its_members_differ():
+    narrow = entry("b", mlp(dtype="bf16", batch=6), mlp("gelu", dtype="bf16", batch=6))
+    (group,) = group_changes([entry("a"), narrow])
+    assert [member.remark for member in group.members] == ["", "with bf16 for f32, 6 for 4"]
+
+
+def test_a_cast_to_each_tests_own_dtype_is_two_edits():
+    def cast(name, short):
+        calls = "sin(arg0)", f"to(arg0, torch.{name})"
+        return entry(name, *(one_call(call).replace("f32", short) for call in calls))
+
+    assert len(names(cast("float32", "f32"), cast("bfloat16", "bf16"))) == 2
+
+
+def test_an_edit_in_another_file_is_another_group_and_one_on_another_line_is_named():
+    def edited(name, file, line):
+        new = placed(snapshot(chain("cos")), file, cos_0=line)
+        return SnapshotChange(name, "failed", snapshot(chain("sin")), new)
+
+    first, second = group_changes(
+        [edited("a", "enc.py", 3), edited("b", "dec.py", 3), edited("c", "enc.py", 9)]
+    )
+    assert first.summary.headline.endswith("at enc.py:3") and second.summary.headline.endswith("at dec.py:3")
+    assert [member.remark for member in first.members] == ["", "at enc.py:9"]
+
+
+def test_a_later_stage_that_changed_in_its_own_way_is_kept_and_one_that_follows_the_sizes_is_not():
+    def staged(name, size, backward):
+        old, new = (
+            snapshot({"dynamo": one_call(op, size), "backward": one_call(call, size)})
+            for op, call in (("sum(arg0)", "neg(arg0)"), ("mean(arg0)", backward))
+        )
+        return SnapshotChange(name, "failed", old, new)
+
+    own = [staged(name, 4, "div(arg0, 0.5)") for name in "cd"]
+    (group,) = group_changes([staged("a", 4, "div(arg0, 32)"), staged("b", 5, "div(arg0, 40)"), *own])
+    assert (len(group.members), group.own_stages) == (4, ((2, "backward"),))

@@ -1,11 +1,14 @@
+from dataclasses import replace
+
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from pytest_rockskip.report import job_summary
+from pytest_rockskip.report.changes import Command, SnapshotChange
 from pytest_rockskip.report.job_summary import render_job_summary
-from tests.graphs.diff.samples import chain, mlp
+from tests.graphs.diff.samples import chain, mlp, snapshot
 from tests.report.samples import MARKUP, entry, review, rule
 
 
@@ -64,3 +67,27 @@ def test_long_lines_cannot_break_githubs_limit():
     long = "\N{GRINNING FACE}" * 500
     entries = [entry(f"{n}{long}", chain("sin"), chain(f"op{n}")) for n in range(600)]
     assert len(render_job_summary(review(*entries, items=[rule(long)] * 600)).encode()) < 1024 * 1024
+
+
+def test_a_command_says_so_if_its_diff_was_cut():
+    def purpose(ops):
+        contents = review(entry("test_a", chain("sin"), chain(*(f"op{n}" for n in range(ops)))))
+        group = replace(contents.groups[0], commands=(Command("To accept it", ("pytest",)),))
+        return (
+            render_job_summary(replace(contents, groups=[group])).partition("To accept it")[2].split(":")[0]
+        )
+
+    assert purpose(10) == ""
+    assert purpose(100) == ", with 27 lines that this summary leaves out"
+
+
+def test_a_stage_that_only_one_test_has_changed_is_shown():
+    def staged(name, later):
+        old, new = (
+            snapshot({"dynamo": chain(op), "forward": chain(op, *more)})
+            for op, more in (("sin", ()), ("cos", later))
+        )
+        return SnapshotChange(name, "failed", old, new)
+
+    text = render_job_summary(review(staged("a", ()), staged("b<i>", ("clone",))))
+    assert "aten.clone.default(cos_0)" in text.split("<summary>forward of b&lt;i&gt;</summary>")[1]

@@ -68,14 +68,13 @@ def test_git_difftool(pytester, shell):
     commit = "git add snapshots; git -c user.name=a -c user.email=a@example.org commit -m change"
     write(pytester, "snapshots/t/test_a[1]", "sin")
     gone = write(pytester, "snapshots/t/test_gone", "exp")
-    assert shell(f"git init; {commit}; {example('git config')}").returncode == 0
+    assert shell(f"git init; {commit}").returncode == 0
     gone.unlink()
     write(pytester, "snapshots/t/test_a[1]", "cos")
     write(pytester, "snapshots/t/test_new", "log")
     assert shell(commit).returncode == 0
 
-    for words in ("--no-prompt", "--dir-diff"):
-        out = shell(example(words)).stdout
-        assert "+1 aten.cos.default, -1 aten.sin.default" in out
-        assert "test_new.torch2.13-cpu.fx\nnew snapshot" in out
-        assert "test_gone.torch2.13-cpu.fx\nremoved snapshot" in out
+    out = shell(example("git difftool")).stdout
+    assert "+1 aten.cos.default, -1 aten.sin.default" in out
+    assert "test_new.torch2.13-cpu.fx\nnew snapshot" in out
+    assert "test_gone.torch2.13-cpu.fx\nremoved snapshot" in out

@@ -333,3 +333,38 @@ def test_a_budget_is_reported_whichever_way_it_went(pytester):
     assert "This run passed" in better and "#### `under budget: breaks 1 -> 0`" in better
     assert "To tighten the budget in 3 tests:" in better
     assert "**fails the run**" in run([], "--rockskip-strict")
+
+
+@pytest.fixture
+def edited(pytester):
+    """Three tests whose snapshots have changed."""
+    pytester.makepyfile(test_model=GRAPH_TESTS)
+    (pytester.path / "model.txt").write_text(render(snapshot(mlp())))
+    pytester.runpytest("--snapshot-update")
+    (pytester.path / "model.txt").write_text(render(snapshot(mlp("gelu"))))
+
+
+def test_a_received_folder_is_offered_only_if_it_holds_what_this_run_showed(pytester, edited):
+    assert "rockskip accept" not in report(pytester)
+    assert commands(report(pytester, "--rockskip-received=new", "-k0"))[0] == "rockskip accept new"
+    assert commands(report(pytester, "--rockskip-received=new", "-k1"))[0] == "rockskip diff snapshots new"
+
+
+def test_a_test_that_may_have_stopped_before_a_check_is_in_no_command(pytester, edited):
+    pytester.makepyfile(test_model=f"{GRAPH_TESTS}    assert n != 1\n")
+    text = report(pytester, "--rockskip-received=new")
+    assert re.findall(r"test_block\[(\d)\]", commands(text)[1]) == ["0", "2"]
+    assert re.search(r"test_block\[1\].*also fails in another way", text)
+
+
+def test_diffs_have_colour_in_the_terminal_alone(pytester, edited):
+    files = {"--junitxml": "junit.xml", "--rockskip-report": "report.html", "--rockskip-log": "logs"}
+    out = pytester.runpytest(
+        "--color=yes", *(f"{option}={name}" for option, name in files.items())
+    ).stdout.str()
+    assert "\n\x1b[32m+    layers.0.act/gelu_0" in out and "\n\x1b[31m-    layers.0.act/silu_0" in out
+    assert "\n+2 aten.gelu.default" in out
+    for path in (pytester.path / "junit.xml", pytester.path / "report.html", *pytester.path.glob("logs/*")):
+        text = path.read_text(encoding="utf-8")
+        assert "gelu" in text and "[32m" not in text
+    assert "\x1b" not in pytester.runpytest("--color=no").stdout.str()

@@ -98,7 +98,8 @@ def dtype_points(comparison: Comparison) -> Iterator[Point]:
 
 def _dtypes_in(snapshot: Snapshot, stage: str) -> set[str]:
     by_type = {one.type: one for part in snapshot.sections if part.stage == stage for one in part.statements}
-    return {dtype for one in by_type.values() for dtype in one.dtypes}
+    # Masks and indices come and go with their ops, which say more.
+    return {dtype for one in by_type.values() for dtype in one.dtypes if dtype not in ("b8", "i64")}
 
 
 def line_points(comparison: Comparison) -> Iterator[Point]:

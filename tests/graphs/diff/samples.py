@@ -69,12 +69,12 @@ def snapshot(*graphs, detail="full", between="break", saved=None, origin=LINUX, 
     )
 
 
-def placed(new, **lines):
-    """As fresh from a capture: values whose names end in a keyword come from that line of model.py."""
+def placed(new, file="model.py", **lines):
+    """As fresh from a capture: values whose names end in a keyword come from that line of the file."""
 
     def with_place(one):
         line = next((line for end, line in lines.items() if one.name.endswith(end)), None)
-        return replace(one, place=line and Place("model.py", line))
+        return replace(one, place=line and Place(file, line))
 
     sections = (replace(part, statements=tuple(map(with_place, part.statements))) for part in new.sections)
     return replace(new, sections=tuple(sections))

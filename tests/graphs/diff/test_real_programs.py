@@ -91,6 +91,19 @@ def test_a_layer_added_to_tests_of_different_sizes_is_one_group(graph_snapshot, 
     assert [len(group.members) for group in group_changes(entries)] == [3]
 
 
+def test_another_spelling_and_another_order_are_the_same_computation(describe):
+    def before(x):
+        a, b = x.sin() * 2, x.cos() * 3
+        return a - b
+
+    def after(x):
+        b, a = torch.cos(x) * 3, x.sin() * 2
+        return a - b
+
+    said = "the same computation: only Dynamo's spelling and the order of independent ops changed"
+    assert describe(before, after, torch.ones(2, requires_grad=True))[0].startswith(said)
+
+
 def test_a_call_that_would_recompile_gives_the_cause_and_the_place(describe):
     class Counting(torch.nn.Module):
         def __init__(self, by):
