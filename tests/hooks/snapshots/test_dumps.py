@@ -47,7 +47,7 @@ def names_in(folder):
 
 
 def test_each_failing_check_leaves_a_folder_that_diff_reads(pytester, monkeypatch, capsys):
-    pytester.makepyfile(test_gate=blocks("docs/dumps.md", "python")[0], test_checks=CHECKS)
+    pytester.makepyfile(test_gate=blocks("docs/review.md", "python")[0], test_checks=CHECKS)
     monkeypatch.setenv("FACTOR", "2")
     monkeypatch.setenv("TMPDIR", str(pytester.mkdir("100% temporary")))
     result = pytester.runpytest_subprocess("--rockskip-dump=dumps", "-W", "error")
@@ -57,7 +57,7 @@ def test_each_failing_check_leaves_a_folder_that_diff_reads(pytester, monkeypatc
     for folder in ["test_gate/test_gate", *(f"test_checks/{name}" for name in names_in(checks))]:
         result.stdout.fnmatch_lines([f"*dump: dumps/{folder}"])
     assert len(names_in(checks)) == 5
-    assert names_in(top / "test_gate/test_gate") == blocks("docs/dumps.md", "text")[0].split()
+    assert names_in(top / "test_gate/test_gate") == blocks("docs/review.md", "text")[-1].split()
 
     def text(pattern):
         (file,) = checks.glob(pattern)
