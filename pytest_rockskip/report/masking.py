@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import operator
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields, is_dataclass, replace
 from functools import cache
 from typing import Any
@@ -11,7 +12,7 @@ from pytest_rockskip.graphs.snapshot import Fact, Section
 from pytest_rockskip.graphs.statements import statements_of
 from pytest_rockskip.report.changes import Command
 from pytest_rockskip.report.review import Review
-from pytest_rockskip.secrecy import digested, masked
+from pytest_rockskip.secrecy import MASK, digested, masked
 
 
 def without_secrets(review: Review) -> Review:
@@ -21,21 +22,31 @@ def without_secrets(review: Review) -> Review:
 
 
 def _hidden(value: Any, hide: Callable[[str], str]) -> Any:
+    """The value itself if it has no secret, so that it keeps what has been worked out about it."""
     if isinstance(value, str):
-        return value and hide(value)
+        return value if not value or hide(value) == value else hide(value)
     if isinstance(value, Section):
         return _section(value, hide)
     if isinstance(value, Command):
         return _command(value, hide)
     if is_dataclass(value) and not isinstance(value, type):
+        before = {field.name: getattr(value, field.name) for field in fields(value)}
         # Under a mask, the two sides of a changed secret would look the same.
-        hide = digested if isinstance(value, Fact) else hide
-        return replace(value, **{one.name: _hidden(getattr(value, one.name), hide) for one in fields(value)})
+        after = _each(before.values(), digested if isinstance(value, Fact) else hide)
+        return replace(value, **dict(zip(before, after, strict=True))) if after else value
     if isinstance(value, Mapping):
-        return {_hidden(key, hide): _hidden(item, hide) for key, item in value.items()}
+        return dict(_each(value.items(), hide)) or value
     if isinstance(value, tuple | list | set | frozenset):
-        return getattr(value, "_make", type(value))(_hidden(item, hide) for item in value)
+        after = _each(value, hide)
+        return getattr(value, "_make", type(value))(after) if after else value
     return value
+
+
+def _each(values: Iterable[Any], hide: Callable[[str], str]) -> list[Any]:
+    """All of them without their secrets, or none if there were no secrets."""
+    before = list(values)
+    after = [_hidden(value, hide) for value in before]
+    return [] if all(map(operator.is_, before, after)) else after
 
 
 def _section(section: Section, hide: Callable[[str], str]) -> Section:
@@ -49,10 +60,11 @@ def _section(section: Section, hide: Callable[[str], str]) -> Section:
     moved = {place: _hidden(place, hide) for place in {one.place for one in statements}}
     if any(place != safe_place for place, safe_place in moved.items()):
         statements = tuple(replace(one, place=moved[one.place]) for one in statements)
-    return replace(section, statements=statements)
+    return section if statements is section.statements else replace(section, statements=statements)
 
 
 def _command(command: Command, hide: Callable[[str], str]) -> Command:
     words = tuple(map(hide, command.words))
-    advice = "" if words == command.words else " (first put back the parts that are masked)"
+    is_whole = words == command.words and not any(MASK in word for word in words)
+    advice = "" if is_whole else " (first put back the parts that are masked)"
     return Command(hide(command.purpose) + advice, words)

@@ -67,7 +67,7 @@ class _Edits:
     """A diff's changed ops, each known by what it does rather than by its name, which an insertion shifts."""
 
     def __init__(self, diff: Diff) -> None:
-        self.rows = [row for row in diff.changed_rows if any(map(is_op, row))]
+        self.rows = [row for row in diff.changed_rows if any(map(is_op, row)) and not _is_only_retyped(*row)]
         self.old, self.new = values_in(diff.old), values_in(diff.new)
         before = Counter(_deed(row.old, self.old) for row in self.rows if row.old)
         after = Counter(_deed(row.new, self.new) for row in self.rows if row.new)
@@ -78,6 +78,10 @@ class _Edits:
 
     def is_added(self, new: Statement) -> bool:
         return _deed(new, self.new) in self._added
+
+
+def _is_only_retyped(old: Statement | None, new: Statement | None) -> bool:
+    return bool(old and new and (old.name, old.op, old.arguments) == (new.name, new.op, new.arguments))
 
 
 def _deed(statement: Statement, values: Values) -> Hashable:
