@@ -8,6 +8,8 @@ import json
 import os
 import re
 import stat
+import sys
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +18,7 @@ from typing import TextIO
 from pytest_rockskip.messages import RockskipError
 
 MEGABYTE = 1024 * 1024
+_PAUSES = (0.01, 0.05, 0.2, 0.5, 1, 1, 2)  # In seconds.
 
 
 @dataclass(frozen=True)
@@ -101,13 +104,22 @@ def write_atomically(path: Path, data: bytes) -> None:
                 draft.chmod(stat.S_IMODE(target.stat().st_mode))
             # Another run may have taken the draft for a killed one's.
             with contextlib.suppress(*(() if is_last else (FileNotFoundError,))):
-                os.replace(draft, target)
+                _replace(draft, target)
                 break
     except OSError as error:
         raise RockskipError(f"cannot write it: {error.strerror or error}", path) from None
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()
+
+
+def _replace(draft: Path, target: Path) -> None:
+    """Windows refuses for as long as a virus scanner or an indexer has either file open."""
+    for pause in _PAUSES if sys.platform == "win32" else ():
+        with contextlib.suppress(PermissionError):
+            return os.replace(draft, target)
+        time.sleep(pause)
+    return os.replace(draft, target)
 
 
 def remove_drafts(folder: Path) -> None:

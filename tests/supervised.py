@@ -3,7 +3,7 @@
 import pytest
 
 from pytest_rockskip.upkeep import supervisor
-from pytest_rockskip.upkeep.journal import FOLDER_VARIABLE
+from pytest_rockskip.upkeep.rounds import FOLDER_VARIABLE
 
 
 @pytest.fixture

@@ -12,8 +12,8 @@ from pytest_rockskip.cli.record import show_or_save
 from pytest_rockskip.messages import RockskipError
 from pytest_rockskip.platform.detect import requested_overrides
 from pytest_rockskip.skips.table import DEFAULT_NAME, load_tables
-from pytest_rockskip.upkeep.journal import DEFAULT_TIME_LIMIT, Orders
 from pytest_rockskip.upkeep.lifting import holding_tables, lift_fixed
+from pytest_rockskip.upkeep.rounds import DEFAULT_TIME_LIMIT, Orders
 from pytest_rockskip.upkeep.supervisor import Supervisor, ending_on_signals
 from pytest_rockskip.upkeep.verdicts import Verdict, further_rounds, judge, summary_lines, surveys_in
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import glob
 import os
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
@@ -12,10 +12,12 @@ from typing import Any
 
 import pytest
 
+from pytest_rockskip.runs.writing import masked_each
 from pytest_rockskip.skips.dead import Seen, is_environment
 
 _NAME = "rockskip-collection"
 
+_MASKED = pytest.StashKey[dict[str, str]]()
 _PATHS = pytest.StashKey[dict[Path, str]]()
 
 
@@ -138,6 +140,20 @@ def path_in_root(config: pytest.Config, path: Path) -> str:
 def node_id_of(item: pytest.Item) -> str:
     """The id that patterns see. pytest's own loses the path of a test outside the root directory."""
     return "::".join((path_in_root(item.config, item.path), *classes_of(item), item.name))
+
+
+def logged_id(item: pytest.Item) -> str:
+    """The id that logs hold: `node_id_of` without secrets. Two tests may share one."""
+    names = (path_in_root(item.config, item.path), *classes_of(item), item.name)
+    return "::".join(logged_names(item.config, names))
+
+
+def logged_names(config: pytest.Config, names: Sequence[str]) -> list[str]:
+    """Each is masked once, so that an id stays the same when a test sets a secret variable."""
+    known = config.stash.setdefault(_MASKED, {})
+    if new := [name for name in names if name not in known]:
+        known |= masked_each(new)
+    return [known[name] for name in names]
 
 
 def classes_of(item: pytest.Item) -> tuple[str, ...]:

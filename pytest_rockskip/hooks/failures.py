@@ -1,16 +1,16 @@
-"""The real exceptions behind each failing report, and what one attempt at a test comes to."""
+"""The real exceptions behind each failing report."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Generator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import pytest
 
 from pytest_rockskip.hooks.private import subtest_being_reported, unreported_errors
-from pytest_rockskip.runs.result import Outcome, errors_in, outcome_of
+from pytest_rockskip.runs.printed_errors import errors_in
 from pytest_rockskip.skips.raised import MAX_ERROR_LENGTH, Raised
 from pytest_rockskip.skips.unwrapping import raised_by
 from pytest_rockskip.upkeep.device_errors import is_fatal
@@ -59,23 +59,6 @@ def is_plain_from_message(report: pytest.TestReport) -> bool:
 def _printed(report: pytest.TestReport) -> tuple[str, str]:
     traceback, crash = str(report.longrepr), getattr(report.longrepr, "reprcrash", None)
     return crash.message if crash else traceback, traceback
-
-
-@dataclass
-class AttemptReports:
-    """One run of a test, from its reports."""
-
-    outcome: Outcome = Outcome.SKIPPED
-    errors: list[str] = field(default_factory=list)
-
-    def add(self, report: pytest.TestReport) -> None:
-        if report.outcome not in ("passed", "skipped"):  # Also pytest-rerunfailures' "rerun".
-            if (errors := errors_of(report)) is not None:
-                in_teardown = report.when == "teardown" and not self.errors
-                self.errors = list(dict.fromkeys([*self.errors, *errors]))
-                self.outcome = outcome_of(self.errors, only_in_teardown=in_teardown)
-        elif report.when == "call" and not self.errors:
-            self.outcome = Outcome.PASSED if report.passed else Outcome.SKIPPED
 
 
 class RuinWatch:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import subprocess
 from traceback import walk_stack, walk_tb
 from typing import Any
 
@@ -109,6 +110,22 @@ def worker_pid(node: Any) -> int | None:
         return int(node.gateway._io.popen.pid)
     except AttributeError:
         return None
+
+
+def worker_status(node: Any) -> int | None:
+    """The exit status of a node that has died, if this machine started it and it is gone within a moment."""
+    try:
+        return int(node.gateway._io.popen.wait(1))
+    except (AttributeError, subprocess.TimeoutExpired):
+        return None
+
+
+def abandon_worker(node: Any) -> None:
+    """Have xdist take a node for dead although its pipe is still open, and ignore it from now on."""
+    if not node._down:
+        node._down = True
+        node.notify_inproc("errordown", node=node, error="it could not be ended")
+        node.putevent = lambda event: None
 
 
 def pipe_to_controller(channel: Any) -> int | None:

@@ -3,44 +3,51 @@
 from __future__ import annotations
 
 import json
-import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timezone
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import TextIO
 from xml.parsers import expat
 
 from pytest_rockskip.files import MEGABYTE
 from pytest_rockskip.messages import RockskipError
+from pytest_rockskip.runs.node_ids import dotted_form
+from pytest_rockskip.runs.printed_errors import errors_in, last_exception, outcome_of
 from pytest_rockskip.runs.result import (
+    COMMIT,
     ERRORS,
     MAX_PIECE_MEGABYTES,
     NODE_ID,
     PLATFORM,
     RUINED_BY,
+    TIME_FORMAT,
+    Excuse,
     JUnitName,
     OtherFormatError,
     Outcome,
     Result,
-    dotted_form,
-    errors_in,
-    last_exception,
-    outcome_of,
+    Run,
+    rule_excuse,
 )
+from pytest_rockskip.secrecy import masked
+from pytest_rockskip.skips.raised import Raised
 
 MAX_DEPTH = 100
 
-# Not one in the parameters of a class, such as `TestGrid_{rate=0.5}`.
-_JOINING_DOT = re.compile(r"\.(?![^{}()]*[})])")
 # How pytest spells the characters that XML forbids.
 _ESCAPED = re.compile(r"#x(0[0-8BCEF]|1[0-9A-F]|7F)")
+# What pytest writes into a `skipped` element, before the reason.
+_SKIPPED_AT = re.compile(r"(.+?:\d+): ")
+_UNFAILING = (Outcome.PASSED, Outcome.SKIPPED, Outcome.XFAILED, Outcome.NOT_RUN)
 
 
-def read_junit(text: TextIO, path: Path, add: Callable[[Result], None]) -> None:
+def read_junit(text: TextIO, path: Path) -> Iterator[Result]:
     parser = expat.ParserCreate()
-    reader = _Reader(path, parser, add)
+    reader = _Reader(path, parser)
     parser.buffer_text = True
     parser.StartElementHandler = reader.start
     parser.EndElementHandler = reader.end
@@ -56,6 +63,7 @@ def read_junit(text: TextIO, path: Path, add: Callable[[Result], None]) -> None:
             # Expat scans an unfinished tag again with each chunk, so its length needs a bound.
             if fed - parser.CurrentByteIndex > MAX_PIECE_MEGABYTES * MEGABYTE:
                 raise reader.error(f"a tag is longer than the limit of {MAX_PIECE_MEGABYTES} MB")
+            yield from reader.take_results()
     except expat.ExpatError as error:
         raise RockskipError(f"not valid XML: {expat.ErrorString(error.code)}", path, error.lineno) from None
     try:
@@ -63,16 +71,19 @@ def read_junit(text: TextIO, path: Path, add: Callable[[Result], None]) -> None:
     except expat.ExpatError as error:
         cause = f"the XML is cut off or not valid ({expat.ErrorString(error.code)})"
         raise RockskipError(cause, path, error.lineno) from None
+    yield from reader.take_results()
 
 
 @dataclass(slots=True)
 class _Case:
     name: JUnitName
+    duration: float
     properties: dict[str, str] = field(default_factory=dict)
     errors: list[str] = field(default_factory=list)
     rerun_errors: list[str] = field(default_factory=list)
     outcome: Outcome = Outcome.PASSED
-    real_errors: list[str] | None = None
+    real_errors: list[Raised] | None = None
+    excuse: Excuse | None = None
 
 
 @dataclass
@@ -84,27 +95,35 @@ class _Suite:
     """
 
     passes_in_totals: int | None
+    time: str
+    commit: str
     platforms: set[str] = field(default_factory=set)
-    empty: Counter[JUnitName] = field(default_factory=Counter)
+    # The cases with nothing in them, which are most: each name's duration, and how often it came again.
+    empty: dict[JUnitName, float] = field(default_factory=dict)
+    repeats: Counter[JUnitName] = field(default_factory=Counter)
     cases: defaultdict[JUnitName, list[_Case]] = field(default_factory=lambda: defaultdict(list))
 
     def results(self, inherited: set[str]) -> Iterator[Result]:
+        run_on = cache(lambda platform: Run(platform, self.time, self.commit))
         cases = [case for of_name in self.cases.values() for case in of_name]
         labels = {case.properties[PLATFORM] for case in cases if PLATFORM in case.properties}
         named = self.platforms or inherited or labels
         platform = min(named) if len(named) == 1 else None
-        passes = self.empty.total() + sum(case.outcome is Outcome.PASSED for case in cases)
+        passes = (
+            len(self.empty) + self.repeats.total() + sum(case.outcome is Outcome.PASSED for case in cases)
+        )
         attempts = 0 if self.passes_in_totals is None else passes - self.passes_in_totals
 
-        for name, count in self.empty.items():
+        run = run_on(platform)
+        for name, duration in self.empty.items():
             if len(named) > 1:
-                yield Result(name, None, Outcome.SKIPPED)  # A pass that cannot be placed.
+                yield Result("", Outcome.NOT_RUN, run=run, junit_name=name)  # A pass that cannot be placed.
                 continue
             later = [c for c in self.cases.get(name, ()) if c.properties.get(PLATFORM, platform) == platform]
             if not attempts or not later:
-                yield Result(name, platform, Outcome.PASSED)
-            if attempts > 0 and (later[-1].outcome is Outcome.PASSED if later else count > 1):
-                yield Result(name, platform, Outcome.FAILED)
+                yield Result("", Outcome.PASSED, run=run, duration=duration, junit_name=name)
+            if attempts > 0 and (later[-1].outcome is Outcome.PASSED if later else name in self.repeats):
+                yield Result("", Outcome.FAILED, run=run, junit_name=name)
         for of_name in self.cases.values():
             # pytest splits a test that also fails in its teardown, and may label only one of the cases.
             shared = {PLATFORM: platform} | {k: v for case in of_name for k, v in case.properties.items()}
@@ -113,43 +132,57 @@ class _Suite:
                 default = platform if self.platforms else shared[PLATFORM]
                 by_platform[case.properties.get(PLATFORM, default)].append(case)
             for where, in_order in by_platform.items():
-                yield from _results_of(in_order, shared.get(NODE_ID), where, has_attempts=attempts > 0)
+                yield from _results_of(
+                    in_order, shared.get(NODE_ID), run_on(where), has_attempts=attempts > 0
+                )
 
 
-def _results_of(
-    cases: list[_Case], node_id: str | None, platform: str | None, *, has_attempts: bool
-) -> Iterator[Result]:
+def _results_of(cases: list[_Case], node_id: str | None, run: Run, *, has_attempts: bool) -> Iterator[Result]:
     """The cases of one name on one platform."""
-    real = [error for case in cases for error in case.real_errors or ()]
+    # The property is masked, and the message is not.
+    real = tuple(dict.fromkeys(error for case in cases for error in case.real_errors or ()))
     ruined_by = next((case.properties[RUINED_BY] for case in cases if RUINED_BY in case.properties), None)
 
-    def failure(case: _Case, outcome: Outcome, errors: list[str], name: JUnitName | None = None) -> Result:
-        test, errors = case.properties.get(NODE_ID, node_id) or case.name, real or errors
+    def result(case: _Case, outcome: Outcome) -> Result:
+        test = case.properties.get(NODE_ID, node_id) or ""
+        return Result(
+            test, outcome, run=run, duration=case.duration, excuse=case.excuse, junit_name=case.name
+        )
+
+    def failure(case: _Case, outcome: Outcome, printed: list[str]) -> Result:
+        errors = real or tuple(Raised(text).stored() for text in printed)
         # With pytest-rerunfailures, only the list of errors shows that an earlier attempt timed out.
-        outcome = Outcome.TIMED_OUT if outcome_of(errors) is Outcome.TIMED_OUT else outcome
-        return Result(test, platform, outcome, tuple(errors), name, ruined_by)
+        if outcome_of([error.text for error in errors]) is Outcome.TIMED_OUT:
+            outcome = Outcome.TIMED_OUT
+        return replace(result(case, outcome), errors=errors, excuse=None, ruined_by=ruined_by)
 
     for case in cases:
         if case.rerun_errors:
             yield failure(case, outcome_of(case.rerun_errors), case.rerun_errors)
-        if case.outcome not in (Outcome.PASSED, Outcome.SKIPPED):
-            yield failure(case, case.outcome, case.errors, case.name)
-        elif case.outcome is Outcome.SKIPPED or case is cases[-1]:
-            yield Result(case.properties.get(NODE_ID, node_id) or case.name, platform, case.outcome)
+        if case.outcome not in _UNFAILING:
+            yield failure(case, case.outcome, case.errors)
+        elif case.outcome is not Outcome.PASSED or case is cases[-1]:
+            yield result(case, case.outcome)
     last = cases[-1]
     passed_at_last = has_attempts and len(cases) > 1 and last.outcome is Outcome.PASSED
-    if passed_at_last or (real and last.outcome in (Outcome.PASSED, Outcome.SKIPPED)):
-        yield failure(last, Outcome.FAILED, [], last.name)
+    if passed_at_last or (real and last.outcome in _UNFAILING):
+        yield failure(last, Outcome.FAILED, [])
 
 
 class _Reader:
-    def __init__(self, path: Path, parser: expat.XMLParserType, add: Callable[[Result], None]) -> None:
-        self.path, self.parser, self.add = path, parser, add
+    def __init__(self, path: Path, parser: expat.XMLParserType) -> None:
+        self.path, self.parser = path, parser
+        self.ended: list[Iterator[Result]] = []
         self.depth = 0
         self.suites: list[_Suite] = []
         self.case: _Case | None = None
-        self.message: str | None = None  # Of the failure that is being read.
+        self.message: str | None = None  # Of the failure or the skip that is being read.
         self.traceback = ""
+
+    def take_results(self) -> Iterator[Result]:
+        """Those of the suites that have ended."""
+        while self.ended:
+            yield from self.ended.pop(0)
 
     def error(self, cause: str) -> RockskipError:
         return RockskipError(cause, self.path, self.parser.CurrentLineNumber)
@@ -163,20 +196,25 @@ class _Reader:
         if self.depth > MAX_DEPTH:
             raise self.error(f"nested deeper than the limit of {MAX_DEPTH} levels")
         if tag in ("testsuite", "testsuites"):
-            self.suites.append(_Suite(_passes_in_totals(attributes)))
+            outer = self.suites[-1] if self.suites else _Suite(None, "", "")
+            time = _time_of(attributes.get("timestamp", "")) or outer.time
+            self.suites.append(_Suite(_passes_in_totals(attributes), time, outer.commit))
         elif not self.suites:
             raise OtherFormatError(f"not JUnit XML: it starts with <{tag}>, not <testsuites>", self.path)
         elif tag == "testcase":
             if not attributes.get("name"):
                 # pytest leaves such a case behind when it is interrupted.
                 return
-            self.case = _Case(_name_of(attributes))
+            self.case = _Case(_name_of(attributes), _duration_of(attributes))
         elif tag == "property":
             self._property(attributes.get("name"), _unescape(attributes.get("value", "")))
         elif self.case is not None and tag in ("failure", "error", "rerun"):
             self.message, self.traceback = _unescape(attributes.get("message", "")), ""
         elif self.case is not None and tag == "skipped" and self.case.outcome is Outcome.PASSED:
-            self.case.outcome = Outcome.SKIPPED
+            message = _unescape(attributes.get("message", ""))
+            is_xfail = attributes.get("type") == "pytest.xfail" and not message.startswith("[NOTRUN]")
+            self.case.outcome = Outcome.XFAILED if is_xfail else Outcome.SKIPPED
+            self.message, self.traceback = message, ""
 
     def text(self, data: str) -> None:
         if self.message is not None:
@@ -189,24 +227,31 @@ class _Reader:
         if tag in ("testsuite", "testsuites"):
             suite = self.suites.pop()
             inherited = next((outer.platforms for outer in reversed(self.suites) if outer.platforms), set())
-            for result in suite.results(inherited):
-                self.add(result)
+            self.ended.append(suite.results(inherited))
         elif self.case is None:
             return
         elif tag == "testcase":
             case, self.case = self.case, None
             if case.outcome is Outcome.PASSED and not case.properties and not case.rerun_errors:
-                self.suites[-1].empty[case.name] += 1
+                suite = self.suites[-1]
+                if case.name in suite.empty:
+                    suite.repeats[case.name] += 1
+                suite.empty[case.name] = case.duration
             else:
                 self.suites[-1].cases[case.name].append(case)
         elif self.message is not None and tag in ("failure", "error", "rerun"):
             _note_failure(self.case, tag, self.message, _unescape(self.traceback))
+            self.message = None
+        elif self.message is not None and tag == "skipped":
+            _note_skip(self.case, self.message, _unescape(self.traceback))
             self.message = None
 
     def _property(self, name: str | None, value: str) -> None:
         if self.case is None:
             if name == PLATFORM:
                 self.suites[-1].platforms.add(value)
+            elif name == COMMIT:
+                self.suites[-1].commit = value
         elif name in (PLATFORM, NODE_ID, RUINED_BY):
             self.case.properties[name] = value
         elif name == ERRORS:
@@ -214,16 +259,34 @@ class _Reader:
                 errors = json.loads(value)
             except (ValueError, RecursionError):
                 errors = None
-            if not isinstance(errors, list) or not all(isinstance(error, str) for error in errors):
-                raise self.error(f"the property {ERRORS} must be a JSON list of strings")
-            self.case.real_errors = errors
+            if not isinstance(errors, list):
+                raise self.error(f"the property {ERRORS} must be a JSON list of errors")
+            try:
+                # Earlier releases did not mask them.
+                self.case.real_errors = [Raised.from_json(error).stored() for error in errors]
+            except RockskipError as error:
+                raise self.error(f"in the property {ERRORS}: {error}") from None
+
+
+def _note_skip(case: _Case, message: str, details: str) -> None:
+    if message == "collection skipped":
+        case.name = _name_of_file(case.name)
+        # pytest writes the repr of a tuple: the file, the line and the reason.
+        found = re.fullmatch(r"""\(['"](.*?)['"], (\d+), ['"](?:Skipped: )?(.*)['"]\)""", details.strip())
+        message, details = (found[3], f"{found[1]}:{found[2]}: ") if found else (message, "")
+    case.excuse = _excuse(message, found[1] if (found := _SKIPPED_AT.match(details)) else "")
+
+
+@lru_cache(maxsize=4096)  # One rule or marker may skip thousands of tests.
+def _excuse(message: str, place: str) -> Excuse:
+    return rule_excuse(masked(message)) or Excuse(False, masked(place), masked(message))
 
 
 def _note_failure(case: _Case, tag: str, message: str, traceback: str) -> None:
     if message == "internal error" or traceback.startswith("Different tests were collected"):
-        case.outcome = Outcome.SKIPPED  # The run's failure, filed as if it were a test's.
+        case.outcome = Outcome.NOT_RUN  # The run's failure, filed as if it were a test's.
     elif message == "collection failure":
-        case.name = case.name._replace(dotted=".".join(filter(None, case.name[:2])), name="")
+        case.name = _name_of_file(case.name)
         case.outcome, case.errors = Outcome.NOT_COLLECTED, [last_exception(traceback)]
     elif (errors := errors_in(message, traceback)) is None:
         return
@@ -247,6 +310,26 @@ def _name_of(attributes: dict[str, str]) -> JUnitName:
     return JUnitName(dotted, name)
 
 
+def _name_of_file(name: JUnitName) -> JUnitName:
+    return name._replace(dotted=".".join(filter(None, name[:2])), name="")
+
+
+def _duration_of(attributes: dict[str, str]) -> float:
+    try:
+        return float(attributes.get("time", 0))
+    except ValueError:
+        return 0.0
+
+
+def _time_of(stamp: str) -> str:
+    """Before version 8.3, pytest names no zone, and the reader's has to do."""
+    try:
+        time = datetime.fromisoformat(stamp.replace("Z", "+00:00")).astimezone(timezone.utc)
+    except (ValueError, OverflowError, OSError):
+        return ""
+    return time.strftime(TIME_FORMAT)
+
+
 def _passes_in_totals(attributes: dict[str, str]) -> int | None:
     try:
         others = sum(int(attributes.get(key, "0")) for key in ("failures", "errors", "skipped"))
@@ -257,57 +340,3 @@ def _passes_in_totals(attributes: dict[str, str]) -> int | None:
 
 def _unescape(text: str) -> str:
     return _ESCAPED.sub(lambda found: chr(int(found[1], 16)), text) if "#x" in text else text
-
-
-class NodeIds:
-    """From JUnit's dotted names back to node ids.
-
-    `a.b.C` may be `a/b.py::C`, `a.py::b::C` or `a/b/C.py`. Only failures carry their real id, so the
-    others are told by the ids that are known, then by the files on disk, and last by their spelling.
-    """
-
-    def __init__(self, root: Path, known: Iterable[str]) -> None:
-        self._root = root
-        paths = {node_id.partition("::")[0] for node_id in known}
-        self._known = {dotted_form(path.rstrip("/")): path for path in sorted(paths)}
-        self._prefixes: set[str] = set()
-        self._scopes: dict[tuple[str, bool, bool], str] = {}
-        self.guessed_paths: set[str] = set()
-
-    def learn(self, name: JUnitName, node_id: str) -> None:
-        """Find the `--junit-prefix`, if there was one."""
-        start = f".{name.dotted}.".find(f".{dotted_form(node_id.partition('::')[0])}.")
-        if start > 0:
-            self._prefixes.add(name.dotted[:start])
-
-    def of(self, name: JUnitName) -> str:
-        key = name.dotted, name.from_pytorch, not name.name
-        if key not in self._scopes:
-            self._scopes[key] = self._scope(*key)
-        return f"{self._scopes[key]}::{name.name}" if name.name else self._scopes[key]
-
-    def _scope(self, dotted: str, from_pytorch: bool, may_be_folder: bool) -> str:
-        readings = [f"test.{dotted}", dotted] if from_pytorch else [dotted]
-        readings += [dotted.removeprefix(prefix) for prefix in sorted(self._prefixes)]
-        for parts in (_JOINING_DOT.split(reading) for reading in dict.fromkeys(readings)):
-            for size in range(len(parts), 0, -1):
-                if path := self._existing(parts[:size], may_be_folder and size == len(parts)):
-                    return "::".join([path, *parts[size:]])
-
-        parts = _JOINING_DOT.split(min(readings, key=len))
-        modules = [n for n, part in enumerate(parts, 1) if part.startswith("test_") or part.endswith("_test")]
-        modules = modules or [n for n, part in enumerate(parts, 1) if part and not part[0].isupper()]
-        if not modules:
-            return "::".join(["", *filter(None, parts)])
-        path = "/".join(parts[: modules[-1]]) + ".py"
-        self.guessed_paths.add(path)
-        return "::".join([path, *parts[modules[-1] :]])
-
-    def _existing(self, parts: list[str], may_be_folder: bool) -> str | None:
-        known = self._known.get(".".join(parts))
-        if known is not None and (may_be_folder or not known.endswith("/")):
-            return known
-        path = "/".join(parts)
-        if os.path.isfile(self._root / f"{path}.py"):
-            return f"{path}.py"
-        return f"{path}/" if may_be_folder and os.path.isdir(self._root / path) else None

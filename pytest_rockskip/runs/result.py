@@ -1,40 +1,30 @@
-"""What one run says of one test, and the way back from what pytest prints to a failure's real errors."""
+"""What one run says of one test, whether a log or a JUnit file tells it."""
 
 from __future__ import annotations
 
 import enum
 import re
-import textwrap
-from collections.abc import Collection
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, NamedTuple
 
 from pytest_rockskip.messages import RockskipError
-from pytest_rockskip.skips.raised import MAX_ERROR_LENGTH
-from pytest_rockskip.skips.unwrapping import DIRECT_CAUSE, TRACEBACK, raised_in_text
+from pytest_rockskip.skips.raised import Raised
 
 # The names of JUnit properties.
-PLATFORM, NODE_ID = "rockskip.platform", "rockskip.nodeid"
-# A JSON list of all the test's errors, where the failures' own messages would give others.
+PLATFORM, COMMIT, NODE_ID = "rockskip.platform", "rockskip.commit", "rockskip.nodeid"
+# A JSON list of all the test's errors, masked, as a log has them.
 ERRORS = "rockskip.errors"
 RUINED_BY = "rockskip.ruined_by"
+
+# In UTC, so that the order of the texts is that of the times.
+TIME_FORMAT = "%Y-%m-%dT%H:%M:%S.%fZ"
 
 # Of one XML tag or one line of a log.
 MAX_PIECE_MEGABYTES = 32
 
-_PHASE = re.compile(r'failed on (?:setup|teardown) with "')
-_SHORTENED = re.compile(r"\n\[[^\n]*; full report in element text\]\Z")
-_TYPED = re.compile(r"[^\W\d][\w.<>]*(?::|$)", re.MULTILINE)
-_SUBTEST_SUMMARY = re.compile(r"contains \d+ failed subtests?\Z")
-_MISSING_FIXTURE = re.compile(r"^E +fixture ('[^'\n]+') not found", re.MULTILINE)
-_GROUP = re.compile(r"(?:\(\d+ sub-exceptions?\)|\[single exception in \w+\])$", re.MULTILINE)
-_MARKED_LINES = re.compile(r"(?:^E(?: .*)?\n?)+", re.MULTILINE)
-
-# As xdist and pytest-forked report it.
-_CRASH = re.compile(
-    r"[wW]orker '[^'\n]+' crashed while running |[^\n]*:-?\d+: running the test (?:CRASHED|EXITED) with "
-)
-_TIMEOUT = re.compile(r"(?:Failed: )?Timeout \(?>[\d.]+s")
+# That of an xfailed test starts with the error that it raised this time.
+_REPORTED_BY_RULE = re.compile(r"(?:.*?; known as: )?(?P<reason>.*) - (?P<place>(?!\w+://).{1,500}\.\w+:\d+)")
 
 
 class OtherFormatError(RockskipError):
@@ -43,13 +33,22 @@ class OtherFormatError(RockskipError):
 
 class Outcome(enum.Enum):
     PASSED = "passed"
-    SKIPPED = "skipped"
+    SKIPPED = "skipped"  # In a log of version 1, also a test that xfailed.
+    XFAILED = "xfailed"
+    NOT_RUN = "not run"  # Collected, but deselected, left to another process, or never reached.
+    CANCELLED = "cancelled"  # It was running when SIGTERM ended the job.
     FAILED = "failed"
     FAILED_IN_TEARDOWN = "failed in teardown"
     CRASHED = "crashed"
     TIMED_OUT = "timed out"
     RUINED = "ruined the process"
     NOT_COLLECTED = "not collected"
+
+
+# Tuples, since hashing an enum's member is slow and every result is tested against them.
+# What only `skip` can keep from happening again.
+DEADLY = (Outcome.CRASHED, Outcome.TIMED_OUT, Outcome.RUINED)
+_NOT_FAILED = (Outcome.PASSED, Outcome.SKIPPED, Outcome.XFAILED, Outcome.NOT_RUN, Outcome.CANCELLED)
 
 
 class JUnitName(NamedTuple):
@@ -60,96 +59,67 @@ class JUnitName(NamedTuple):
     from_pytorch: bool = False  # PyTorch's runner drops a leading `test.`.
 
 
+@dataclass(frozen=True, eq=False)
+class Run:
+    """What the results of one process have in common. Text is empty where the file does not say."""
+
+    platform: str | None = None  # In the header's form.
+    time: str = ""  # When it began, in `TIME_FORMAT`.
+    commit: str = ""
+    id: str = ""  # The workers of one pytest share it.
+    is_overridden: bool = False
+    command: str = ""  # "triage" or "audit", if one of them wrote the log.
+    audit: Mapping[str, Any] = field(default_factory=dict)  # What an audit noted of the suite.
+
+
+class Excuse(NamedTuple):
+    """Why a test was skipped, or was allowed to fail."""
+
+    by_rule: bool  # Or else by the source.
+    place: str  # `file:line`, or empty.
+    reason: str
+
+
+def rule_excuse(reported: str) -> Excuse | None:
+    """From the reason that pytest reports, if a rule gave it."""
+    found = _REPORTED_BY_RULE.fullmatch(reported)
+    return found and Excuse(True, found["place"], found["reason"])
+
+
 @dataclass(frozen=True, slots=True)
 class Result:
-    """`platform` is in the header's form, or None where the file names none."""
+    """One run of one test, or one import of a file that failed or was skipped."""
 
-    test: str | JUnitName
-    platform: str | None
+    test: str  # Empty where a JUnit file has only its `junit_name`.
     outcome: Outcome
-    errors: tuple[str, ...] = ()
-    junit_name: JUnitName | None = None  # Where `test` is the real id.
+    errors: tuple[Raised, ...] = ()  # Those that nothing expected come first.
+    _: KW_ONLY
+    run: Run = field(default=Run(), compare=False)
+    duration: float = field(default=0.0, compare=False)
+    excuse: Excuse | None = None
+    skipped_subtests: int = 0
     # The test that had ruined the process when this one failed, which may be this one. Empty if none had.
     # None where the file does not say, so that only the order of its failures can tell.
     ruined_by: str | None = None
+    is_proven: bool = True  # Not a ruin that only the words of its error suggest.
+    round: int = field(default=0, compare=False)  # Of `triage` or `audit`, from 1.
+    kind_of_round: str = field(default="", compare=False)
+    stack: str = field(default="", compare=False)  # faulthandler's dump of a crash or a hang.
+    junit_name: JUnitName | None = None
 
+    @property
+    def key(self) -> str | JUnitName:
+        """The test's id, or else the name that `NodeIds` turns into one."""
+        return self.test or self.junit_name or ""
 
-def dotted_form(path: str) -> str:
-    return path.removesuffix(".py").replace("/", ".")
+    @property
+    def platform(self) -> str | None:
+        return self.run.platform
 
+    @property
+    def failed(self) -> bool:
+        return self.outcome not in _NOT_FAILED
 
-def errors_in(message: str, traceback: str) -> list[str] | None:
-    """None for a report that only repeats others. An error that cannot be told is empty."""
-    message, is_shortened = _SHORTENED.subn("", message)
-    if phase := _PHASE.match(message):
-        message = message[phase.end() :].removesuffix('"')
-    if is_shortened:
-        message = _in_full(message, traceback)
-    if _SUBTEST_SUMMARY.match(message):
-        return None
-    # A test that is rerun for a subtest's sake has no failure of its own to print.
-    return [""] if message == "None" else real_errors(_recover(message, traceback))
-
-
-def real_errors(error: str) -> list[str]:
-    """What child processes raised, if the error is their tracebacks, and else the error itself."""
-    return [raised.text[:MAX_ERROR_LENGTH] for raised in raised_in_text(error)]
-
-
-def outcome_of(errors: Collection[str], *, only_in_teardown: bool = False) -> Outcome:
-    """Tell the failures that xdist, pytest-forked and pytest-timeout report from the tests' own."""
-    if any(map(_TIMEOUT.match, errors)):
-        return Outcome.TIMED_OUT
-    if any(map(_CRASH.match, errors)):
-        return Outcome.CRASHED
-    return Outcome.FAILED_IN_TEARDOWN if only_in_teardown else Outcome.FAILED
-
-
-def last_exception(traceback: str) -> str:
-    """The exception that ends a traceback in pytest's style or Python's."""
-    if marked := _MARKED_LINES.findall(traceback):
-        lines = [line[1:].strip() for line in marked[-1].splitlines()]
-    else:
-        lines = traceback.rpartition(TRACEBACK)[2].splitlines()
-    start = next((index for index, line in enumerate(lines) if _TYPED.match(line)), None)
-    text = "\n".join(lines[start:]).strip() if start is not None or marked else ""
-    return text[:MAX_ERROR_LENGTH]
-
-
-def _in_full(start: str, traceback: str) -> str:
-    """A message that pytest has shortened for a JUnit file, from the traceback that ends with it."""
-    marked = _MARKED_LINES.findall(traceback)
-    printed = textwrap.dedent(re.sub(r"(?m)^E", "", marked[-1])) if marked else traceback
-    position = printed.find(start.partition("\n")[0].removesuffix("...").strip())
-    return printed[position:] if position >= 0 else start
-
-
-def _typed(message: str) -> str:
-    return f"AssertionError: {message}" if message.startswith("assert ") else message
-
-
-def _recover(message: str, traceback: str) -> str:
-    if not message:
-        return last_exception(traceback)
-    # pytest's message for a SyntaxError starts with the faulty source.
-    if message.lstrip().startswith('File "'):
-        return last_exception(message) or message
-    if message.startswith("assert "):
-        return _typed(message)
-    # PyTorch's OpInfo tests wrap every failure in a plain Exception that names only the sample.
-    if message.startswith("Exception: ") and DIRECT_CAUSE in traceback:
-        return last_exception(traceback.rpartition(DIRECT_CAUSE)[0]) or message
-    if _GROUP.search(message) and "+ Exception Group" in traceback:
-        return traceback
-    if _CRASH.match(message):
-        return message
-    # pytest-forked has only the report's text, which then stands for the message too.
-    is_repeated = "\n" in message and traceback.startswith(message[:100])
-    if is_repeated and _MARKED_LINES.search(traceback) and not _MISSING_FIXTURE.search(traceback):
-        return _typed(last_exception(traceback))
-    if _TYPED.match(message) or message.startswith("[XPASS(strict)]"):
-        return message
-    if fixture := _MISSING_FIXTURE.search(traceback):
-        return f"FixtureLookupError: ({fixture[1]}"
-    # Where a report has no exception to show, as for a doctest, pytest repeats its text.
-    return "" if is_repeated else message
+    @property
+    def wholly_passed(self) -> bool:
+        return self.outcome is Outcome.PASSED and not self.skipped_subtests

@@ -13,7 +13,7 @@ from pytest_rockskip.files import read_text
 from pytest_rockskip.platform.keys import Version, key_named
 from pytest_rockskip.platform.value import Platform
 from pytest_rockskip.platform.versions import release_of, series_of
-from pytest_rockskip.runs.result import Outcome
+from pytest_rockskip.runs.result import Outcome, Result
 from pytest_rockskip.skips.condition import Condition
 from pytest_rockskip.skips.index import Match, RuleIndex
 from pytest_rockskip.skips.rule import Rule
@@ -28,7 +28,6 @@ from pytest_rockskip.upkeep.conditions import (
     this_platform,
 )
 from pytest_rockskip.upkeep.fleet import could_apply, could_hold, fleet_of
-from pytest_rockskip.upkeep.journal import Attempt
 from pytest_rockskip.upkeep.record.new_patterns import ExactPatterns
 from pytest_rockskip.upkeep.table_editor import TableEditor, locked
 from pytest_rockskip.upkeep.table_writer import RuleDraft
@@ -92,7 +91,7 @@ def _under(survey: Survey, tables: tuple[Table, ...]) -> Survey:
             Claim(rule, pattern.text, pattern.line, tuple(tests), bool(claim and claim.is_complete))
         )
         # Somebody has seen these fail here since the audit began.
-        attempts |= {} if claim else {test: [Attempt(test, Outcome.FAILED)] for test in tests}
+        attempts |= {} if claim else {test: [Result(test, Outcome.FAILED)] for test in tests}
     return replace(survey, tables=tables, claims=tuple(claims), attempts=attempts)
 
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
+import json
 import os
 import pickle
 import signal
@@ -16,19 +18,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
-from pytest_rockskip.messages import RockskipError, counted, printable
-from pytest_rockskip.upkeep.inquiry import Plan, Round
-from pytest_rockskip.upkeep.journal import (
-    DEADLY,
+from pytest_rockskip.messages import RockskipError
+from pytest_rockskip.runs.log import LogLine
+from pytest_rockskip.runs.process import Processes
+from pytest_rockskip.upkeep.process_tree import kill_tree
+from pytest_rockskip.upkeep.progress import Progress
+from pytest_rockskip.upkeep.rounds import (
+    DEFAULT_TIME_LIMIT,
     FOLDER_VARIABLE,
-    JOURNAL_FILE,
+    LOG_FILE,
     ORDERS_FILE,
-    Attempt,
-    Event,
-    Imported,
-    Journal,
     Orders,
-    Seated,
+    Plan,
+    Round,
 )
 
 # `python -m pytest` would put the current folder first, where an unbuilt `torch/` hides the installed one.
@@ -47,64 +49,57 @@ class Supervisor:
     """Each round is a pytest of its own, with fresh processes, as a CI run is."""
 
     def __init__(self, arguments: Sequence[str], orders: Orders) -> None:
-        self.first = Journal()
+        self.first = Processes()
         self.on_progress: Callable[[], None] = lambda: None
         self._arguments = arguments
         self._deaths: dict[str, None] = {}
         self._orders = replace(orders, command_pid=os.getpid())
+        self._numbers = itertools.count(2)
 
     def run_suite(self, *, shows_pytest: bool = False) -> None:
         """The first round, which fills `first`."""
-        self._run(
-            self._orders,
-            self.first,
-            [],
-            None if shows_pytest else _Progress("Running the suite", self._deaths),
-        )
+        progress = None if shows_pytest else Progress("Running the suite", self._deaths)
+        self._run(self._orders, _Follower(self._orders, self.first, [], progress))
 
     def follow(self, plans: Iterable[Plan[None]]) -> None:
         """One plan for each platform. Their rounds run side by side."""
         while due := {plan: one for plan in plans if (one := next(plan, None))}:
             plans, rounds = list(due), list(due.values())
             orders = replace(self._orders, batches={seat: one.batch for one in rounds for seat in one.seats})
-            progress = _Progress("; ".join(dict.fromkeys(one.title for one in rounds)), self._deaths)
-            self._run(orders, Journal(), rounds, progress)
+            processes = Processes(
+                next(self._numbers), {seat: one.kind for one in rounds for seat in one.seats}
+            )
+            progress = Progress("; ".join(dict.fromkeys(one.title for one in rounds)), self._deaths)
+            self._run(orders, _Follower(orders, processes, rounds, progress))
 
-    def _run(self, orders: Orders, journal: Journal, rounds: list[Round], progress: _Progress | None) -> None:
-        def read_news(file: BinaryIO) -> None:
-            for worker, event in _events(file):
-                journal.add(worker, event)
-                for one in rounds:
-                    if isinstance(event, Seated) and event.seat in one.seats:
-                        one.histories.append(journal.histories[worker])
-                if progress:
-                    progress.add(worker, event)
-
-        with tempfile.TemporaryDirectory(prefix="rockskip-") as name:
+    def _run(self, orders: Orders, follower: _Follower) -> None:
+        # A process that could not be ended may still hold a file.
+        with tempfile.TemporaryDirectory(prefix="rockskip-", ignore_cleanup_errors=True) as name:
             folder = Path(name)
             (folder / ORDERS_FILE).write_bytes(pickle.dumps(orders))
-            with (folder / JOURNAL_FILE).open("w+b") as file, (folder / "output").open("w+b") as output:
+            with (folder / LOG_FILE).open("w+b") as log, (folder / "output").open("w+b") as output:
 
-                def look() -> None:
-                    read_news(file)
-                    if progress:
-                        progress.show(journal)
+                def should_wait() -> bool:
+                    follower.read(log)
+                    is_silent = follower.is_silent_for_too_long
                     self.on_progress()
+                    return not is_silent
 
                 # Standard output is kept for the results.
-                target = output.fileno() if progress else _STANDARD_ERROR
+                target = output.fileno() if follower.progress else _STANDARD_ERROR
                 try:
-                    status = _call(self._pytest_arguments(progress is None), name, target, look)
+                    status = _call(self._pytest_arguments(not follower.progress), name, target, should_wait)
                 finally:
-                    read_news(file)
-                    if progress:
-                        progress.show(journal, is_last=True)
-                if status not in _RAN_TO_ITS_END or not journal.suites:
+                    follower.read(log, is_last=True)
+                # A pytest that has run everything and then cannot exit has still given its results.
+                status = follower.status if status is None else status
+                if status not in _RAN_TO_ITS_END or not follower.processes.suites:
                     lines = (folder / "output").read_bytes().decode(errors="replace").strip().splitlines()
                     cause = f"pytest did not finish (exit status {status}); nothing was changed"
+                    cause = follower.hang if status is None else cause
                     raise RockskipError("\n".join([cause, *lines[-_LAST_LINES:]]))
-        known = self._orders.deadly_files
-        deadly = {seat: {**known.get(seat, {}), **files} for seat, files in journal.deadly_files.items()}
+        known, new = self._orders.deadly_files, follower.processes.deadly_files
+        deadly = {seat: {**known.get(seat, {}), **files} for seat, files in new.items()}
         self._orders = replace(self._orders, deadly_files={**known, **deadly})
 
     def _pytest_arguments(self, is_shown: bool) -> list[str]:
@@ -114,23 +109,59 @@ class Supervisor:
             # By its module, since `-p rockskip` would turn on the bundled table.
             arguments += ["-p", "pytest_rockskip.plugin", "-p", "xdist.plugin"]
         names_workers = any(argument.partition("=")[0] == "--tx" for argument in self._arguments)
-        arguments += ["--dist=load"] if names_workers else ["-n1"]
+        arguments += [] if names_workers else ["-n1"]
         arguments += ["-v"] if is_shown else ["-q", "--no-summary"]
         return [*arguments, *self._arguments]
 
 
-def _events(file: BinaryIO) -> Iterator[tuple[str, Event]]:
-    """Those that have been written whole since the last call."""
-    while True:
-        start = file.tell()
-        try:
-            yield pickle.load(file)
-        except (EOFError, pickle.UnpicklingError):
-            file.seek(start)
+class _Follower:
+    """Reads a round's log while pytest writes it."""
+
+    def __init__(
+        self, orders: Orders, processes: Processes, rounds: list[Round], progress: Progress | None
+    ) -> None:
+        self.processes, self.progress = processes, progress
+        self.status: int | None = None  # pytest's, once its session has ended.
+        self._rounds = rounds
+        self._limit = orders.import_time_limit(orders.time_limit or DEFAULT_TIME_LIMIT)
+        self._last_news = time.monotonic()
+        self._partial = b""
+
+    @property
+    def is_silent_for_too_long(self) -> bool:
+        return time.monotonic() - self._last_news > self._limit
+
+    @property
+    def hang(self) -> str:
+        return (
+            f"pytest hung for {self._limit:.0f} s outside any test, and was ended; nothing was changed. "
+            "Look at conftest.py and the plugins, or raise --timeout"
+        )
+
+    def read(self, log: BinaryIO, *, is_last: bool = False) -> None:
+        if news := log.read():
+            *lines, self._partial = (self._partial + news).split(b"\n")
+            for line in lines:
+                self._take(json.loads(line))
+            self._last_news = time.monotonic()
+        if self.progress:
+            self.progress.show(self.processes, is_last=is_last)
+
+    def _take(self, line: LogLine) -> None:
+        if "process" not in line:  # The controller's own.
+            self._limit, self.status = line.get("longest_silence", self._limit), line.get("status")
             return
+        results = self.processes.add(line["process"], line)
+        process = self.processes.by_name[line["process"]]
+        for one in self._rounds if "seat" in line else ():
+            one.processes.extend([process] if process.seat in one.seats else [])
+        if self.progress:
+            for result in results:
+                self.progress.add(process.platform, result)
 
 
-def _call(arguments: Sequence[str], folder: str, output: int, look: Callable[[], None]) -> int:
+def _call(arguments: Sequence[str], folder: str, output: int, should_wait: Callable[[], bool]) -> int | None:
+    """pytest's exit status, or None if it had to be ended."""
     # In a session of its own, so that no signal ends it before it has ended its workers.
     process = subprocess.Popen(
         [sys.executable, "-c", _PYTEST, *arguments],
@@ -140,22 +171,22 @@ def _call(arguments: Sequence[str], folder: str, output: int, look: Callable[[],
         start_new_session=True,
     )
     try:
-        while True:
+        while should_wait():
             with contextlib.suppress(subprocess.TimeoutExpired):
                 return process.wait(_SECONDS_BETWEEN_LOOKS)
-            look()
+        return None
     finally:
         try:
-            process.terminate()
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(_SECONDS_TO_STOP)
-        finally:
-            process.kill()
+            # On Windows this would end it at once, and its workers could no longer be found.
             if sys.platform != "win32":
-                # A worker is in this group until it has started up.
-                with contextlib.suppress(OSError):
-                    os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
+                process.terminate()
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.wait(_SECONDS_TO_STOP)
+        finally:
+            kill_tree(process.pid)  # A worker is in its group until it has started up.
+            process.kill()
+            with contextlib.suppress(subprocess.TimeoutExpired):  # It may be stuck in a driver.
+                process.wait(_SECONDS_TO_STOP)
 
 
 @contextlib.contextmanager
@@ -171,71 +202,3 @@ def ending_on_signals() -> Iterator[None]:
                 if number and signal.getsignal(number) == signal.SIG_DFL:
                     stack.callback(signal.signal, number, signal.signal(number, end))
         yield
-
-
-class _Progress:
-    """On standard error: one line that a terminal rewrites, and that a log gets at growing intervals."""
-
-    def __init__(self, title: str, deaths: dict[str, None]) -> None:
-        """`deaths` are the lines about crashes and the like, each of which is shown in one round only."""
-        self._title = printable(title)
-        self._done: set[tuple[object, str]] = set()
-        self._unread: list[tuple[str, Attempt]] = []
-        self._failed: set[tuple[object, str]] = set()
-        self._deaths, self._deaths_shown = deaths, len(deaths)
-        self._start: tuple[float, int] | None = None
-        self._next_line, self._interval = 0.0, 2.0
-        self._width = 0
-
-    def add(self, worker: str, event: Event) -> None:
-        if isinstance(event, Attempt):
-            self._unread.append((worker, event))
-        for attempt in event.failures if isinstance(event, Imported) else [event]:
-            if isinstance(attempt, Attempt) and attempt.outcome in DEADLY:
-                what = attempt.outcome.value if attempt.is_proven else "reported a fatal GPU error"
-                self._deaths[printable(f"  {attempt.test} {what}")] = None
-
-    def show(self, journal: Journal, *, is_last: bool = False) -> None:
-        for worker, attempt in self._unread:
-            test = journal.histories[worker].platform, attempt.test
-            self._done.add(test)
-            (self._failed.add if attempt.failed else self._failed.discard)(test)
-        self._unread.clear()
-        for death in list(self._deaths)[self._deaths_shown :]:
-            self._write(death, stays=True)
-        self._deaths_shown = len(self._deaths)
-
-        now, done = time.monotonic(), len(self._done)
-        total = sum(len(suite.tests) for suite in journal.suites.values())
-        line = f"{self._title}: {done:,} of {counted(total, 'test')}, {len(self._failed):,} failed"
-        # The clock starts with the tests, as collecting says nothing of their pace.
-        if self._start is None and journal.suites:
-            self._start = now, done
-        if is_last:
-            if journal.suites:
-                self._write(line, stays=True)
-        elif self._start and self._start[1] < done < total:
-            left = (now - self._start[0]) / (done - self._start[1]) * (total - done)
-            if sys.stderr.isatty() or now >= self._next_line:
-                self._write(f"{line}, about {_duration(left)} left", stays=not sys.stderr.isatty())
-                self._next_line, self._interval = now + self._interval, min(self._interval * 2, 60)
-
-    def _write(self, line: str, *, stays: bool) -> None:
-        if not stays:
-            line = line[-(_columns() - 1) :]  # One that wraps cannot be rewritten.
-        text = f"\r{line.ljust(self._width)}" if self._width or not stays else line
-        self._width = 0 if stays else len(line)
-        with contextlib.suppress(OSError):  # The terminal may be gone.
-            print(text, end="\n" if stays else "", file=sys.stderr, flush=True)
-
-
-def _columns() -> int:
-    with contextlib.suppress(OSError, ValueError):
-        return os.get_terminal_size(sys.stderr.fileno()).columns or 80
-    return 80
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"{max(seconds, 1):.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 90 * 60 else f"{seconds / 3600:.1f} h"

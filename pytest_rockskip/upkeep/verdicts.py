@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import enum
+import pickle
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from pytest_rockskip.messages import printable
 from pytest_rockskip.platform.value import Platform
-from pytest_rockskip.runs.result import Outcome
+from pytest_rockskip.runs.process import Process, Processes
+from pytest_rockskip.runs.result import DEADLY, Outcome, Result
+from pytest_rockskip.skips.policy import accepting_rule, accepts
 from pytest_rockskip.skips.rule import Rule
+from pytest_rockskip.skips.table import Table
 from pytest_rockskip.upkeep.causes import summary_of
-from pytest_rockskip.upkeep.inquiry import Inquiry, Plan, Round
-from pytest_rockskip.upkeep.journal import DEADLY, Attempt, Batch, History, Journal, Suite
+from pytest_rockskip.upkeep.inquiry import Inquiry
+from pytest_rockskip.upkeep.rounds import Batch, Plan, Round
 
 PASSES_TO_LIFT = 3
 PASSES_TO_LIFT_FLAKY = 10
@@ -45,18 +49,22 @@ class Claim:
 
 
 @dataclass(frozen=True)
-class Survey(Suite):
+class Survey:
     """An audit on one platform: what the rules cover there, and how that has gone so far."""
 
+    platform: Platform
+    is_overridden: bool
+    tables: tuple[Table, ...]
+    tests: tuple[str, ...] = ()
     claims: tuple[Claim, ...] = ()
     # The tests under a `run` rule, and whether a marker covers each as well.
     exempted: dict[str, bool] = field(default_factory=dict)
-    attempts: dict[str, list[Attempt]] = field(default_factory=dict)
+    attempts: dict[str, list[Result]] = field(default_factory=dict)
 
     def passes(self, test: str) -> int:
         """How often the test ran, if it passed every time."""
         attempts = self.attempts.get(test, ())
-        return len(attempts) if all(attempt.outcome is Outcome.PASSED for attempt in attempts) else 0
+        return len(attempts) if all(attempt.wholly_passed for attempt in attempts) else 0
 
     def passes_owed(self) -> dict[str, int]:
         """For each test that has only passed so far, how many more passes would lift it."""
@@ -83,24 +91,27 @@ class PatternAudit:
         return f"{self.rule.file}:{self.line}"
 
 
-def surveys_in(journal: Journal) -> list[Survey]:
+def surveys_in(journal: Processes) -> list[Survey]:
     """One for each platform, with the imports that failed there and no test's result yet."""
     return [
-        replace(suite, attempts={one.test: [one] for h in journal.on(platform) for one in h.failed_imports})
+        replace(
+            pickle.loads(bytes.fromhex(suite.audit["survey"])),
+            attempts={one.test: [one] for h in journal.on(platform) for one in h.failed_imports},
+        )
         for platform, suite in journal.suites.items()
-        if isinstance(suite, Survey)
+        if suite.audit
     ]
 
 
-def surveys_after_one_round(journal: Journal) -> list[Survey]:
+def surveys_after_one_round(journal: Processes) -> list[Survey]:
     surveys = surveys_in(journal)
     for survey in surveys:
         inquiry = Inquiry(survey.tests, journal.on(survey.platform))
-        _add_round(survey, inquiry, (one for users in _fixture_failures(inquiry.histories) for one in users))
+        _add_round(survey, inquiry, (one for users in _fixture_failures(inquiry.processes) for one in users))
     return surveys
 
 
-def further_rounds(survey: Survey, histories: list[History]) -> Plan[None]:
+def further_rounds(survey: Survey, histories: list[Process]) -> Plan[None]:
     """Completes the survey from the histories of its first round.
 
     Each pass has to come in a fresh process. Within one, a second call of a test proves little, and a test
@@ -110,11 +121,11 @@ def further_rounds(survey: Survey, histories: list[History]) -> Plan[None]:
     for number in range(2, PASSES_TO_LIFT_FLAKY + 2):
         inquiry = Inquiry(tests, histories)
         yield from inquiry.settle()
-        blamed: list[Attempt] = []
+        blamed: list[Result] = []
         for users in _fixture_failures(histories):
             blamed += yield from _narrowed(users, inquiry.seats[:1])
         for test in set(tests).difference(_add_round(survey, inquiry, blamed)):
-            survey.attempts.setdefault(test, []).append(Attempt(test, Outcome.SKIPPED))
+            survey.attempts.setdefault(test, []).append(Result(test, Outcome.SKIPPED))
         owed = survey.passes_owed()
         if not (tests := tuple(test for test in tests if owed.get(test))):
             return
@@ -122,11 +133,11 @@ def further_rounds(survey: Survey, histories: list[History]) -> Plan[None]:
         yield Round(f"Round {number}, of what has passed so far", batch, inquiry.seats, histories)
 
 
-def _fixture_failures(histories: Iterable[History]) -> list[tuple[Attempt, ...]]:
-    return [failure.users for history in histories for failure in history.failed_fixtures]
+def _fixture_failures(histories: Iterable[Process]) -> list[tuple[Result, ...]]:
+    return [failure for history in histories for failure in history.failed_fixtures]
 
 
-def _narrowed(users: Sequence[Attempt], seats: tuple[int, ...]) -> Plan[Sequence[Attempt]]:
+def _narrowed(users: Sequence[Result], seats: tuple[int, ...]) -> Plan[Sequence[Result]]:
     """Those of a shared fixture's users that make it fail, as far as halving them tells."""
     while len(users) > 1:
         failing = []
@@ -134,14 +145,14 @@ def _narrowed(users: Sequence[Attempt], seats: tuple[int, ...]) -> Plan[Sequence
             batch = Batch(tuple(user.test for user in half), retries_streaks=False, is_whole=False)
             trial = Round("Looking for what makes a shared fixture fail", batch, seats)
             yield trial
-            failing += [half] if _fixture_failures(trial.histories) else []
+            failing += [half] if _fixture_failures(trial.processes) else []
         if len(failing) != 1:
             break
         users = failing[0]
     return users
 
 
-def _add_round(survey: Survey, inquiry: Inquiry, blamed: Iterable[Attempt]) -> Iterable[str]:
+def _add_round(survey: Survey, inquiry: Inquiry, blamed: Iterable[Result]) -> Iterable[str]:
     """Returns the tests that have a result."""
     results = inquiry.results()
     for failure in blamed:
@@ -177,13 +188,20 @@ def _judge(claim: Claim, survey: Survey) -> tuple[Verdict, str]:
             return Verdict.DEAD, "matches no test"
         return Verdict.NO_EVIDENCE, "none of its tests was collected"
 
-    states = {test: _state(claim.rule, survey.attempts.get(test, [])) for test in claim.tests}
+    states = {
+        test: _state(
+            claim.rule,
+            survey.attempts.get(test, []),
+            [one.rule for one in survey.claims if test in one.tests],
+        )
+        for test in claim.tests
+    }
     counts = Counter(state for state, _ in states.values())
     detail = ", ".join(f"{count} {state}" for state, count in sorted(counts.items()))
     for test, (state, failure) in states.items():
         if state == _DIFFERENT and failure is not None:
             how = [failure.outcome.value] if failure.outcome in DEADLY or not failure.errors else []
-            how += map(summary_of, failure.errors[:1])
+            how += (summary_of(one.text) for one in failure.errors[:1])
             return Verdict.FAILING_DIFFERENTLY, f"{detail}; {test}: {': '.join(how)}"
     if any(failure is not None for _, failure in states.values()):
         return Verdict.STILL_NEEDED, detail
@@ -195,12 +213,16 @@ def _judge(claim: Claim, survey: Survey) -> tuple[Verdict, str]:
 _PASSED, _DIFFERENT = "passed", "failed in another way"
 
 
-def _state(rule: Rule, attempts: list[Attempt]) -> tuple[str, Attempt | None]:
+def _state(rule: Rule, attempts: list[Result], rules: list[Rule]) -> tuple[str, Result | None]:
     """What became of a test, and the failure that shows it."""
     failures = [attempt for attempt in attempts if attempt.failed]
-    passes = sum(attempt.outcome is Outcome.PASSED for attempt in attempts)
+    passes = sum(attempt.wholly_passed for attempt in attempts)
     for failure in failures:
-        if not (rule.action == "skip" if failure.outcome in DEADLY else rule.place in failure.expected_by):
+        if not (
+            rule.action == "skip"
+            if failure.outcome in DEADLY
+            else accepting_rule(rules, failure.errors) and any(accepts(rule, one) for one in failure.errors)
+        ):
             return _DIFFERENT, failure
     if failures:
         return ("passed only at times" if passes else failures[0].outcome.value), failures[0]

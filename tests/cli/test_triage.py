@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_rockskip.upkeep.journal import Orders
+from pytest_rockskip.upkeep.rounds import Orders
 from tests.command import rockskip, table, write
 from tests.supervised import FAKE_GPU, pytest_in_this_process, quick_workers  # noqa: F401
 from tests.upkeep.record.results import GFX942, GFX950, action, rules
@@ -17,7 +17,7 @@ in_workers = pytest.mark.usefixtures("quick_workers")
 
 
 def triage(*arguments):
-    return rockskip("triage", f"--platform={GFX942}", *arguments)
+    return rockskip("triage", f"--platform={GFX942}", "--repeat=1", *arguments)
 
 
 def actions():
@@ -32,7 +32,7 @@ def plain_run(pytester):
 
 
 @in_workers
-def test_crashes_hangs_and_fatal_imports_cost_one_test_or_file_each(pytester, monkeypatch):
+def test_crashes_hangs_and_fatal_imports_cost_one_test_or_file_each(pytester, monkeypatch, capfd):
     monkeypatch.setattr("pytest_rockskip.cli.audit.Orders", lambda limit: Orders(limit, least_import_time=0))
     pytester.makepyfile(
         test_aborts="import os; os.abort()",
@@ -68,8 +68,13 @@ def test_crashes_hangs_and_fatal_imports_cost_one_test_or_file_each(pytester, mo
     assert "test_x.py::test_hangs timed out" in result.err
     # Also the worker that was replaced over its failures has stopped the server.
     assert re.fullmatch(r"(\(\))+", Path("server").read_text())
+    assert "most recent call first" not in capfd.readouterr().err + result.err
     assert plain_run(pytester) == (0, {"passed": 29, "skipped": 5, "xfailed": 2})
-    assert not Path(".rockskip-triage").exists()
+    # The reason names the frame, and the whole stack is in the log.
+    reasons = " ".join(rule.reason for rule in rules())
+    assert "Aborted in <module> (test_aborts.py:1)" in reasons and "in test_hangs (test_x.py:11)" in reasons
+    [log] = Path(".rockskip-triage").iterdir()
+    assert log.name in result.out and "most recent call first" in log.read_text()
 
 
 @in_workers
@@ -99,7 +104,7 @@ def test_each_platform_gets_its_own_rules(pytester):
         """
     )
     workers = [f"--tx=popen//env:ROCKSKIP_PLATFORM={platform}" for platform in (GFX942, GFX942, GFX950)]
-    assert rockskip("triage", "--write", "--", *workers).status == 0
+    assert rockskip("triage", "--write", "--repeat=1", "--", *workers).status == 0
     found = [action(f"test_x.py::test_{name}", platform) for name in "ab" for platform in (GFX942, GFX950)]
     assert found == [None, "xfail", "xfail", None]
 
@@ -135,7 +140,7 @@ def test_failures_run_again_in_reverse_and_a_second_triage_changes_nothing(pytes
         """
     )
     assert triage("--write", "--reason=Bring-up", "--issue=https://example.org/1").status == 0
-    assert Path("order").read_text() == "abcca"
+    assert Path("order").read_text() == "abc" + "ca" + "abc"
     assert actions() == {"test_a": "xfail", "test_c": "flaky"}
     assert {(rule.reason, rule.issue) for rule in rules()} == {("Bring-up", "https://example.org/1")}
     assert rules()[1].error == "TimeoutError: the ranks did not meet"
@@ -213,7 +218,7 @@ def test_rules_go_to_the_table_that_pytest_reads_and_later_rounds_leave_reports_
     assert "test_a" in Path("ci/skips.toml").read_text() and not Path("rockskip.toml").exists()
     assert 'tests="2"' in Path("all.xml").read_text()
     [log] = Path("logs").iterdir()
-    assert json.loads(log.read_text().splitlines()[0])["triaged"]
+    assert json.loads(log.read_text().splitlines()[0])["command"] == "triage"
 
 
 @in_process

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from pytest_rockskip.runs import junit as junit_reader
 from pytest_rockskip.runs import log as log_reader
-from pytest_rockskip.upkeep.record import evidence
+from pytest_rockskip.runs import sources
 from tests.command import rockskip, write
 from tests.upkeep.record.results import GFX942, GFX950, action, case, junit, properties, rules
 
@@ -170,7 +170,7 @@ def test_a_log_may_be_cut_anywhere(length):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (LOG.replace('log": 1', 'log": 2'), ":1: the log has format version 2"),
+        (LOG.replace('log": 1', 'log": 3'), ":1: the log has format version 3"),
         (LOG.replace('{"end": "test_x.py"}', "<<<<<<< HEAD"), ":3: not a line of a log"),
         (LOG.replace('"passed"', '"fine"'), ":7: unknown outcome 'fine'"),
         (LOG.replace('"outcome": "failed", ', ""), ":5: unknown outcome None"),
@@ -196,7 +196,7 @@ def test_the_size_limits(monkeypatch):
     monkeypatch.setattr(log_reader, "MAX_PIECE_MEGABYTES", 1)
     assert "a tag is longer" in refused("a.xml", f'<testsuite name="{"x" * 3_000_000}"/>')
     assert "a line is longer" in refused("a.jsonl", LOG + "x" * 2_000_000)
-    monkeypatch.setattr(evidence, "MAX_FILE_MEGABYTES", 1)
+    monkeypatch.setattr(sources, "MAX_FILE_MEGABYTES", 1)
     assert "larger than the limit" in refused("a.xml", " " * 2_000_000)
 
 

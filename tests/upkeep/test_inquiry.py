@@ -5,11 +5,12 @@ from collections import Counter
 
 import pytest
 
-from pytest_rockskip.runs.result import Outcome
+from pytest_rockskip.runs.process import Process
+from pytest_rockskip.runs.result import Outcome, Result
+from pytest_rockskip.skips.raised import Raised
 from pytest_rockskip.upkeep.inquiry import Inquiry
-from pytest_rockskip.upkeep.journal import Attempt, History, Retiring
 
-BROKEN, MISSING = "RuntimeError: the driver is wedged", "NotImplementedError: no kernel"
+BROKEN, MISSING = Raised("RuntimeError: the driver is wedged"), Raised("NotImplementedError: no kernel")
 
 # A suite is a string with a letter for each test. The letter says what it does in a healthy process.
 #   .  passes          f  fails             c  crashes     1  fails the first time only
@@ -24,30 +25,30 @@ class Machine:
         self.calls, self.processes, self.random = Counter(), 0, random.Random(seed)
 
     def run(self, tests):
-        histories, is_ruined = [], False
+        processes, is_ruined = [], False
         for test in tests:
-            if not histories or histories[-1].retiring:
-                histories, is_ruined = [*histories, History(0)], False
+            if not processes or processes[-1].retried is not None:
+                processes, is_ruined = [*processes, Process(0)], False
             attempt, is_ruined = self._attempt(test, is_ruined)
-            histories[-1].attempts.append(attempt)
+            processes[-1].results.append(attempt)
             if attempt.outcome in (Outcome.CRASHED, Outcome.RUINED):
-                histories[-1].retiring = Retiring()
-        self.processes += len(histories)
-        return histories
+                processes[-1].retried = ()
+        self.processes += len(processes)
+        return processes
 
     def _attempt(self, test, is_ruined):
         letter = self.suite[int(test)]
         self.calls[test] += 1
         if (is_ruined and letter != "-") or letter == "R":
             if self.words_are_known:
-                return Attempt(test, Outcome.RUINED, (BROKEN,), is_proven=False), True
-            return Attempt(test, Outcome.FAILED, (BROKEN,)), True
+                return Result(test, Outcome.RUINED, (BROKEN,), is_proven=False), True
+            return Result(test, Outcome.FAILED, (BROKEN,)), True
         if letter == "c":
-            return Attempt(test, Outcome.CRASHED), False
+            return Result(test, Outcome.CRASHED), False
         if letter == "X":
-            return Attempt(test, Outcome.FAILED, ("ValueError: bad index",)), True
+            return Result(test, Outcome.FAILED, (Raised("ValueError: bad index"),)), True
         fails = {"f": True, "1": self.calls[test] == 1, "?": self.random.random() < 0.5}.get(letter)
-        attempt = Attempt(test, Outcome.FAILED, (MISSING,)) if fails else Attempt(test, Outcome.PASSED)
+        attempt = Result(test, Outcome.FAILED, (MISSING,)) if fails else Result(test, Outcome.PASSED)
         return attempt, is_ruined or letter == "S"
 
     def triage(self):
@@ -55,7 +56,7 @@ class Machine:
         inquiry = Inquiry(self.tests, self.run(self.tests))
         for plan in (inquiry.settle(), inquiry.rehearse()):
             for one in plan:
-                one.histories.extend(self.run(one.batch.tests))
+                one.processes.extend(self.run(one.batch.tests))
         results = inquiry.results()
         return "".join(letter_for(results[test]) for test in self.tests)
 
@@ -134,7 +135,7 @@ def test_a_distant_culprit_costs_the_logarithm_of_the_distance():
 def test_an_unfinished_inquiry_trusts_no_failure_that_it_has_reason_to_doubt():
     machine = Machine("f.R.....")
     first = machine.run(machine.tests)
-    first[0].retiring = Retiring(("3", "4", "5", "6", "7"))
+    first[0].retried = ("3", "4", "5", "6", "7")
     results = Inquiry(machine.tests, [*first, *machine.run(["3", "4"])]).results()
     assert {test: letter_for(attempts) for test, attempts in results.items() if test != "2"} == {
         "0": "f",

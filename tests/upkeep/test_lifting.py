@@ -8,12 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_rockskip.platform.value import Platform
-from pytest_rockskip.runs.result import Outcome
+from pytest_rockskip.runs.result import Outcome, Result
 from pytest_rockskip.skips.index import Match, RuleIndex
 from pytest_rockskip.skips.rule import Rule
 from pytest_rockskip.skips.table import load_table
 from pytest_rockskip.upkeep.conditions import condition_of, struck_out
-from pytest_rockskip.upkeep.journal import Attempt
 from pytest_rockskip.upkeep.lifting import holding_tables, lift_fixed
 from pytest_rockskip.upkeep.verdicts import Claim, Survey
 from tests.command import rockskip, table, write
@@ -40,9 +39,7 @@ def survey(text, passing, marked=()):
         for pattern in rule.patterns
         if (tests := tuple(t for t in TESTS if t not in exempted and Match(rule, pattern) in matches[t]))
     ]
-    runs = {
-        test: [Attempt(test, Outcome.PASSED if test in passing else Outcome.FAILED)] * 3 for test in TESTS
-    }
+    runs = {test: [Result(test, Outcome.PASSED if test in passing else Outcome.FAILED)] * 3 for test in TESTS}
     return Survey(platform, False, (loaded,), claims=tuple(claims), exempted=exempted, attempts=runs)
 
 

@@ -12,7 +12,8 @@ from pytest_rockskip.hooks.failures import RuinWatch, errors_of, is_plain_from_m
 from pytest_rockskip.hooks.private import junit_writers
 from pytest_rockskip.hooks.run_platform import platform_of
 from pytest_rockskip.hooks.workers import link_of, told_by_workers
-from pytest_rockskip.runs.result import ERRORS, NODE_ID, PLATFORM, RUINED_BY
+from pytest_rockskip.runs.result import COMMIT, ERRORS, NODE_ID, PLATFORM, RUINED_BY
+from pytest_rockskip.runs.writing import commit_of
 
 
 class JUnitProperties:
@@ -53,6 +54,8 @@ class JUnitProperties:
         for writer in junit_writers(self._config):
             platform = min(of_workers) if len(of_workers) == 1 else str(platform_of(self._config))
             writer.add_global_property(PLATFORM, platform)
+            if commit := commit_of(self._config.rootpath):
+                writer.add_global_property(COMMIT, commit)
 
     def _label(self, report: pytest.TestReport, item: pytest.Item) -> None:
         # Writers take the properties from the last report of a test, so every later one gets them.

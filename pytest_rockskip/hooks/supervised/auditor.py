@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import pickle
 from collections import Counter, defaultdict
 from collections.abc import Collection, Generator, Iterator, Sequence
+from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
@@ -16,14 +18,14 @@ from pytest_rockskip.hooks.failures import raised_in
 from pytest_rockskip.hooks.skipping.loaded_rules import Skips, skips_of
 from pytest_rockskip.hooks.supervised.runner import Runner
 from pytest_rockskip.messages import RockskipError, counted
-from pytest_rockskip.runs.result import Outcome, last_exception
+from pytest_rockskip.runs.printed_errors import last_exception
+from pytest_rockskip.runs.process import Processes, Suite
+from pytest_rockskip.runs.result import Outcome, Result
 from pytest_rockskip.skips.dead import Seen, fully_seen
 from pytest_rockskip.skips.index import Match
 from pytest_rockskip.skips.policy import accepting_rule
-from pytest_rockskip.skips.raised import MAX_ERROR_LENGTH, Raised
 from pytest_rockskip.skips.rule import Rule
-from pytest_rockskip.skips.unwrapping import raised_by, raised_in_text
-from pytest_rockskip.upkeep.journal import Attempt, FixtureFailed, Journal, Suite
+from pytest_rockskip.skips.unwrapping import raised_in_text
 from pytest_rockskip.upkeep.verdicts import (
     Claim,
     PatternAudit,
@@ -32,10 +34,11 @@ from pytest_rockskip.upkeep.verdicts import (
     judge,
     summary_lines,
     surveys_after_one_round,
+    surveys_in,
 )
 
 _RULES = pytest.StashKey[list[Rule]]()
-_JOURNAL = pytest.StashKey[Journal]()
+_JOURNAL = pytest.StashKey[Processes]()
 _TOPIC = "rockskip audit"
 
 
@@ -45,7 +48,7 @@ def install_auditor(config: pytest.Config, runner: Runner) -> None:
     config.pluginmanager.register(_Auditor(config, runner), "rockskip-auditor")
 
 
-def install_summary(config: pytest.Config, journal: Journal, *, is_shown: bool) -> None:
+def install_summary(config: pytest.Config, journal: Processes, *, is_shown: bool) -> None:
     """In the process that reports. Under the command, the verdicts wait for further rounds."""
 
     def close(session: pytest.Session) -> Iterator[Notice]:
@@ -81,14 +84,16 @@ def lifting_command(config: pytest.Config) -> list[str]:
 
 
 class _Crashes:
-    def __init__(self, journal: Journal) -> None:
+    def __init__(self, journal: Processes) -> None:
         self._journal = journal
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_handlecrashitem(self, report: Any) -> None:
-        history = self._journal.histories[workers.worker_id(report.node)]
-        survey, death = history.platform and self._journal.suites[history.platform], history.attempts[-1]
-        for claim in survey.claims if isinstance(survey, Survey) else ():
+        history = self._journal.by_name[workers.worker_id(report.node)]
+        death = history.results[-1]
+        for claim in (
+            c for one in surveys_in(self._journal) if one.platform == history.platform for c in one.claims
+        ):
             if claim.rule.action == "skip" and death.test in claim.tests:
                 report.outcome, report.wasxfail = "skipped", f"{death.outcome.value} - {claim.rule.place}"
 
@@ -98,10 +103,10 @@ class _Auditor:
         self._config, self._runner = config, runner
         self._broken_files: set[str] = set()
         self._covered: list[tuple[pytest.Item, list[Rule]]] = []
-        self._failures: list[Attempt] = []
-        self._calls_passed: list[bool] = []
+        self._has_excused = False
         runner.describe = self._survey
-        runner.on_shared_failure = self._blame_users
+        runner.amend = self._amend
+        runner.sets_shared_failures_aside = True
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, None]:
@@ -112,16 +117,11 @@ class _Auditor:
         file = path_in_root(self._config, collector.path)
         self._broken_files.add(file)
         if report.skipped:
-            if self._runner.briefing.batch.tests is None:
-                self._runner.note(Attempt(file, Outcome.SKIPPED))
             return
         matches = skips_of(self._config).index.whole_file_matches(file)
         rules = [match.rule for match in matches if match.rule.action == "skip"]
-        attempt = _failure(
-            file, Outcome.NOT_COLLECTED, rules, raised_in_text(last_exception(report.longreprtext))
-        )
-        self._runner.note(attempt)
-        if attempt.expected_by or (rules and file in self._runner.briefing.deadly_files):
+        is_expected = accepting_rule(rules, raised_in_text(last_exception(report.longreprtext)))
+        if is_expected or (rules and file in self._runner.briefing.deadly_files):
             report.outcome = "skipped"
             report.longrepr = (str(collector.path), 1, f"Skipped: {rules[0].reported_reason}")
 
@@ -154,48 +154,20 @@ class _Auditor:
             for item, rules in self._covered
             if any(rule.action == "run" for rule in rules)
         }
-        return Survey(**vars(suite), claims=claims, exempted=exempted)
-
-    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, Any, None]:
-        self._failures, self._calls_passed = [], []
-        yield
-        self._runner.note(self._attempt(node_id_of(item)))
+        tables = skips_of(self._config).tables
+        survey = Survey(suite.platform, suite.is_overridden, tables, suite.tests, claims, exempted)
+        return replace(suite, audit={"survey": pickle.dumps(survey).hex()})
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, None]:
         report = (yield).get_result()
-        if report.when == "call":
-            self._calls_passed.append(report.passed)
-        if report.failed:
-            rules, raised = item.stash.get(_RULES, []), raised_in(item, report)
-            self._failures.append(_failure(node_id_of(item), Outcome.FAILED, rules, raised))
-            if rule := accepting_rule(rules, raised):
-                report.outcome, report.wasxfail = "skipped", rule.reported_reason
+        if report.failed and (rule := accepting_rule(item.stash.get(_RULES, []), raised_in(item, report))):
+            report.outcome, report.wasxfail = "skipped", rule.reported_reason
+            self._has_excused = True
 
-    def _blame_users(self, failure: BaseException, users: list[pytest.Item]) -> None:
-        raised, outcome = raised_by(failure), Outcome.FAILED_IN_TEARDOWN
-        blamed = (_failure(node_id_of(item), outcome, item.stash.get(_RULES, []), raised) for item in users)
-        self._runner.tell(FixtureFailed(tuple(blamed)))
-
-    def _attempt(self, test: str) -> Attempt:
-        if not self._failures:
-            # The test's own report follows those of its subtests, and passes even if all were skipped.
-            *subtests, own = self._calls_passed or [False]
-            return Attempt(
-                test, Outcome.PASSED if own and (any(subtests) or not subtests) else Outcome.SKIPPED
-            )
-        unexpected = next((failure for failure in self._failures if not failure.expected_by), None)
-        places = frozenset().union(*(failure.expected_by for failure in self._failures))
-        return unexpected or Attempt(test, Outcome.FAILED, self._failures[0].errors, places)
-
-
-def _failure(test: str, outcome: Outcome, rules: Sequence[Rule], raised: Sequence[Raised]) -> Attempt:
-    """With the unexpected errors first. Several rules may each expect one member of a group."""
-    expecting = [[rule.place for rule in rules if accepting_rule([rule], [one])] for one in raised]
-    places = frozenset().union(*expecting) if all(expecting) else frozenset()
-    errors = sorted(zip(expecting, raised, strict=True), key=lambda pair: bool(pair[0]))
-    return Attempt(test, outcome, tuple(one.text[:MAX_ERROR_LENGTH] for _, one in errors), places)
+    def _amend(self, result: Result) -> Result:
+        has_excused, self._has_excused = self._has_excused, False
+        return replace(result, outcome=Outcome.FAILED) if has_excused and not result.failed else result
 
 
 def _claims(

@@ -8,48 +8,46 @@ import signal
 import sys
 import threading
 import time
-from collections import Counter, deque
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import pytest
 
 from pytest_rockskip.hooks import private, workers
+from pytest_rockskip.hooks.supervised.briefing import TOPIC, Briefing, Handout, Leaving, Message, Started
 from pytest_rockskip.hooks.supervised.command_plugin import REMOTE_VARIABLE
-from pytest_rockskip.hooks.supervised.runner import TOPIC, Briefing, Started
-from pytest_rockskip.platform.value import Platform
+from pytest_rockskip.hooks.supervised.scheduler import Scheduler, Workload
+from pytest_rockskip.runs.log import LogLine, line_of
+from pytest_rockskip.runs.process import Processes, import_line, seat_line
 from pytest_rockskip.runs.result import Outcome
-from pytest_rockskip.upkeep.journal import (
-    Attempt,
-    Batch,
-    Event,
-    History,
-    Imported,
-    Journal,
-    Orders,
-    Seated,
-    Suite,
-)
+from pytest_rockskip.runs.stack_dump import death_of
+from pytest_rockskip.upkeep.process_tree import kill, kill_tree
+from pytest_rockskip.upkeep.rounds import Batch, Orders
 
 # The worker's timer starts a moment before its message arrives.
 _LATENCY_ALLOWANCE = 0.95
 # So many like failures in a row are tried in a fresh process. Each time that they just fail again it takes
 # several times as many, so a suite with thousands of real failures pays for a handful of processes.
 _PATIENCE, _PATIENCE_GROWTH = 10, 4
-# A worker starts a test only once it knows the next, or knows that there is none.
-_FEWEST_IN_HAND, _MOST_IN_HAND = 2, 64
 _SECONDS_BETWEEN_LOOKS = 0.2
+# A worker has this long to end itself, and as long again to die of being killed. Then it is abandoned.
+_SECONDS_TO_DIE = 3
+# Beyond any limit of a worker's. xdist waits up to 20 seconds for the workers at the end.
+_SECONDS_TO_REACT = 30
 
 
 @dataclass
 class _Worker:
-    history: History
+    node: Any
+    load: Workload
     pid: int | None  # None on another machine, and once it has been ended.
-    is_starting: bool = True
+    stack_file: Path | None
+    deadline: float | None  # None once it is down.
     running: tuple[Started, float] | None = None  # And since when.
-    indices: dict[str, int] = field(default_factory=dict)  # Of its tests, as xdist numbers them.
-    in_hand: deque[str] = field(default_factory=deque)
+    is_overdue: bool = False
 
 
 class Controller:
@@ -58,22 +56,35 @@ class Controller:
         config: pytest.Config,
         orders: Orders,
         time_limit: float,
-        journal: Journal,
-        add: Callable[[str, Event], None],
+        processes: Processes,
+        add: Callable[[str, LogLine], None],
+        folder: Path | None,
     ) -> None:
-        """`add` puts an event into the journal."""
-        self._orders, self._time_limit, self._journal, self._add = orders, time_limit, journal, add
+        """`add` gives a worker's line to the processes. `folder` is the command's, if there is one."""
+        self._orders, self._processes, self._add, self._folder = orders, processes, add, folder
+        self._time_limit, self._import_time_limit = time_limit, orders.import_time_limit(time_limit)
+        self._dist: str = config.option.dist
         self._workers: dict[str, _Worker] = {}
+        self._workloads: dict[str, Workload] = {}
         # By the identity of the `--tx` specification, which a worker hands down to its replacement.
         self._seats: dict[int, int] = {}
         self._unexplained_deaths: Counter[int] = Counter()
+        self._terminated: set[str] = set()
         workers.give(config, TOPIC, self._brief)
         workers.listen(config, TOPIC, self._receive)
         config.add_cleanup(self._end_workers)
         if sys.platform != "win32" and threading.current_thread() is threading.main_thread():
-            self._end_with_command(config)
+            self._end_workers_on_sigterm(config)
+        is_over = threading.Event()
+        config.add_cleanup(is_over.set)
+        threading.Thread(target=self._watch, args=(is_over,), daemon=True).start()
 
-    def _end_with_command(self, config: pytest.Config) -> None:
+    @property
+    def longest_silence(self) -> float:
+        """Seconds without a line in the log, after which the controller itself must have hung."""
+        return self._import_time_limit + _SECONDS_TO_REACT
+
+    def _end_workers_on_sigterm(self, config: pytest.Config) -> None:
         """No signal to this process or its group reaches a worker, and one that hangs may notice nothing."""
 
         def end(number: int, frame: object) -> None:
@@ -81,19 +92,28 @@ class Controller:
             signal.signal(number, signal.SIG_DFL)
             signal.raise_signal(number)
 
-        def watch() -> None:
-            while not is_over.wait(_SECONDS_BETWEEN_LOOKS):
-                if os.getppid() != self._orders.command_pid:
-                    os.kill(os.getpid(), signal.SIGTERM)
+        def restore() -> None:
+            signal.signal(signal.SIGTERM, before)
 
         before = signal.getsignal(signal.SIGTERM)
         if before == signal.SIG_DFL or self._orders.command_pid is not None:
             signal.signal(signal.SIGTERM, end)
-            config.add_cleanup(lambda: _restore(signal.SIGTERM, before))
-        if self._orders.command_pid is not None:
-            is_over = threading.Event()
-            config.add_cleanup(is_over.set)
-            threading.Thread(target=watch, daemon=True).start()
+            config.add_cleanup(restore)
+
+    def _watch(self, is_over: threading.Event) -> None:
+        """Keeps the time limits from outside, as a worker that is stuck in a driver cannot end itself."""
+        while not is_over.wait(_SECONDS_BETWEEN_LOOKS):
+            # Windows goes on naming a parent that has died.
+            if sys.platform != "win32" and self._orders.command_pid not in (None, os.getppid()):
+                os.kill(os.getpid(), signal.SIGTERM)
+            for worker in list(self._workers.values()):
+                if (deadline := worker.deadline) is None or time.monotonic() < deadline + _SECONDS_TO_DIE:
+                    continue
+                if worker.is_overdue:
+                    private.abandon_worker(worker.node)
+                else:
+                    worker.is_overdue, worker.deadline = True, time.monotonic()
+                    _end(worker)
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         self._session = session
@@ -109,70 +129,97 @@ class Controller:
 
     def _brief(self, node: Any) -> Briefing:
         name, seat, orders = workers.worker_id(node), self._seats[id(node.gateway.spec)], self._orders
-        self._add(name, Seated(seat))
-        self._workers[name] = _Worker(self._journal.histories[name], private.worker_pid(node))
+        self._add(name, seat_line(seat))
+        load = self._workloads[name] = Workload(self._processes.by_name[name])
+        stack_file = (
+            self._folder / f"stacks-{len(self._workers)}"
+            if self._folder and node.gateway.spec.popen
+            else None
+        )
+        deadline = time.monotonic() + self._import_time_limit
+        self._workers[name] = _Worker(node, load, private.worker_pid(node), stack_file, deadline)
         batch = orders.batches[seat] if orders.batches else Batch()
+        # A single worker runs a batch in the order that it was given.
+        is_alone = len(self._seats if orders.batches is None else orders.batches) == 1
         return Briefing(
             batch,
             self._time_limit,
-            max(self._time_limit, orders.least_import_time),
-            {**orders.deadly_files.get(seat, {}), **self._journal.deadly_files.get(seat, {})},
+            self._import_time_limit,
+            {**orders.deadly_files.get(seat, {}), **self._processes.deadly_files.get(seat, {})},
             _PATIENCE * _PATIENCE_GROWTH ** self._retries_in_vain() if batch.retries_streaks else None,
+            "load" if is_alone and not batch.is_whole else self._dist,
+            str(stack_file) if stack_file else None,
         )
 
     def _retries_in_vain(self) -> int:
         """Until a streak is seen to go away, it counts as real."""
-        histories = list(self._journal.histories.values())
-        streaks = [history.retiring.retried for history in histories if history.retiring]
-        if not any(streaks):
+        processes = list(self._processes.by_name.values())
+        if not (streaks := [process.retried for process in processes if process.retried]):
             return 0
         passed = {
-            one.test for history in histories for one in history.attempts if one.outcome is Outcome.PASSED
+            one.test for process in processes for one in process.results if one.outcome is Outcome.PASSED
         }
-        return sum(passed.isdisjoint(streak) for streak in streaks if streak)
+        return sum(map(passed.isdisjoint, streaks))
 
-    def _receive(self, name: str, event: Event | Started) -> None:
-        worker = self._workers[name]
-        if isinstance(event, Started):
-            worker.running = event, time.monotonic()
+    def _receive(self, name: str, message: Message) -> None:
+        worker, now = self._workers[name], time.monotonic()
+        if worker.is_overdue or worker.deadline is None:
             return
-        if isinstance(event, Attempt | Imported):
-            worker.running = None
-        if isinstance(event, Suite):
-            worker.indices = {test: index for index, test in enumerate(event.tests)}
-            event = event.platform if event.platform in self._journal.suites else event
-        if not isinstance(event, Imported) or event.failures:
-            self._add(name, event)
+        if isinstance(message, Started):
+            worker.running, worker.deadline = (message, now), now + message.time_limit
+        elif isinstance(message, Leaving):
+            worker.deadline = now
+        elif isinstance(message, Handout):
+            worker.load.take(message)
+        else:
+            if "end" in message or "imported" in message:
+                worker.running = None
+            if worker.running is None:
+                worker.deadline = now + self._import_time_limit
+            self._add(name, message)
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_xdist_make_scheduler(self, config: pytest.Config) -> _Scheduler:
-        return _Scheduler(config, self._session, self._workers)
+    def pytest_xdist_make_scheduler(self, config: pytest.Config) -> Scheduler:
+        return Scheduler(config, self._session, self._workloads)
 
     def pytest_xdist_node_collection_finished(self, node: Any) -> None:
-        self._workers[workers.worker_id(node)].is_starting = False
+        self._workloads[workers.worker_id(node)].is_starting = False
 
     def pytest_testnodedown(self, node: Any, error: object) -> None:
         name = workers.worker_id(node)
         worker = self._workers[name]
-        worker.is_starting, seat = False, worker.history.seat
+        process, worker.load.is_starting, worker.deadline = worker.load.process, False, None
         if error is None or error == "keyboard-interrupt":
             return
         _end(worker)
-        if worker.running or worker.history.retiring or worker.history.attempts:
-            self._unexplained_deaths[seat] = 0
+        if worker.running or process.retried is not None or process.results:
+            self._unexplained_deaths[process.seat] = 0
         if worker.running:
-            started, since = worker.running
-            timed_out = time.monotonic() - since >= started.time_limit * _LATENCY_ALLOWANCE
-            death = Attempt(started.name, Outcome.TIMED_OUT if timed_out else Outcome.CRASHED)
-            self._add(name, Imported((death,)) if started.is_import else death)
-        elif not worker.history.retiring:
+            self._blame(name, worker, *worker.running)
+        elif process.retried is None:
             # Its replacement would die in the same way, for ever.
-            self._unexplained_deaths[seat] += 1
-            if self._unexplained_deaths[seat] > 1:
+            self._unexplained_deaths[process.seat] += 1
+            advice = "outside any test or test file; look at conftest.py and the plugins"
+            if worker.is_overdue and not process.results:
                 raise pytest.UsageError(
-                    f"the workers keep dying outside any test or test file ({error}); "
-                    "look at conftest.py and the plugins"
+                    f"a worker hung for {self._import_time_limit:.0f} s {advice}, or raise the time limit"
                 )
+            if self._unexplained_deaths[process.seat] > 1:
+                raise pytest.UsageError(f"the workers keep dying {advice} ({error})")
+
+    def _blame(self, name: str, worker: _Worker, started: Started, since: float) -> None:
+        duration, status = time.monotonic() - since, private.worker_status(worker.node)
+        # SIGTERM comes from outside, as when a job is cancelled, unless it comes again in the same test.
+        worker.load.is_test_to_blame = status != -signal.SIGTERM or started.name in self._terminated
+        if not worker.load.is_test_to_blame:
+            self._terminated.add(started.name)
+            return
+        dump = ""
+        with contextlib.suppress(OSError):
+            dump = worker.stack_file.read_text(errors="replace") if worker.stack_file else ""
+        timed_out = worker.is_overdue or duration >= started.time_limit * _LATENCY_ALLOWANCE
+        death = death_of(started.name, Outcome.TIMED_OUT if timed_out else Outcome.CRASHED, duration, dump)
+        self._add(name, import_line([death]) if started.is_import else line_of(death))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_keyboard_interrupt(self) -> None:
@@ -183,98 +230,8 @@ class Controller:
             _end(worker)
 
 
-def _restore(number: int, handler: Any) -> None:
-    signal.signal(number, handler)
-
-
 def _end(worker: _Worker) -> None:
-    """A local worker and its children, which would otherwise keep the GPU."""
     pid, worker.pid = worker.pid, None
-    if pid is not None and sys.platform != "win32":
-        try:
-            os.killpg(pid, signal.SIGKILL)
-        except OSError:
-            if worker.is_starting:  # It has no group of its own yet.
-                with contextlib.suppress(OSError):
-                    os.kill(pid, signal.SIGKILL)
-
-
-class _Scheduler:
-    """Hands each test to one worker of each platform that has it.
-
-    xdist's own schedulers demand that all workers collect the same tests, and run each on any one. This is
-    its `Scheduling` protocol, as met in versions 3.3 to 3.9.
-    """
-
-    # A worker needs no other's collection to start.
-    collection_is_completed = True
-
-    def __init__(self, config: pytest.Config, session: pytest.Session, known: dict[str, _Worker]) -> None:
-        self.config = config  # pytest-rerunfailures reads it.
-        self._session, self._known = session, known
-        self._workers: dict[Any, _Worker] = {}
-        self._waiting: dict[Platform | None, deque[str]] = {}
-        self._total = 0
-        self._last_crashed: tuple[Platform | None, str] = None, ""
-
-    @property
-    def nodes(self) -> list[Any]:
-        return list(self._workers)
-
-    @property
-    def has_pending(self) -> bool:
-        return any(worker.in_hand for worker in self._workers.values())
-
-    @property
-    def tests_finished(self) -> bool:
-        return not self.has_pending and not any(worker.is_starting for worker in self._known.values())
-
-    def add_node(self, node: Any) -> None:
-        self._workers[node] = self._known[workers.worker_id(node)]
-
-    def add_node_collection(self, node: Any, collection: Sequence[str], group_names: object = None) -> None:
-        worker = self._workers[node]
-        if worker.history.platform not in self._waiting:
-            self._waiting[worker.history.platform] = deque(worker.indices)
-            self._total += len(worker.indices)
-        self._session.testscollected = self._total
-
-    def schedule(self) -> None:
-        for node, worker in self._workers.items():
-            if worker.is_starting or node.shutting_down or len(worker.in_hand) >= _FEWEST_IN_HAND:
-                continue
-            waiting, new = self._waiting[worker.history.platform], list[str]()
-            # Fewer towards the end, so that all workers finish together.
-            share = min(max(len(waiting) // (4 * len(self._workers)), _FEWEST_IN_HAND), _MOST_IN_HAND)
-            while waiting and len(worker.in_hand) + len(new) < share:
-                new += [test] if (test := waiting.popleft()) in worker.indices else []
-            worker.in_hand.extend(new)
-            # A worker that has just died is removed in a moment, with what it holds.
-            with contextlib.suppress(OSError):
-                node.send_runtest_some([worker.indices[test] for test in new])
-            if len(worker.in_hand) < _FEWEST_IN_HAND:
-                node.shutdown()
-
-    def mark_test_complete(self, node: Any, item_index: int, duration: float = 0) -> None:
-        self._workers[node].in_hand.popleft()
-        self.schedule()
-
-    def mark_test_pending(self, item: str) -> None:
-        """Asked for by pytest-rerunfailures, of the test that has just crashed."""
-        platform, test = self._last_crashed
-        self._waiting[platform].append(test)
-
-    def remove_node(self, node: Any) -> str | None:
-        """Returns the test that the worker died in."""
-        worker = self._workers.pop(node)
-        worker.indices, history = {}, worker.history
-        if not worker.in_hand:
-            return None
-        was_run = bool(history.attempts) and history.attempts[-1].test == worker.in_hand[0]
-        last = worker.in_hand.popleft() if was_run else None
-        again = [*(history.retiring.retried if history.retiring else ()), *worker.in_hand]
-        self._waiting[history.platform].extendleft(reversed(again))
-        if last is None or not worker.running:
-            return None
-        self._last_crashed = history.platform, last
-        return last
+    # One that is starting may have no group of its own yet.
+    if pid is not None and not kill_tree(pid) and worker.load.is_starting:
+        kill(pid)

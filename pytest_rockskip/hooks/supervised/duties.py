@@ -7,43 +7,44 @@ import pickle
 import sys
 import threading
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 import pytest
 
-from pytest_rockskip.hooks import failures, private, workers
+from pytest_rockskip.hooks import private, workers
 from pytest_rockskip.hooks.skipping.loaded_rules import mode_of
 from pytest_rockskip.hooks.supervised import auditor
+from pytest_rockskip.hooks.supervised.briefing import TOPIC, Briefing, Message
 from pytest_rockskip.hooks.supervised.controller import Controller
-from pytest_rockskip.hooks.supervised.runner import TOPIC, Briefing, Runner, Started, Timer
-from pytest_rockskip.upkeep.journal import (
+from pytest_rockskip.hooks.supervised.runner import LOG_FOLDER, Runner
+from pytest_rockskip.hooks.supervised.timer import Timer
+from pytest_rockskip.runs.log import LogLine, encoded
+from pytest_rockskip.runs.process import Processes, seat_line
+from pytest_rockskip.upkeep.rounds import (
     DEFAULT_TIME_LIMIT,
     FOLDER_VARIABLE,
-    JOURNAL_FILE,
+    LOG_FILE,
     ORDERS_FILE,
     Batch,
-    Event,
-    Journal,
     Orders,
-    Seated,
 )
 
 _RUNNER, _CONTROLLER = "rockskip-runner", "rockskip-controller"
 _ORDERS = pytest.StashKey[tuple[Orders, Path]]()
-_LOG_FOLDER = pytest.StashKey[str | None]()
 
 
 def take_orders(config: pytest.Config) -> None:
     """Under a command, before other plugins read their options."""
     option = config.option
-    if mode_of(config) != "audit":
-        # triage writes that log itself, without the victims.
-        config.stash[_LOG_FOLDER], option.rockskip_log = option.rockskip_log, None
+    # The command writes that log itself, without the failures that a later round clears.
+    config.stash[LOG_FOLDER], option.rockskip_log = option.rockskip_log, None
     # Removed, so that a pytest started by a test does not answer in this one's place.
     if folder := os.environ.pop(FOLDER_VARIABLE, None):
         orders = pickle.loads(Path(folder, ORDERS_FILE).read_bytes())
-        config.stash[_ORDERS] = orders, Path(folder, JOURNAL_FILE)
+        config.stash[_ORDERS] = orders, Path(folder)
+        # xdist needs a mode beside `--tx`. An argument would override the one in the project's `addopts`.
+        if option.tx and option.dist == "no":
+            option.dist = "load"
         if orders.batches is not None:
             # A round of a few tests must not replace what the whole suite's run has written.
             option.xmlpath = option.rockskip_report = option.rockskip_received = option.rockskip_prune = None
@@ -56,63 +57,81 @@ def install(config: pytest.Config) -> None:
     option.continue_on_collection_errors = True
     if link := workers.link_of(config):
         link.shares_tests = False  # The scheduler lets collections differ.
-        timer = Timer(link, is_shared=bool(_faulthandler_timeout(config)))
-        manager.register(timer, "rockskip-timer")
         briefing = workers.given(config, TOPIC)
+        timer = Timer(link, briefing.stack_file, is_shared=bool(_faulthandler_timeout(config)))
+        manager.register(timer, "rockskip-timer")
         if briefing.batch.tests is not None:
             # Nobody reads those of a later round, and sending them takes longer than a quick test does.
             private.withhold_reports(config)
         _run_tests(config, briefing, timer.tell, timer.retire)
         return
 
-    orders, path = config.stash.get(_ORDERS, (Orders(), None))
-    journal = Journal()
-    add = journal.add if path is None else _also_in_file(config, journal, path)
+    orders, folder = config.stash.get(_ORDERS, (Orders(), None))
+    log = _RoundLog(config, folder)
+    manager.register(log, "rockskip-round-log")
     if mode_of(config) == "audit":
-        auditor.install_summary(config, journal, is_shown=path is None)
+        auditor.install_summary(config, log.processes, is_shown=folder is None)
     time_limit = orders.time_limit or _faulthandler_timeout(config) or DEFAULT_TIME_LIMIT
     if getattr(option, "dist", "no") != "no" and option.tx and not option.collectonly:
         if option.maxworkerrestart is None:
             option.maxworkerrestart = sys.maxsize
-        manager.register(Controller(config, orders, time_limit, journal, add), _CONTROLLER)
+        controller = Controller(config, orders, time_limit, log.processes, log.add, folder)
+        manager.register(controller, _CONTROLLER)
+        log.write({"longest_silence": controller.longest_silence})
     else:
-        add("", Seated(0))
+        log.write({"longest_silence": orders.import_time_limit(time_limit)})
+        log.add("", seat_line(0))
         batch = orders.batches[0] if orders.batches else Batch()
-        _run_tests(config, Briefing(batch), partial(_tell_in_process, add), None)
+        _run_tests(config, Briefing(batch), log.add_own, None)
 
 
 def _run_tests(
     config: pytest.Config,
     briefing: Briefing,
-    tell: Callable[[Event | Started], None],
+    tell: Callable[[Message], None],
     retire: Callable[[pytest.Session], None] | None,
 ) -> None:
-    failures.install(config)
     runner = Runner(config, briefing, tell, retire)
     if mode_of(config) == "audit":
         auditor.install_auditor(config, runner)
-    else:
-        runner.follow_log_events(config.stash[_LOG_FOLDER])
     # Last, so that its wrappers enclose all others.
     config.pluginmanager.register(runner, _RUNNER)
 
 
-def _tell_in_process(add: Callable[[str, Event], None], event: Event | Started) -> None:
-    if not isinstance(event, Started):
-        add("", event)
+class _RoundLog:
+    """The lines of all processes: as values, and under a command also in the file that it follows."""
 
+    def __init__(self, config: pytest.Config, folder: Path | None) -> None:
+        self.processes = Processes()
+        self._lock = threading.RLock()
+        self._file = folder and (folder / LOG_FILE).open("ab")
+        config.add_cleanup(self._close)
 
-def _also_in_file(config: pytest.Config, journal: Journal, path: Path) -> Callable[[str, Event], None]:
-    file, lock, dumps = path.open("ab"), threading.Lock(), pickle.dumps
-    config.add_cleanup(file.close)
+    def add(self, process: str, line: LogLine) -> None:
+        with self._lock:
+            self.processes.add(process, line)
+            self.write({"process": process, **line})
 
-    def add(worker: str, event: Event) -> None:
-        with lock:
-            journal.add(worker, event)
-            file.write(dumps((worker, event)))
-            file.flush()
+    def add_own(self, message: Message) -> None:
+        """Where this process runs the tests itself."""
+        if isinstance(message, dict):
+            self.add("", message)
 
-    return add
+    def write(self, line: LogLine) -> None:
+        with self._lock:
+            if self._file:
+                self._file.write(encoded(line))
+                self._file.flush()
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self, exitstatus: int) -> None:
+        self.write({"status": int(exitstatus)})
+
+    def _close(self) -> None:
+        with self._lock:
+            if self._file:
+                self._file.close()
+                self._file = None
 
 
 def _faulthandler_timeout(config: pytest.Config) -> float:

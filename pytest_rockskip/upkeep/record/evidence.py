@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -10,17 +9,14 @@ from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
 
-from pytest_rockskip.files import open_text
 from pytest_rockskip.messages import RockskipError
 from pytest_rockskip.platform.keys import PACKAGE
 from pytest_rockskip.platform.value import Platform, keys_of
 from pytest_rockskip.platform.versions import release_of
-from pytest_rockskip.runs import log
-from pytest_rockskip.runs.junit import NodeIds, read_junit
-from pytest_rockskip.runs.result import JUnitName, OtherFormatError, Outcome, Result
+from pytest_rockskip.runs.node_ids import NodeIds
+from pytest_rockskip.runs.result import JUnitName, Outcome, Result, Run
+from pytest_rockskip.runs.sources import read_results
 from pytest_rockskip.upkeep.device_errors import is_fatal
-
-MAX_FILE_MEGABYTES = 2048
 
 # Those that the results of the first release lack.
 _LATER_KEYS = ("gpu_count", "gpu_memory", "machine")
@@ -45,6 +41,7 @@ class Evidence:
     guessed_paths: set[str]  # Those that may not start at the root directory.
     # By each test that ruined a process, those that failed after it and have no failure of their own.
     victims: dict[tuple[str, Platform], set[str]]
+    cancelled: list[str]  # The tests that were running when SIGTERM ended their job.
 
     def passed_on(self, test: str) -> set[Platform]:
         return self._platforms_in(self.passes.get(test, 0))
@@ -71,37 +68,9 @@ def gather(
 ) -> Evidence:
     """`fallback` gives the platform of results that name none."""
     gatherer = _Gatherer(fallback, warn)
-    empty = []
-    sources = list(sources)
-    for source in sources:
-        if not source.is_dir():
-            gatherer.read(source)
-            continue
-        read = 0
-        for path in _result_files(source):
-            try:
-                gatherer.read(path)
-                read += 1
-            except OtherFormatError as error:
-                warn(f"{error}; passed over")
-        if not read:
-            empty.append(
-                RockskipError(f"the folder holds no JUnit files (*.xml) or logs (*{log.SUFFIX})", source)
-            )
-    # PyTorch's runner leaves such a folder after a crash. With nothing else, "no test failed" would mislead.
-    if empty and len(empty) == len(sources):
-        raise empty[0]
-    for problem in empty:
-        warn(f"{problem}; passed over")
+    for path, result in read_results(sources, warn):
+        gatherer.add(result, path)
     return gatherer.evidence(root)
-
-
-def _result_files(folder: Path) -> list[Path]:
-    def refuse(error: OSError) -> None:
-        raise RockskipError(f"cannot read it: {error.strerror}", error.filename)
-
-    paths = (Path(parent, name) for parent, _, names in os.walk(folder, onerror=refuse) for name in names)
-    return sorted(path for path in paths if path.suffix.lower() in (".xml", log.SUFFIX))
 
 
 class _Gatherer:
@@ -111,48 +80,41 @@ class _Gatherer:
         self._passes: dict[str | JUnitName, int] = {}
         self._failures: list[tuple[Result, int]] = []
         self._victims: list[tuple[str | JUnitName, str | JUnitName, int]] = []  # With the culprit first.
+        self._cancelled: list[str] = []
+        self._bits: dict[str | None, int] = {}
+        # By process and platform, the first test with a fatal error, if the file names none.
+        self._suspects: defaultdict[Run, dict[int, str | JUnitName]] = defaultdict(dict)
 
-    def read(self, path: Path) -> None:
-        bits: dict[str | None, int] = {}
-        suspects: dict[int, str | JUnitName] = {}
-
-        def add(result: Result) -> None:
-            passes = self._passes.setdefault(result.test, 0)
-            if result.outcome is Outcome.SKIPPED:
-                return
-            if result.platform not in bits:
-                platform = self._platform(result.platform, path)
-                bits[result.platform] = self._platforms.setdefault(platform, len(self._platforms))
-            if result.outcome is Outcome.PASSED:
-                self._passes[result.test] = passes | 1 << bits[result.platform]
-            else:
-                self._add_failure(result, bits[result.platform], suspects)
-
-        with open_text(path, max_megabytes=MAX_FILE_MEGABYTES) as text:
-            first = text.read(4096).lstrip()[:1]
-            text.seek(0)
-            if first == "<":
-                read_junit(text, path, add)
-            elif first == "{":
-                log.read_log(text, path, add, suspects.clear, self._warn)
-            else:
-                raise OtherFormatError("neither JUnit XML nor a log" if first else "the file is empty", path)
+    def add(self, result: Result, path: Path) -> None:
+        passes = self._passes.setdefault(result.key, 0)
+        if result.outcome is Outcome.CANCELLED:
+            self._cancelled.append(result.test)
+        if not result.failed and result.outcome is not Outcome.PASSED:
+            return
+        if result.platform not in self._bits:
+            platform = self._platform(result.platform, path)
+            self._bits[result.platform] = self._platforms.setdefault(platform, len(self._platforms))
+        if result.outcome is Outcome.PASSED:
+            self._passes[result.key] = passes | 1 << self._bits[result.platform]
+        else:
+            self._add_failure(result, self._bits[result.platform], self._suspects[result.run])
 
     def _add_failure(self, result: Result, bit: int, suspects: dict[int, str | JUnitName]) -> None:
         """`suspects` holds, by platform, the first test with a fatal error, if the file names none."""
         is_test = result.outcome is not Outcome.NOT_COLLECTED
-        if result.ruined_by is None and is_test and any(map(is_fatal, result.errors)):
-            suspects.setdefault(bit, result.test)
+        if result.ruined_by is None and is_test and any(is_fatal(error.text) for error in result.errors):
+            suspects.setdefault(bit, result.key)
         culprit = suspects.get(bit) if result.ruined_by is None and is_test else result.ruined_by
         if not culprit:
             self._failures.append((result, bit))
-        elif culprit == result.test:
+        elif culprit == result.key:
             self._failures.append((replace(result, outcome=Outcome.RUINED), bit))
         else:
             # A rule may have accepted the culprit's own failure, which is then not among the results.
-            self._failures.append((Result(culprit, result.platform, Outcome.RUINED), bit))
+            test, name = (culprit, None) if isinstance(culprit, str) else ("", culprit)
+            self._failures.append((Result(test, Outcome.RUINED, run=result.run, junit_name=name), bit))
             self._passes.setdefault(culprit, 0)
-            self._victims.append((culprit, result.test, bit))
+            self._victims.append((culprit, result.key, bit))
 
     def _platform(self, text: str | None, path: Path) -> Platform:
         try:
@@ -169,7 +131,7 @@ class _Gatherer:
     def evidence(self, root: Path) -> Evidence:
         node_ids = NodeIds(root, (test for test in self._passes if isinstance(test, str)))
         for result, _ in self._failures:
-            if isinstance(result.test, str) and result.junit_name is not None:
+            if result.test and result.junit_name is not None:
                 node_ids.learn(result.junit_name, result.test)
 
         def node_id(test: str | JUnitName) -> str:
@@ -189,14 +151,16 @@ class _Gatherer:
             passes[node_id(test)] |= joined_bits(bits)
         failures: dict[str, dict[Platform, Failure]] = defaultdict(dict)
         for result, bit in self._failures:
-            failure = failures[node_id(result.test)].setdefault(named[bit], Failure())
+            failure = failures[node_id(result.key)].setdefault(named[bit], Failure())
             failure.outcomes.add(result.outcome)
-            failure.errors.update(result.errors)
+            failure.errors.update(error.text for error in result.errors)
         victims = defaultdict(set)
         for culprit, test, bit in self._victims:
             if (platform := named[bit]) not in failures.get(node_id(test), ()):
                 victims[node_id(culprit), platform].add(node_id(test))
-        return Evidence(platforms, dict(passes), dict(failures), node_ids.guessed_paths, dict(victims))
+        return Evidence(
+            platforms, dict(passes), dict(failures), node_ids.guessed_paths, dict(victims), self._cancelled
+        )
 
 
 def _joined(platforms: list[Platform]) -> list[Platform]:

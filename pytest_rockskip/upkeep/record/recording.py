@@ -214,6 +214,8 @@ class _Drafter:
                     self._leave_out(test, platform, f"{why}; record a run with --rockskip-log=DIR")
                 elif need is not None:
                     self._needs[test][platform] = need
+        for test in evidence.cancelled:
+            self.left_out.add(f"{test} is not recorded: it was running when SIGTERM cancelled the job")
         for (culprit, platform), victims in evidence.victims.items():
             self.left_out.add(
                 f"{counted(len(victims), 'test')} failed on {platform} after {culprit} had ruined "

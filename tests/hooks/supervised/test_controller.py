@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_rockskip.upkeep.journal import Orders
+from pytest_rockskip.upkeep.rounds import Orders
 from tests.command import rockskip, table
 from tests.supervised import FAKE_GPU, findings, quick_workers  # noqa: F401
 from tests.upkeep.record.results import GFX942, GFX950, action
