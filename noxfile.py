@@ -44,7 +44,7 @@ def tests(session):
 @nox.session
 def lint(session):
     """ruff on everything, mypy on the source."""
-    install(session, TORCH, "mypy", "ruff")
+    install(session, TORCH, "mypy", "ruff", "types-PyYAML")
     session.run("ruff", "check", ".")
     session.run("ruff", "format", "--check", ".")
     session.run("mypy")

@@ -1,4 +1,4 @@
-"""The node ids that `pytest --collect-only -q` prints, and those of them that a `-k` matches.
+"""The node ids that `pytest --collect-only -q` prints, and those of them that a pattern or a `-k` matches.
 
 `-k` matches any part of a folder's, file's, class's or test's name, in any case.
 """
@@ -6,13 +6,16 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from functools import cache
 from pathlib import Path
 
 from pytest_rockskip.files import read_text
 from pytest_rockskip.messages import RockskipError
-from pytest_rockskip.skips.pattern import split_node_id
+from pytest_rockskip.skips.index import RuleIndex
+from pytest_rockskip.skips.pattern import parse_pattern, split_node_id
+from pytest_rockskip.skips.rule import Rule
 from pytest_rockskip.skips.wildcard import Prefixes
 
 MAX_MEGABYTES = 256
@@ -47,6 +50,18 @@ def read_collected(path: Path) -> list[str]:
             path,
         )
     return list(node_ids)
+
+
+def tests_matching(patterns: Iterable[str | None], tests: Iterable[str]) -> dict[str, list[str]]:
+    """The patterns that match any test, with those tests."""
+    parsed = tuple(map(parse_pattern, dict.fromkeys(filter(None, patterns))))
+    found: defaultdict[str, list[str]] = defaultdict(list)
+    if parsed:
+        index = RuleIndex([Rule(patterns=parsed, reason="", file="", line=0)])
+        for test in tests:
+            for match in index.matches(test):
+                found[match.pattern.text].append(test)
+    return dict(found)
 
 
 def has_keyword(node_id: str, word: str) -> bool:

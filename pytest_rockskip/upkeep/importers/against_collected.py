@@ -9,22 +9,22 @@ from dataclasses import replace
 
 from pytest_rockskip.messages import counted, shortened
 from pytest_rockskip.skips.condition import Condition
-from pytest_rockskip.skips.index import RuleIndex
 from pytest_rockskip.skips.pattern import parse_pattern
-from pytest_rockskip.skips.rule import Rule
-from pytest_rockskip.upkeep.collected import tests_by_term
-from pytest_rockskip.upkeep.importers.entry import Entry
+from pytest_rockskip.upkeep.collected import tests_by_term, tests_matching
+from pytest_rockskip.upkeep.importers.entry import ListEntry, Why
 
 # One wrong letter, or two swapped, in a name of usual length. test_nn.py and test_fx.py are 0.8 alike.
 _TYPO_LIKENESS = 0.89
 _HIDDEN_REASON = "Not in the imported list, but hidden by its loose matching; `rockskip audit` can lift it"
 
 
-def compare_with_collected(entries: list[Entry], collected: Sequence[str], keep_hidden: bool) -> list[Entry]:
+def compare_with_collected(
+    entries: list[ListEntry], collected: Sequence[str], keep_hidden: bool
+) -> list[ListEntry]:
     """Warn of what is dead, misfiled or was hidden, and mend file names that are plainly mistyped."""
     files = list(dict.fromkeys(map(_file_of, collected)))
     entries = _with_files_mended(entries, collected, files)
-    covered = _tests_matching((entry.pattern for entry in entries), collected)
+    covered = tests_matching((entry.pattern for entry in entries), collected)
     _warn_of_dead([entry for entry in entries if entry.pattern not in covered], collected, files)
     for entry in entries:
         _warn_of_widening(entry, covered.get(entry.pattern or "", ()))
@@ -32,23 +32,11 @@ def compare_with_collected(entries: list[Entry], collected: Sequence[str], keep_
     return entries + hidden if keep_hidden else entries
 
 
-def _tests_matching(patterns: Iterable[str | None], tests: Iterable[str]) -> dict[str, list[str]]:
-    """The patterns that match any test, with those tests."""
-    parsed = tuple(map(parse_pattern, dict.fromkeys(filter(None, patterns))))
-    found: defaultdict[str, list[str]] = defaultdict(list)
-    if parsed:
-        index = RuleIndex([Rule(patterns=parsed, reason="", file="", line=0)])
-        for test in tests:
-            for match in index.matches(test):
-                found[match.pattern.text].append(test)
-    return dict(found)
-
-
 def _file_of(node_id: str) -> str:
     return node_id.partition("::")[0]
 
 
-def _parts(entry: Entry) -> tuple[str, str]:
+def _parts(entry: ListEntry) -> tuple[str, str]:
     """The path and the names of the entry's pattern. Either may be empty."""
     if entry.pattern is None or parse_pattern(entry.pattern).path is None:
         return "", entry.pattern or ""
@@ -56,22 +44,24 @@ def _parts(entry: Entry) -> tuple[str, str]:
     return path, names
 
 
-def _by_missing_path(entries: Iterable[Entry], files: Sequence[str]) -> dict[str, list[Entry]]:
-    by_path: defaultdict[str, list[Entry]] = defaultdict(list)
+def _by_missing_path(entries: Iterable[ListEntry], files: Sequence[str]) -> dict[str, list[ListEntry]]:
+    by_path: defaultdict[str, list[ListEntry]] = defaultdict(list)
     for entry in entries:
         by_path[_parts(entry)[0]].append(entry)
-    present = _tests_matching(by_path, files)
+    present = tests_matching(by_path, files)
     return {path: group for path, group in by_path.items() if path and path not in present}
 
 
-def _files_by_names(entries: Iterable[Entry], collected: Sequence[str]) -> dict[str, list[str]]:
+def _files_by_names(entries: Iterable[ListEntry], collected: Sequence[str]) -> dict[str, list[str]]:
     """Where the entries' names occur, whatever path they are filed under."""
     in_any_file = {f"*.*::{names}": names for _, names in map(_parts, entries) if names}
-    found = _tests_matching(in_any_file, collected)
+    found = tests_matching(in_any_file, collected)
     return {in_any_file[pattern]: sorted(set(map(_file_of, tests))) for pattern, tests in found.items()}
 
 
-def _with_files_mended(entries: list[Entry], collected: Sequence[str], files: Sequence[str]) -> list[Entry]:
+def _with_files_mended(
+    entries: list[ListEntry], collected: Sequence[str], files: Sequence[str]
+) -> list[ListEntry]:
     missing = _by_missing_path(entries, files)
     homes = _files_by_names((entry for group in missing.values() for entry in group), collected)
     mended = {}
@@ -107,7 +97,7 @@ def _meant_path(typed: str, file: str) -> str | None:
     return "/".join(same_depth) if is_typo else None
 
 
-def _warn_of_dead(dead: list[Entry], collected: Sequence[str], files: Sequence[str]) -> None:
+def _warn_of_dead(dead: list[ListEntry], collected: Sequence[str], files: Sequence[str]) -> None:
     homes = _files_by_names(dead, collected)
     missing = _by_missing_path(dead, files)
     for entry in dead:
@@ -124,7 +114,7 @@ def _warn_of_dead(dead: list[Entry], collected: Sequence[str], files: Sequence[s
         entry.source.warn(entry.line, "dead", f"{entry.pattern} {problem}")
 
 
-def _warn_of_widening(entry: Entry, covered: Sequence[str]) -> None:
+def _warn_of_widening(entry: ListEntry, covered: Sequence[str]) -> None:
     """An exact id's pattern also matches deeper in the tree, and in the classes of its file."""
     node_id = entry.pattern or ""
     own = {test for test in covered if test == node_id or test.startswith((f"{node_id}[", f"{node_id}::"))}
@@ -136,34 +126,34 @@ def _warn_of_widening(entry: Entry, covered: Sequence[str]) -> None:
 
 
 def _hidden_entries(
-    entries: list[Entry], covered: dict[str, list[str]], collected: Sequence[str], keep_hidden: bool
-) -> list[Entry]:
+    entries: list[ListEntry], covered: dict[str, list[str]], collected: Sequence[str], keep_hidden: bool
+) -> list[ListEntry]:
     """The tests that the other tool hid, on platforms where no entry covers them."""
     conditions: defaultdict[str, set[Condition]] = defaultdict(set)
     for entry in entries:
         for test in covered.get(entry.pattern or "", ()):
             conditions[test].add(entry.when)
 
-    having = tests_by_term(collected, [entry.reach.keywords for entry in entries if entry.reach])
+    having = tests_by_term(collected, [entry.loose.keywords for entry in entries if entry.loose])
     advice = "kept in a rule of their own" if keep_hidden else "which will now run (see --keep-hidden)"
     hidden = []
     # The widest conditions come first, so that a narrower one does not repeat their tests.
     for entry in sorted(entries, key=lambda entry: len(entry.when.alternatives[0])):
-        if entry.reach is None:
+        if entry.loose is None:
             continue
         tests = sorted(
             test
-            for test in filter(entry.reach.accepts, having[entry.reach.keywords])
+            for test in filter(entry.loose.accepts, having[entry.loose.keywords])
             if not any(_implies(entry.when, other) for other in conditions[test])
         )
         if not tests:
             continue
-        keywords, count = " and ".join(entry.reach.keywords), counted(len(tests), "further test")
+        keywords, count = " and ".join(entry.loose.keywords), counted(len(tests), "further test")
         entry.source.warn(entry.line, "hidden", f"{keywords} was hiding {count}, {advice}:", shortened(tests))
         for test in tests:
             conditions[test].add(entry.when)
             hidden.append(
-                replace(entry, pattern=test, reason=_HIDDEN_REASON, issue=None, reach=None, continues=True)
+                replace(entry, pattern=test, why=Why(_HIDDEN_REASON, None), loose=None, continues=True)
             )
     return hidden
 

@@ -1,4 +1,4 @@
-"""What every format is read into: entries, with the reason and issue that a list's comments give."""
+"""What every list is read into: entries, with the reason and issue that its comments give."""
 
 from __future__ import annotations
 
@@ -10,11 +10,14 @@ from typing import NamedTuple
 
 from pytest_rockskip.messages import RockskipError
 from pytest_rockskip.platform.value import Overrides
-from pytest_rockskip.skips.condition import ALWAYS, Clause, Condition
+from pytest_rockskip.secrecy import masked
+from pytest_rockskip.skips.condition import ALWAYS, Condition
 
 _MAX_REASON_LENGTH = 1000
 
-_COMMENTED_OUT = re.compile(r"""(["'])[\w ().\[\]-]+\1,?(?:\s*#.*)?|[\w./\\-]+\.py::\w[\w:]*(?:\[.*\])?""")
+_COMMENTED_OUT = re.compile(
+    r"""(["'])[\w ().\[\]-]+\1,?(?:\s*#.*)?|(?:- )?["']?[\w./\\-]+\.py::\w[\w:]*(?:\[.*\])?(?:["'].*)?"""
+)
 _LINK = re.compile(r"""https?://[^\s<>"'`|]+""")
 
 
@@ -36,20 +39,18 @@ class SkipList:
     remarks: list[Remark] = field(default_factory=list)
     unreadable: int = 0
     not_meant: int = 0
-    # It has a form that the first release lost or misread, so that release's table is out of date.
-    imports_better: bool = False
 
     def warn(self, line: int, kind: str, text: str, details: Sequence[str] = ()) -> None:
         self.remarks.append(Remark(line, kind, text, tuple(details)))
 
     def leave_out(self, line: int, kind: str, text: str, entries: int = 1) -> None:
-        """For what cannot be read."""
+        """Count and report entries that cannot be imported."""
         self.unreadable += entries
         self.warn(line, f"left out: {kind}", f"{text}; left out" if text[-1] != "?" else f"{text} Left out")
 
-    def set_aside(self, line: int, kind: str, text: str) -> None:
-        """For what the list itself does not count as a failure."""
-        self.not_meant += 1
+    def set_aside(self, line: int, kind: str, text: str, entries: int = 1) -> None:
+        """Count and report tests that the list names, but not as failing."""
+        self.not_meant += entries
         self.warn(line, f"left out: {kind}", f"{text}; left out")
 
     def error(self, line: int | None, cause: str) -> RockskipError:
@@ -57,30 +58,11 @@ class SkipList:
 
 
 @dataclass(frozen=True)
-class Reach:
+class LooseMatch:
     """The tests that the other tool hid for an entry: those with all the keywords that it accepts."""
 
     keywords: tuple[str, ...]
     accepts: Callable[[str], bool]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Entry:
-    source: SkipList
-    line: int
-    pattern: str | None  # None where no pattern can say what the list says.
-    reason: str
-    issue: str | None = None
-    when: Condition = ALWAYS
-    action: str | None = None  # None where the list does not say.
-    is_failure: bool = False  # It was seen to fail without harm to the run, so it can be an xfail.
-    error: str | None = None
-    reach: Reach | None = None  # None where the other tool hid no more than the pattern says.
-    continues: bool = False  # A further pattern for the entry before it.
-
-
-def all_of(values: dict[str, str]) -> Condition:
-    return Condition((tuple(Clause(key, (value,)) for key, value in values.items()),))
 
 
 class Why(NamedTuple):
@@ -88,11 +70,22 @@ class Why(NamedTuple):
     issue: str | None
 
 
-NO_REASON = Why("The imported list gives no reason", None)
+@dataclass(frozen=True, kw_only=True)
+class ListEntry:
+    source: SkipList
+    line: int
+    pattern: str | None = None  # None where no pattern can say what the list says.
+    why: Why | None = None
+    when: Condition = ALWAYS
+    unread: tuple[str, ...] = ()  # Further conditions in the list's own words, such as `gpu` or `>=1.5`.
+    action: str | None = None  # None where the list does not say.
+    failure: str | None = None  # How the test failed, empty if that is unknown; None if it is only listed.
+    loose: LooseMatch | None = None  # None where the other tool hid no more than the pattern says.
+    continues: bool = False  # A further pattern for the entry before it.
 
 
 def explained_by(comments: Sequence[str]) -> Why | None:
-    """What comment lines say of the entry below them; None if nothing."""
+    """What comment lines say of the entry below them, without secrets; None if nothing."""
     lines: list[str] = []
     for comment in comments:
         line = comment.lstrip("#").strip()
@@ -100,15 +93,15 @@ def explained_by(comments: Sequence[str]) -> Why | None:
             lines.clear()  # What stood above was about that entry.
         elif any(map(str.isalnum, line)):
             lines.append(line)
-    text = " ".join(" ".join(lines).split())
-    if not text:
+    if not lines:
         return None
+    text = " ".join(masked("\n".join(lines)).split())
     reason = text if len(text) <= _MAX_REASON_LENGTH else text[:_MAX_REASON_LENGTH] + "..."
     return Why(reason, issue_in(text))
 
 
 def with_trailing(above: Why | None, comment: str) -> Why | None:
-    """Add the comment on the entry's own line, which the entries after it do not inherit."""
+    """Add the words on the entry's own line, which the entries after it do not inherit."""
     own = explained_by([comment])
     if own is None or above is None:
         return own or above
@@ -117,5 +110,5 @@ def with_trailing(above: Why | None, comment: str) -> Why | None:
 
 def issue_in(text: str) -> str | None:
     """The first link to an issue, else the first link."""
-    links = [link.rstrip(".,;:!?)]*") for link in _LINK.findall(text)]
+    links = [masked(link.rstrip(".,;:!?)]*")) for link in _LINK.findall(text)]
     return min(links, key=lambda link: "/issues/" not in link, default=None)

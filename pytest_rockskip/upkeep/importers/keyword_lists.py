@@ -6,17 +6,17 @@ TheRock's are `skip_tests = {section: {module: [names]}}`, and torch-xpu-ops' `s
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 
 from pytest_rockskip.messages import did_you_mean
 from pytest_rockskip.platform.gpus import FAMILIES, INTEL_CODE_NAMES, family_members, target_of
-from pytest_rockskip.skips.condition import Condition
+from pytest_rockskip.skips.condition import Clause, Condition
 from pytest_rockskip.upkeep.collected import OPERATORS, WORD, has_keyword
-from pytest_rockskip.upkeep.importers.entry import Entry, Reach, SkipList, all_of
+from pytest_rockskip.upkeep.importers.entry import ListEntry, LooseMatch, SkipList
+from pytest_rockskip.upkeep.importers.literals import Datum
 from pytest_rockskip.upkeep.importers.node_ids import mended_path
-from pytest_rockskip.upkeep.importers.python_source import Item, Name, PythonSource, assigns
 
 _THEROCK, _XPU_OPS = "skip_tests", "skip_dict"
 
@@ -37,27 +37,61 @@ _NODE_ID = re.compile(
 )
 
 
-def recognises(text: str) -> bool:
-    return assigns(text, _THEROCK) or assigns(text, _XPU_OPS)
+def variable_in(text: str) -> str | None:
+    """Which of the two variables this Python file assigns."""
+    found = re.findall(rf"(?m)^[ \t]*({_THEROCK}|{_XPU_OPS})[ \t]*(?::[^=\n]*)?=", text)
+    return max(found, key=lambda name: name == _THEROCK, default=None)
 
 
-def read(source: SkipList) -> Iterator[Entry]:
-    return _read_therock(source) if assigns(source.text, _THEROCK) else _read_xpu_ops(source)
+def read(source: SkipList, module: Datum, variable: str) -> Iterator[ListEntry]:
+    uses = [
+        statement
+        for statement in module.children
+        if statement.key == variable or (statement.kind == "code" and variable in statement.text.split())
+    ]
+    if all(use.kind != "mapping" for use in uses):
+        line = uses[0].line if uses else None
+        raise source.error(line, f"{variable} is not a literal dictionary, and a list is never run")
+    keys = (key for use in uses for key in _keys(source, use))
+    return _read_therock(source, keys) if variable == _THEROCK else _read_xpu_ops(source, keys)
 
 
-def _read_therock(source: SkipList) -> Iterator[Entry]:
-    python = PythonSource(source)
+def _keys(source: SkipList, parent: Datum) -> Iterator[Datum]:
+    for child in parent.children if parent.kind == "mapping" else [parent]:
+        if child is parent or child.key is None:
+            source.leave_out(child.line, "not a literal", "this is not a literal dictionary", child.size)
+        else:
+            yield child
+
+
+def _names(source: SkipList, parent: Datum) -> Iterator[Datum]:
+    if parent.kind == "text":
+        source.warn(parent.line, "comma", f"a missing comma makes {parent.key!r} a string; read it as a list")
+        yield replace(parent, was_in_force=False)
+    elif parent.kind == "code" or parent.text or parent.children:  # Not None, nor empty.
+        for child in parent.children if parent.kind == "list" else [parent]:
+            if child.kind == "text":
+                yield child
+            else:
+                source.leave_out(child.line, "not a literal", "this is not a literal name", child.size)
+
+
+def _condition_of(values: dict[str, str]) -> Condition:
+    return Condition((tuple(Clause(key, (value,)) for key, value in values.items()),))
+
+
+def _read_therock(source: SkipList, sections: Iterable[Datum]) -> Iterator[ListEntry]:
     release = _RELEASE_FILE.search(source.path.name.lower())
-    for section in python.top_items(_THEROCK):
-        platform = _platform_of_section(source, python, section)
+    for section in sections:
+        platform = _platform_of_section(source, section)
         if platform is None:
             continue
-        when = all_of({**platform, "torch": ".".join(release.groups())} if release else platform)
+        when = _condition_of({**platform, "torch": ".".join(release.groups())} if release else platform)
         # TheRock compares sections letter for letter, so one that needed mending hid nothing.
-        was_applied = section.key == _spelled_right(section.key)
-        for module in python.items(section):
+        was_applied = section.key == _spelled_right(section.key or "")
+        for module in _keys(source, section):
             path = _path_of(source, module)
-            for name in python.names(module):
+            for name in _names(source, module):
                 yield from _entries(source, name, path, when, _every_test if was_applied else None)
 
 
@@ -70,9 +104,9 @@ def _spelled_right(section: str) -> str:
     return re.sub(r"(gfx[0-9]+)x", r"\1X", section.strip().lower())
 
 
-def _platform_of_section(source: SkipList, python: PythonSource, section: Item) -> dict[str, str] | None:
+def _platform_of_section(source: SkipList, section: Datum) -> dict[str, str] | None:
     """Sections are `common`, a system, a GPU, or both as in `linux-gfx1201`."""
-    name = _spelled_right(section.key)
+    name = _spelled_right(section.key or "")
     system, _, rest = name.partition("-")
     platform = {"os": system} if system in _SYSTEMS else {}
     gpu = rest if platform else name
@@ -85,7 +119,7 @@ def _platform_of_section(source: SkipList, python: PythonSource, section: Item) 
     else:
         advice = did_you_mean(name, ["common", *_SYSTEMS, *FAMILIES])
         problem = f"the section {section.key!r} can never match{advice}"
-        python.leave_out(section.value, problem, section.line, "section")
+        source.leave_out(section.line, "section", problem, section.size)
         return None
     if name != section.key:
         source.warn(
@@ -94,8 +128,8 @@ def _platform_of_section(source: SkipList, python: PythonSource, section: Item) 
     return platform
 
 
-def _path_of(source: SkipList, module: Item) -> str:
-    key = module.key.strip(" ")
+def _path_of(source: SkipList, module: Datum) -> str:
+    key = (module.key or "").strip(" ")
     if key != module.key:
         source.warn(module.line, "spaces", f"{module.key!r} has leading or trailing spaces; removed them")
     if key in _FOLDERS:
@@ -107,13 +141,12 @@ def _path_of(source: SkipList, module: Item) -> str:
     return mended_path(source, module.line, key)
 
 
-def _read_xpu_ops(source: SkipList) -> Iterator[Entry]:
-    python = PythonSource(source)
-    when = all_of(_platform_in_file_name(source))
-    for file in python.top_items(_XPU_OPS):
+def _read_xpu_ops(source: SkipList, files: Iterable[Datum]) -> Iterator[ListEntry]:
+    when = _condition_of(_platform_in_file_name(source))
+    for file in files:
         # A file with None for its names is run whole.
-        if names := list(python.names(file)):
-            path = mended_path(source, file.line, file.key)
+        if names := list(_names(source, file)):
+            path = mended_path(source, file.line, file.key or "")
             for name in names:
                 yield from _entries(source, name, path, when, partial(_is_in, path))
 
@@ -131,12 +164,10 @@ def _platform_in_file_name(source: SkipList) -> dict[str, str]:
     for word in re.split(r"[_.-]", stem.removeprefix("skip_list_")):
         if word in _SYSTEMS_IN_FILE_NAMES:
             platform["os"] = _SYSTEMS_IN_FILE_NAMES[word]
-            source.imports_better |= not is_skip_list or word != "win"
         elif word in source.platform.get("tag", ()):
             continue  # The project tells this card by a tag of its own.
         elif word in _CARDS:
             platform["gpu"] = _CARDS[word]
-            source.imports_better = True
         elif is_skip_list and word != "common":
             unknown.append(word)
     if unknown and "gpu" not in platform:
@@ -158,17 +189,14 @@ class _Words:
 
 
 def _entries(
-    source: SkipList, name: Name, path: str, when: Condition, was_run_on: Callable[[str], bool] | None
-) -> Iterator[Entry]:
+    source: SkipList, name: Datum, path: str, when: Condition, was_run_on: Callable[[str], bool] | None
+) -> Iterator[ListEntry]:
     """`was_run_on` tells the tests that this `-k` was applied to; None if it was never applied."""
     text = name.text.strip()
     if text != name.text:
         source.warn(name.line, "spaces", f"{name.text!r} has leading or trailing spaces; removed them")
-    entry = partial(
-        Entry, source=source, line=name.line, reason=name.why.reason, issue=name.why.issue, when=when
-    )
+    entry = partial(ListEntry, source=source, line=name.line, why=name.why, when=when)
     if whole_file := re.fullmatch(r"([\w./-]+\.py)::", text):
-        source.imports_better = True
         named = whole_file[1].rpartition("/")[2]
         yield entry(
             pattern=path
@@ -197,10 +225,10 @@ def _entries(
             source.leave_out(
                 name.line, "no pattern", f"no pattern can say {text!r} (--keep-hidden lists its tests)"
             )
-        reach = None
+        loose = None
         if was_run_on and name.was_in_force and words.wanted:
-            reach = Reach(words.wanted, partial(_was_hidden, words, was_run_on))
-        yield entry(pattern=names and f"{path}::{names}", reach=reach, continues=index > 0)
+            loose = LooseMatch(words.wanted, partial(_was_hidden, words, was_run_on))
+        yield entry(pattern=names and f"{path}::{names}", loose=loose, continues=index > 0)
 
 
 def _was_hidden(words: _Words, was_run_on: Callable[[str], bool], node_id: str) -> bool:

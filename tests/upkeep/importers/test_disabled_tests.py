@@ -63,9 +63,9 @@ def test_the_variants_that_pytorch_also_disables_can_be_kept():
     [
         ('{\n"test_a (__main__.A)": [1, "u", []]\n"x": 1}', "disabled.json:3: not valid JSON"),
         ('// note\n{\n"test_a (__main__.A)": [1, "u", []]}', "disabled.json:1: not valid JSON"),
-        ('[{\n"test_a (__main__.A)": [1, "u", []]}]', "must be one JSON object"),
-        ('{"a": ' + "[" * 100_000, "nested deeper than the limit of 16"),
-        ('{"name": "a package"}', "not PyTorch's disabled tests"),
+        ('[{\n"test_a (__main__.A)": [1, "u", []]}]', "none of its entries could be read"),
+        ('{"a": ' + "[" * 100_000, "nested too deeply"),
+        ('{"name": "a package"}', "names no test"),
     ],
     ids=["comma", "comment", "list", "deep", "other"],
 )

@@ -30,7 +30,7 @@ def test_a_real_log_makes_the_next_run_green(pytester, monkeypatch, options, sta
     pytester.makepyfile(test_m=SUITE)
     run = pytester.runpytest_subprocess if "-n1" in options else pytester.runpytest
     write("job.log", "".join(f"{stamp}{line}\n" for line in run("-Wdefault", *options).outlines))
-    assert rockskip("import", "job.log", "-o", "rockskip.toml").out.endswith("4 entries read, 0 left out\n")
+    assert rockskip("import", "job.log", "-o", "rockskip.toml").out.endswith("4 entries read, 1 left out\n")
     pytester.runpytest().assert_outcomes(passed=1, xfailed=4)
 
 
@@ -62,10 +62,52 @@ def test_a_real_log_makes_the_next_run_green(pytester, monkeypatch, options, sta
 )
 def test_one_line(line, pattern, action, error):
     [rule] = imported("pasted.txt", line).rules
-    assert ([str(one) for one in rule.patterns], rule.action, rule.error) == ([pattern], action, error)
+    assert ([str(one) for one in rule.patterns], rule.action, rule.error) == (
+        [pattern],
+        action,
+        error and (error,),
+    )
 
 
 def test_a_green_log_is_no_list_of_ids():
     result = imported("job.log", "test_m.py::test_warns\n=== 1 passed, 1 warning in 0.1s ===")
     assert (result.status, result.out) == (2, "")
     assert "no line reads 'FAILED id - Error'" in result.err
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        "d[1]/b.py::test_b",
+        "my tests/a.py::test_b",
+        "a.py::test_c[0-a[b]",
+        "a.py::test_c[a] b]",
+        "a.py::test_c[a]b]",
+        "a.py::test_c[[1] - [2]]",
+        "a.py::test_c[PASSED x.py::y]",
+        "a.py::TestGrid(rows=2, cols=3)::test_c",
+    ],
+)
+def test_odd_brackets_lose_no_line(test):
+    [rule] = imported("job.log", f"FAILED {test} - KeyError: x[1] is absent").rules
+    assert (str(rule.patterns[0]), rule.error) == (test, ("KeyError: x[1] is absent",))
+
+
+def test_only_failures_count_and_all_else_is_counted():
+    result = imported(
+        "job.log",
+        """
+        a.py::test_passed PASSED [ 10%]
+        a.py::test_skipped SKIPPED (no GPU) [ 20%]
+        a.py::test_expected XFAIL (known) [ 30%]
+        [gw0] [ 40%] PASSED a.py::test_on_a_worker
+        a.py::test_failed FAILED [ 50%]
+        ERROR    root:a.py:12 at::native::launch failed
+        a.py::test_warned
+        FAILED a.py::test_failed@gpu - KeyError: 'layout'
+        # FAILED a.py::test_old - KeyError: 'layout'
+        FAILED a.py::test_cut[0-a - KeyError: 'layout'
+        """,
+    )
+    assert result.patterns == ["a.py::test_failed"]
+    assert result.err.endswith("1 entry read, 7 left out\n")

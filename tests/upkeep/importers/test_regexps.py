@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_rockskip.skips.wildcard import wildcard_matches
-from pytest_rockskip.upkeep.importers.id_list import InexpressibleError, as_wildcards
+from pytest_rockskip.upkeep.importers.regexps import InexpressibleError, as_wildcards
+from tests.command import collected, imported
 
 TEXTS = ["".join(letters) for size in range(5) for letters in product("ab1-", repeat=size)]
 
@@ -36,7 +37,6 @@ def test_finite_choices_are_written_out(regexp, patterns):
         ("(?i)a", r"cannot say \?"),
         ("[a*]", "cannot say"),
         ("a$b", "in its middle"),
-        ("(a", "not valid"),
         (r"\d{4}", "more than 1,000 patterns"),
         ("(a|b)" * 40, "more than 1,000 patterns"),
         ("a{999999999}", "more than 2,000 characters"),
@@ -67,3 +67,20 @@ def test_patterns_match_exactly_what_the_regexp_does(regexp):
         return
     by_patterns = [text for text in TEXTS if any(wildcard_matches(pattern, text) for pattern in patterns)]
     assert by_patterns == [text for text in TEXTS if re.match(regexp, text)]
+
+
+def test_with_the_collected_ids_any_regexp_is_written_out():
+    text = r"""
+        test_a.py::test_b[r"\d+-(?!fp8)"]@regexp
+        test_a.py::test_b[r"z+"]@regexp
+        test_a.py::test_b[r"(a"]@regexp
+    """
+    ids = [f"unit/test_a.py::test_b[{case}]" for case in ("16-half", "128-fp8", "x-16-half", "7-[int]")]
+    result = imported(
+        "list.txt", text, collected(*ids, "test_a.py::test_bb[16-half]", "test_c.py::test_b[1-]")
+    )
+    assert result.patterns == ["test_a.py::test_b[16-half]", "test_a.py::test_b[7-[int]]"]
+    assert "list.txt:2: the regexp 'z+' matches no collected test" in result.warnings
+    assert "list.txt:3: the regexp '(a' is not valid" in result.warnings
+    assert result.err.endswith("1 entry read, 2 left out\n")
+    assert "needs --collected=FILE" in imported("list.txt", text).err

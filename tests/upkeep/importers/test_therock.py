@@ -164,7 +164,7 @@ def test_a_repeated_key_loses_no_list():
         """,
     )
     assert result.patterns == [f"test_nn.py::test_{letter}*" for letter in "abc"]
-    assert "generic.py:3: the key 'nn' is repeated, so Python dropped its list on line 2" in result.warnings
+    assert "generic.py:3: the key 'nn' is repeated, which drops the one on line 2" in result.warnings
     assert "generic.py:4: the key 'common' is repeated" in result.warnings
     assert "generic.py:4: test_nn.py::test_c* repeats generic.py:4" in result.warnings
 
@@ -199,7 +199,7 @@ def test_nothing_is_executed_and_what_is_not_a_literal_is_reported():
         ('skip_tests = {\n"a": {}\n"b": {}}', "generic.py:2: not valid Python"),
         ("skip_tests = " + "[" * 100_000, "generic.py:1: not valid Python: too many nested"),
         ("skip_tests = {'common': " + "-" * 100_000 + "1}", "generic.py: nested too deeply"),
-        ("import os\ntest_names = 3", "generic.py: not a list that import knows"),
+        ("import os\ntest_names = 3", "generic.py: names no test"),
     ],
     ids=["call", "syntax", "brackets", "operators", "other"],
 )

@@ -26,7 +26,7 @@ ROWS = [("test_a[1,2]", 'ValueError: say "hi", twice; or | not'), ("test_b", "Ke
 )
 def test_every_spelling_gives_the_same_rules(text):
     result = imported("failures", text)
-    assert [(rule.patterns[0].text, rule.error) for rule in result.rules] == ROWS
+    assert [(rule.patterns[0].text, *rule.error) for rule in result.rules] == ROWS
     assert {rule.action for rule in result.rules} == {"xfail"}
     assert result.warnings == ""
 
@@ -34,8 +34,7 @@ def test_every_spelling_gives_the_same_rules(text):
 def test_a_table_without_a_header_loses_no_row():
     result = imported("f.csv", "test_a,\ntest_b,KeyError: 'b'\ntest_c,KeyError: 'c'")
     assert result.patterns == ["test_a", "test_b", "test_c"]
-    assert "f.csv:1: no header names the columns" in result.warnings
-    assert "f.csv:1: test_a has no error, so its rule accepts any failure" in result.warnings
+    assert [rule.errors for rule in result.rules] == [(), ("KeyError: 'b'",), ("KeyError: 'c'",)]
 
 
 def test_further_columns_narrow_the_rule_or_are_named():
@@ -79,7 +78,7 @@ def test_only_failures_become_rules_and_a_dash_is_no_error():
     assert [(len(rule.patterns), rule.action, rule.error) for rule in result.rules] == [
         (2, "xfail", None),
         (1, "skip", None),
-        (1, "xfail", "RuntimeError: a worker died of SIGKILL"),
+        (1, "xfail", ("RuntimeError: a worker died of SIGKILL",)),
     ]
     assert "f.csv:2: test_passed did not fail; left out" in result.warnings
     assert "f.csv:4: test_dash has no error" in result.warnings
@@ -87,7 +86,7 @@ def test_only_failures_become_rules_and_a_dash_is_no_error():
 
 def test_a_code_span_may_hold_backticks():
     [rule] = imported("f.md", "test|error\ntest_a|`` ValueError: set `dim` first ``").rules
-    assert rule.error == "ValueError: set `dim` first"
+    assert rule.error == ("ValueError: set `dim` first",)
 
 
 def test_a_quote_that_is_never_closed_is_an_error():
@@ -116,12 +115,12 @@ def test_the_rules_accept_their_own_failures_and_no_other(pytester):
     pytester.makepyfile(
         """
         def test_add(): raise RuntimeError("aten.add.default - no kernel for this layout")
-        def test_mul(): raise RuntimeError("aten.mul.Tensor - no kernel for this layout")
-        def test_changed(): raise RuntimeError("aten.div.default - division by zero")
+        def test_mul(): raise RuntimeError("aten.mul.default - no kernel for this layout")
+        def test_changed(): raise RuntimeError("aten.empty.default - no kernel for this layout")
         def test_size(): raise IndexError("index 12 is out of range")
         """
     )
-    pytester.runpytest("--rockskip-platform=backend=cpu").assert_outcomes(xfailed=3, failed=1)
+    pytester.runpytest("--rockskip-platform=backend=cpu").assert_outcomes(xfailed=2, failed=2)
 
 
 def test_rows_that_are_struck_out_or_in_a_comment_are_left_out():
@@ -144,29 +143,37 @@ def test_rows_that_are_struck_out_or_in_a_comment_are_left_out():
         """,
     )
     assert result.patterns == ["test_kept", "test_also_kept"]
-    assert result.rules[0].error == "ValueError: expected <!-- in the template"
+    assert result.rules[0].error == ("ValueError: expected <!-- in the template",)
 
 
-@pytest.mark.parametrize(
-    ("text", "missing"),
-    [("| test | owner |\n|-|-|\n| test_a | kernels |", "error"), ("what,error\nconv,KeyError: x", "test")],
-)
-def test_a_refusal_names_the_missing_column(text, missing):
-    result = imported("failures.txt", text)
-    assert result.status == 2
-    assert f"failures.txt:1: the table has no `{missing}` column" in result.err
+def test_a_table_without_errors_is_a_list_and_its_columns_are_never_widened():
+    text = """
+        Left over: test_m.py::test_above
+        | test | platform | reason |
+        |-|-|-|
+        | test_a | | No kernel |
+        | test_b | Navi | Hangs |
+        | test_c | all | KeyError: 'layout' |
+        | ✅ test_d | | Was slow |
+        - test_m.py::test_below
+    """
+    result = imported("failures.md", text)
+    assert [(str(rule.patterns[0]), rule.action, rule.reason) for rule in result.rules[:2]] == [
+        ("test_a", "skip", "No kernel"),
+        ("test_c", "xfail", "KeyError: 'layout'"),
+    ]
+    assert result.patterns[2:] == ["test_m.py::test_above", "test_m.py::test_below"]
+    assert "failures.md:5: test_b is only for 'platform: Navi'" in result.warnings
+    assert result.err.endswith("4 entries read, 2 left out\n")
 
 
-@pytest.mark.parametrize(
-    ("failure", "released"),
-    [
-        ("assert False\n + where False = f(1)", "assert False"),
-        (
-            "E: Regex pattern did not match.\n Input: 'b'",
-            "E: Regex pattern did not match.",
-        ),
-        ("OSError: cache:/tmp/x is gone", "OSError: cache:/tmp/x is gone"),
-    ],
-)
-def test_a_row_gives_the_error_that_the_first_release_gave(failure, released):
-    assert imported("a.csv", f'test,error\ntest_a,"{failure}"').rules[0].error == released
+def test_a_mismatch_gets_a_bound_and_a_changed_snapshot_no_rule():
+    text = """
+        test,error
+        test_a,AssertionError: Tensor-likes are not close! Greatest absolute difference: 0.0002 at index (3)
+        test_b,SnapshotError: breaks 0 -> 1
+    """
+    result = imported("f.csv", text)
+    assert [(str(rule.patterns[0]), rule.within) for rule in result.rules] == [("test_a", 0.002)]
+    assert "f.csv:3: test_b: a snapshot is missing or has changed" in result.warnings
+    assert imported("f.csv", text, "--action=skip").patterns == ["test_a", "test_b"]

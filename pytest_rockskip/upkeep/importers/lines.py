@@ -1,0 +1,207 @@
+"""The reader for a test's id anywhere in a line of text: lists, Markdown, options and pytest's output."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from pytest_rockskip.upkeep.importers import labels
+from pytest_rockskip.upkeep.importers.entry import ListEntry, SkipList, Why, explained_by
+from pytest_rockskip.upkeep.importers.node_ids import Mention, looks_like_test, mended_node_id, mentions_in
+
+# Also as an editor or a web page shows them, without the escape character.
+_COLOUR = re.compile(r"(?:\x1b|\^\[|␛|\ufffd)\[[0-9;?]*[A-Za-z]|\[(?:[01];)?(?:[01]|[39][0-9])m(?!\])")
+_PYTEST_BANNER = re.compile(
+    r"={3} (?:test session starts|short test summary info|warnings summary|FAILURES|\d+ (?:failed|passed))"
+    r"|^\d+ (?:failed|passed)\b.{0,200} in \d",
+    re.MULTILINE,
+)
+_OUTCOMES = r"FAILED|FAIL(?=:)|ERROR|SUBFAIL(?:ED)?|(?:SUB)?PASSED|X?PASS|SKIPPED|RERUN"
+# Whatever precedes the word is a timestamp, a job's name or a worker. PyTorch adds a duration after it.
+_OUTCOME_BEFORE = re.compile(
+    rf"(?<![^\s\]])({_OUTCOMES})(?:\[[^\]]*\])?(?: ?\([^)]*\))?:? +(?:\[[\d.]+s\] +)?"
+)
+_OUTCOME_AFTER = re.compile(rf"(?:@\S+)? +(?:<- \S+ )?({_OUTCOMES})\b")
+_FAILED = ("FAIL", "ERROR", "SUBFAIL")
+
+# Code is matched in order to be kept. Only a comment that starts a line or ends a row can span lines.
+_HTML_COMMENT = re.compile(
+    r"(`[^`\n]*`)|(?:^[ \t]*<!--|(?<=\|)[ \t]*<!--(?![^\n]*\|))(?s:.*?)(?:-->|\Z)|<!--(?:(?!<!--).)*?-->",
+    re.MULTILINE,
+)
+_STRUCK_OUT = re.compile(r"(?<!\w)~~?(?![/\\\s])|<(?:s|del|strike)>|\[[xX]\] |[\u2705\u2713\u2714\u2611]")
+_HEADING = re.compile(r"(?:#{2,} +|\[|\*\*)?([\w .,()/-]{1,80}?)(?:\]|:?\*\*|:)?")
+
+
+class _TextLine(NamedTuple):
+    number: int
+    written: str
+    mentions: list[Mention]
+    outcome: str = ""  # As pytest prints it.
+    is_withdrawn: bool = False  # Commented, struck out or ticked.
+
+
+def without_html_comments(markdown: str) -> str:
+    """Every line keeps its number."""
+    return _HTML_COMMENT.sub(lambda found: found[1] or "\n" * found[0].count("\n"), markdown)
+
+
+def is_struck_out(text: str) -> bool:
+    """Whether the text up to a test strikes it out or ticks it off."""
+    return _STRUCK_OUT.search(text) is not None
+
+
+def is_pytest_output(text: str) -> bool:
+    return _PYTEST_BANNER.search(_COLOUR.sub("", text)) is not None
+
+
+def read(source: SkipList, table_lines: Collection[int] = ()) -> Iterator[ListEntry]:
+    """`table_lines` have been read as the rows of a table."""
+    pairs = zip(source.text.split("\n"), without_html_comments(source.text).split("\n"), strict=True)
+    lines = [_parsed(n, *pair) for n, pair in enumerate(pairs, 1) if n not in table_lines and pair[0].strip()]
+    named = [line for line in lines if line.mentions and not line.is_withdrawn]
+    listed = sum(not line.outcome and not line.mentions[0].before for line in named)
+    # A log also names healthy tests, such as those that warned, so it must never pass for a list.
+    if is_pytest_output(source.text) or sum(bool(line.outcome) for line in named) > listed:
+        entries = list(_failures(source, lines))
+        if not (entries or table_lines or source.remarks):
+            cause = "this is pytest's output, but no line reads 'FAILED id - Error'; run with -rfE"
+            raise source.error(None, cause)
+        yield from entries
+    else:
+        yield from _listed(source, [line for line in lines if not line.outcome], bool(table_lines))
+        yield from _failures(source, [line for line in lines if line.outcome])
+
+
+def _parsed(number: int, written: str, shown: str) -> _TextLine:
+    text = written.strip()
+    if not looks_like_test(text) or "\x1b" in text:  # An id's parameters may hold anything.
+        text = _COLOUR.sub("", (shown.strip() or text).replace("\xa0", " "))
+    word = _OUTCOME_BEFORE.search(text)
+    word = word if word and "::" not in text[: word.start()] else None
+    mentions = list(mentions_in(text[word.end() :] if word else text))
+    lead = re.split(r"::|\.py\b", text, maxsplit=1)[0]
+    is_comment = not shown.strip() or re.search(r"^(?:[-*]\s+)?(?:#|// )|\s#\s", lead) is not None
+    is_struck = is_struck_out(lead) or any(is_struck_out(one.after.strip(" `|-")[:1]) for one in mentions)
+    if is_comment or is_struck:
+        return _TextLine(
+            number, written, list(mentions_in(re.sub(r"<!--|-->|[#~]|</?\w+>", " ", text))), "", True
+        )
+    after = _OUTCOME_AFTER.match(mentions[0].after) if mentions and not word else None
+    outcome = word or after
+    mentions = [Mention("", mentions[0].test, "")] if after else mentions
+    return _TextLine(number, written, mentions, outcome[1] if outcome else "")
+
+
+def _listed(source: SkipList, lines: Sequence[_TextLine], has_table: bool) -> Iterator[ListEntry]:
+    named = [line for line in lines if line.mentions and not line.is_withdrawn]
+    is_plain = not has_table and all(map(_starts_with_its_test, named))
+    # Where no line has words after its id, a space after a bracket is a part of the id.
+    is_bare = is_plain and all(
+        looks_like_test(line.written.strip()) or line.mentions[0].after.strip()[:1] in "#" for line in named
+    )
+    comments: list[str] = []
+    above: Why | None = None
+    section = ""
+    for line, following in zip(lines, [*lines[1:], None], strict=False):
+        text = line.written.strip()
+        if not line.mentions and (heading := _heading_in(source, text, is_plain)):
+            section = heading
+        if text.startswith("#"):
+            comments.append(text)
+        elif comments:
+            above, comments = explained_by(comments), []
+        if line.is_withdrawn or not line.mentions or labels.says_healthy(section):
+            _account_for(source, line, is_plain, section)
+            continue
+        mentions = line.mentions
+        if is_bare and looks_like_test(text) and re.search(r"\] (?![-(A-Z]|\S*::)", text):
+            mentions = [Mention("", text, "")]
+        if line.written != line.written.rstrip() and not mentions[-1].after:
+            source.warn(line.number, "spaces", f"{text!r} has trailing spaces; removed them")
+        for before, test, after in mentions:
+            if "::" not in test and following and following.mentions and _is_under(following, line):
+                source.set_aside(line.number, "heading", f"{test} only heads the tests below it")
+                continue
+            conditions = [section] * (labels.is_narrowing(section) and bool(section))
+            conditions += [before.strip()] * bool(
+                re.fullmatch(r"\w+:\S+", before) or labels.is_condition(before)
+            )
+            pattern = mended_node_id(source, line.number, test)
+            entry = ListEntry(
+                source=source, line=line.number, pattern=pattern, why=above, unread=tuple(conditions)
+            )
+            if found := labels.with_words(after, labels.with_action_of("xfail" * ("XFAIL" in before), entry)):
+                yield found
+
+
+def _starts_with_its_test(line: _TextLine) -> bool:
+    return line.written.strip()[0] == line.mentions[0].test[0] and not line.mentions[0].before
+
+
+def _heading_in(source: SkipList, text: str, is_plain: bool) -> str | None:
+    """`gpu:`, `[gpu]`, or a heading below a Markdown file's title. In other files, `#` starts a comment."""
+    is_markdown = source.path.suffix == ".md" and not is_plain
+    found = _HEADING.fullmatch(text)
+    return found[1] if found and found[1] != text and (is_markdown or text[0] != "#") else None
+
+
+def _is_under(line: _TextLine, parent: _TextLine) -> bool:
+    def indent(text: str) -> int:
+        return len(text) - len(text.lstrip())
+
+    return not _starts_with_its_test(line) and indent(line.written) > indent(parent.written)
+
+
+def _account_for(source: SkipList, line: _TextLine, is_plain: bool, section: str) -> None:
+    """Count a line that gives no entry. Prose is passed over, unless all other lines are ids."""
+    text = line.written.strip()
+    if line.is_withdrawn and text.startswith("#"):
+        source.not_meant += any("::" in one.test or not one.after for one in line.mentions)
+    elif line.is_withdrawn and line.mentions:
+        source.set_aside(line.number, "struck out", "the line is struck out, ticked or in a comment")
+    elif line.mentions:
+        source.set_aside(line.number, "section", f"the section {section!r} is not one of failures")
+    elif not line.is_withdrawn and re.search(r"\w" if is_plain else r"::|\btest_|\w/\S* SKIP\b", text):
+        source.leave_out(line.number, "not a test", f"{text[:200]!r} is not a test's name or id")
+
+
+def _failures(source: SkipList, lines: Sequence[_TextLine]) -> Iterator[ListEntry]:
+    """The failures in pytest's output. Each other test that it names counts once as left out."""
+    failures: dict[str, dict[str, int]] = {}
+    others = set()
+    for line in lines:
+        before, test, after = line.mentions[0] if line.mentions else ("", "", "")
+        test = re.sub(r"@[\w.-]+$", "", test)  # xdist's group.
+        message = re.fullmatch(r"(?:@\S+)?(?: +- *(.*))?", after.rstrip())
+        if not line.outcome.startswith(_FAILED):
+            others.add(test if "::" in test else "")
+        elif message and not before and re.search(r"::|\.py$", test):
+            failures.setdefault(test, {}).setdefault(_uncut(message[1] or ""), line.number)
+        elif re.search(r"\.py\S*::", line.written) and not before:
+            source.leave_out(line.number, "not a test", "cannot tell where the id on this line ends")
+        else:
+            others.add(test if "::" in test else "")
+    source.not_meant += len(others - {"", *failures})
+    for test, messages in failures.items():
+        if len(messages) > 1:
+            messages.pop("", None)  # The line that -v printed while the test ran.
+        for failure, number in messages.items():
+            if failure.startswith("[XPASS"):
+                source.set_aside(number, "did not fail", f"{test} passed under an xfail marker")
+                continue
+            entry = ListEntry(source=source, line=number, failure=failure)
+            # A file that cannot be imported has no tests to xfail.
+            action = None if "::" in test else "skip"
+            yield replace(entry, pattern=mended_node_id(source, number, test), action=action)
+
+
+def _uncut(message: str) -> str:
+    """Without the word in which pytest cut it: half a number or path would not be seen to vary."""
+    if not message.endswith("...") or message.startswith("[XPASS"):
+        return message
+    head, _, _ = message.removesuffix("...").rpartition(" ")
+    # Half a type's name may be that of its module, which a rule's `error` leaves out.
+    return f"{head} ..." if head else ""
