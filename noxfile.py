@@ -119,7 +119,16 @@ for name in ("py.typed", "rockskip.schema.json"):
 @nox.session
 @nox.parametrize(
     "name",
-    ["collection", "skip_scaling", "status", "triage", "graphs", "llama_70b", "suite_capture"],
+    [
+        "collection",
+        "skip_scaling",
+        "status",
+        "status_results",
+        "triage",
+        "graphs",
+        "llama_70b",
+        "suite_capture",
+    ],
 )
 def benchmark(session, name):
     """Print our cost as ratios to the alternatives. docs/performance.md has the method."""

@@ -20,7 +20,7 @@ COMMANDS = {
     "platform": "print the detected platform",
     "explain": "say which rules match a test, which applies here, and why the others do not",
     "check": "find invalid, duplicate, contradictory, expired, dead and suspiciously broad rules",
-    "status": "count what each platform leaves out, and list what a change of the tables hides or frees",
+    "status": "show what each platform leaves out, which tests run nowhere, and what a change hides",
     "import": "turn other tools' skip lists into a table",
     "export": "print what this platform skips, for other runners",
     "record": "turn the failures in JUnit files or logs into rules",

@@ -1,25 +1,23 @@
-"""`rockskip status`: how much each platform leaves out, and what a change of the tables hides or frees."""
+"""`rockskip status`: show what the tables leave out on each platform, and what results say ran there."""
 
 from __future__ import annotations
 
 import argparse
 import json
-from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from pytest_rockskip.cli import common
 from pytest_rockskip.messages import counted, markdown_code, printable
 from pytest_rockskip.platform.value import Platform
-from pytest_rockskip.skips.index import RuleIndex, winning_rule
-from pytest_rockskip.skips.pattern import split_node_id
+from pytest_rockskip.runs.sources import read_results
+from pytest_rockskip.secrecy import masked
 from pytest_rockskip.skips.rule import Rule
-from pytest_rockskip.skips.table import FleetEntry, load_tables
-from pytest_rockskip.upkeep.fleet import always_applies, could_apply, fleet_of
-
-_LARGEST = 5
+from pytest_rockskip.skips.table import DEFAULT_NAME, FleetEntry, load_tables
+from pytest_rockskip.upkeep.fleet import fleet_of
+from pytest_rockskip.upkeep.status import FleetStatus, Shift, status_of
+from pytest_rockskip.upkeep.what_ran import FATES, UNKNOWN_PLATFORM, WhatRan, short_names, what_ran
 
 _ACTIONS = ("skip", "xfail", "flaky", "run")
 _KINDS = ("newly covered", "changed", "freed")
@@ -30,113 +28,10 @@ _MARKDOWN_ITEMS = 200
 _List = tuple[str, list[tuple[str, ...]]]
 
 
-@dataclass(frozen=True)
-class Shift:
-    """A test or pattern whose action differs from that under the other tables. None stands for running."""
-
-    subject: str
-    before: str | None
-    after: str | None
-    platforms: tuple[str, ...]
-
-    @property
-    def kind(self) -> str:
-        return "newly covered" if self.before is None else "freed" if self.after is None else "changed"
-
-
-@dataclass(frozen=True)
-class FleetStatus:
-    unit: str  # "test" or "pattern"
-    platforms: dict[str, str]  # By name, each in the form that `--platform` takes.
-    counts: dict[str, Counter[str]]  # By platform's name, then action.
-    uncollected: dict[str, int]  # Files that are covered whole and lacking from the ids, so in no count.
-    largest: Sequence[tuple[Rule, int]]
-    expired: Sequence[Rule]
-    shifts: Sequence[Shift] | None  # None if there was nothing to compare with.
-
-
-def status_of(
-    rules: Sequence[Rule],
-    fleet: dict[str, FleetEntry | Platform],
-    collected: Sequence[str] | None,
-    against: Sequence[Rule] | None,
-) -> FleetStatus:
-    now, before = set(rules), set(against or ())
-    subjects, files = _rules_by_subject([*rules, *(against or ())], collected)
-
-    @cache
-    def applies(rule: Rule, name: str) -> bool:
-        on = fleet[name]
-        if isinstance(on, Platform):
-            return rule.applies_on(on)
-        # An exemption that holds on only some of an entry's machines leaves the test hidden on the others.
-        return always_applies(rule, on) if rule.action == "run" else could_apply(rule, on)
-
-    @cache
-    def actions(covering: tuple[Rule, ...], earlier: bool = False) -> tuple[str | None, ...]:
-        own = [rule for rule in covering if rule in (before if earlier else now)]
-        winners = (winning_rule(rule for rule in own if applies(rule, name)) for name in fleet)
-        return tuple(winner.action if winner else None for winner in winners)
-
-    counts: dict[str, Counter[str]] = {name: Counter() for name in fleet}
-    sizes: Counter[Rule] = Counter()
-    for covering, count in Counter(subjects.values()).items():
-        for name, action in zip(fleet, actions(covering), strict=True):
-            counts[name].update({action: count} if action else {})
-        in_force = (rule for rule in covering if rule in now and any(applies(rule, name) for name in fleet))
-        sizes.update(dict.fromkeys(in_force, count))
-    uncollected = Counter(
-        name
-        for covering in files.values()
-        for name, action in zip(fleet, actions(covering), strict=True)
-        if action not in (None, "run")
-    )
-
-    shifts = []
-    for subject, covering in () if against is None else sorted((subjects | files).items()):
-        names: defaultdict[tuple[str | None, ...], list[str]] = defaultdict(list)
-        for name, *pair in zip(fleet, actions(covering, earlier=True), actions(covering), strict=True):
-            names[tuple(None if action == "run" else action for action in pair)].append(name)
-        shifts += [
-            Shift(subject, old, new, tuple(where)) for (old, new), where in names.items() if old != new
-        ]
-
-    return FleetStatus(
-        "pattern" if collected is None else "test",
-        {name: str(on) for name, on in fleet.items()},
-        counts,
-        {name: uncollected[name] for name in fleet},
-        [pair for pair in sizes.most_common() if pair[0].action != "run"][:_LARGEST],
-        [rule for rule in rules if rule.is_expired()],
-        None if against is None else shifts,
-    )
-
-
-def _rules_by_subject(
-    rules: Sequence[Rule], collected: Sequence[str] | None
-) -> tuple[dict[str, tuple[Rule, ...]], dict[str, tuple[Rule, ...]]]:
-    """The rules for each test or pattern, and for each path that they cover whole and that has no ids."""
-    if collected is None:
-        return _by_text([(rule, pattern.text) for rule in rules for pattern in rule.patterns]), {}
-    index = RuleIndex(rules)
-    by_test = {
-        node_id: tuple(dict.fromkeys(match.rule for match in matches))
-        for node_id in collected
-        if (matches := index.matches(node_id))
-    }
-    present = set(index.pointing_into({split_node_id(node_id)[0] for node_id in collected}))
-    absent = (match for match in index.all() if not match.pattern.names and match not in present)
-    return by_test, _by_text([(rule, pattern.text) for rule, pattern in absent])
-
-
-def _by_text(pairs: Sequence[tuple[Rule, str]]) -> dict[str, tuple[Rule, ...]]:
-    found: defaultdict[str, dict[Rule, None]] = defaultdict(dict)
-    for rule, text in pairs:
-        found[text][rule] = None
-    return {text: tuple(rules) for text, rules in found.items()}
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "results", nargs="*", type=Path, metavar="RESULTS", help="logs, JUnit files or folders"
+    )
     parser.add_argument(
         "--against",
         action="append",
@@ -151,45 +46,70 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    tables = common.tables_from(args)
+    # Results can be read where there is no table.
+    needs_table = args.against or args.bundled or common.named_table_paths(args) or not args.results
+    tables = common.tables_from(args) if needs_table or Path(DEFAULT_NAME).exists() else []
     rules = [rule for table in tables for rule in table.rules]
     against = None
     if args.against:
         earlier = [*load_tables(args.against), *(table for table in tables if table.bundled)]
         against = [rule for table in earlier for rule in table.rules]
+    collected = common.collected_from(args)
+    ran = _read_results(args, collected) if args.results else None
     fleet: dict[str, FleetEntry | Platform] = {entry.name: entry for entry in fleet_of(tables)}
-    if args.platform or not fleet:
+    if ran and not fleet and not args.platform:
+        known = short_names(ran.counts).items() if tables else ()
+        fleet = {short: Platform.parse(name) for name, short in known if name != UNKNOWN_PLATFORM}
+    if args.platform or (not fleet and tables):
         fleet = {"here": common.platform_from(args, [*rules, *(against or ())])}
-    status = status_of(rules, fleet, common.collected_from(args), against)
-    print("\n".join({"text": _text, "markdown": _markdown, "json": _json}[args.format](status)))
+    status = status_of(rules, fleet, collected, against)
+    print("\n".join({"text": _text, "markdown": _markdown, "json": _json}[args.format](status, ran)))
     return 1 if status.shifts else 0
 
 
-def _text(status: FleetStatus) -> Iterator[str]:
-    rows = [[f"{status.unit}s", *map(printable, status.platforms)], *_count_rows(status)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for label, *cells in rows:
-        yield "  ".join([label.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
-    for title, items in _lists(status):
-        yield from ("", title)
-        yield from (printable(f"  {'  '.join(item)}") for item in items)
+def _read_results(args: argparse.Namespace, collected: Sequence[str] | None) -> WhatRan:
+    results = read_results(args.results, cache(common.warn))
+    unnamed = str(Platform.parse(args.platform)) if args.platform else UNKNOWN_PLATFORM
+    ran = what_ran((result for _, result in results), Path.cwd(), collected or (), unnamed)
+    if UNKNOWN_PLATFORM in ran.counts:
+        common.warn("some results name no platform, and count as those of one; give it with --platform")
+    return ran
 
 
-def _markdown(status: FleetStatus) -> Iterator[str]:
-    names = (markdown_code(name).replace("|", "\\|") for name in status.platforms)
-    rows = [[f"{status.unit}s", *names], ["---", *["---:"] * len(status.platforms)], *_count_rows(status)]
-    yield from ("## Skip tables", "")
-    yield from (f"| {' | '.join(row)} |" for row in rows)
-    for title, items in _lists(status):
+def _text(status: FleetStatus, ran: WhatRan | None) -> Iterator[str]:
+    blocks = []
+    for grid in _grids(status, ran):
+        rows = [list(map(printable, row)) for row in grid]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        blocks.append(
+            ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
+        )
+    for title, items in _lists(status, ran):
+        blocks.append([title, *(printable(f"  {'  '.join(item)}") for item in items)])
+    yield "\n\n".join(map("\n".join, blocks))
+
+
+def _markdown(status: FleetStatus, ran: WhatRan | None) -> Iterator[str]:
+    yield "## Skip tables"
+    for (corner, *names), *rows in _grids(status, ran):
+        head = [corner, *(markdown_code(name).replace("|", "\\|") for name in names)]
+        yield ""
+        yield from (f"| {' | '.join(row)} |" for row in [head, ["---", *["---:"] * len(names)], *rows])
+    for title, items in _lists(status, ran):
         yield from ("", f"### {title}", "")
         yield from (f"- {' '.join(map(markdown_code, item))}" for item in items[:_MARKDOWN_ITEMS])
         if len(items) > _MARKDOWN_ITEMS:
             yield f"- and {len(items) - _MARKDOWN_ITEMS:,} more, which `--format=text` lists"
 
 
-def _json(status: FleetStatus) -> Iterator[str]:
+def _json(status: FleetStatus, ran: WhatRan | None) -> Iterator[str]:
     def about(rule: Rule) -> dict[str, object]:
-        return {"file": rule.file, "line": rule.line, "action": rule.action, "reason": rule.reason}
+        return {
+            "file": masked(rule.file),
+            "line": rule.line,
+            "action": rule.action,
+            "reason": masked(rule.reason),
+        }
 
     document: dict[str, object] = {
         "version": 1,
@@ -215,7 +135,24 @@ def _json(status: FleetStatus) -> Iterator[str]:
             }
             for shift in status.shifts
         ]
+    if ran:
+        document["results"] = {
+            name: {fate: some[fate] for fate in FATES} for name, some in ran.counts.items()
+        }
+        document["never_run"] = [one._asdict() for one in ran.never_run]
+        document["unsteady"] = [one._asdict() for one in ran.unsteady]
     yield json.dumps(document, indent=2)
+
+
+def _grids(status: FleetStatus, ran: WhatRan | None) -> Iterator[list[list[str]]]:
+    """Tables of counts, each with a column for each platform."""
+    if status.platforms:
+        yield [[f"{status.unit}s", *status.platforms], *_count_rows(status)]
+    if ran and ran.counts:
+        rows = {fate.replace("_", " "): [some[fate] for some in ran.counts.values()] for fate in FATES}
+        shown = (label for label in rows if any(rows[label]) or label.startswith(("ran", "skipped")))
+        names = short_names(ran.counts)
+        yield [["results", *names.values()], *([label, *(f"{n:,}" for n in rows[label])] for label in shown)]
 
 
 def _count_rows(status: FleetStatus) -> list[list[str]]:
@@ -225,22 +162,47 @@ def _count_rows(status: FleetStatus) -> list[list[str]]:
     return [[label, *(f"{count:,}" for count in rows[label])] for label in shown]
 
 
-def _lists(status: FleetStatus) -> list[_List]:
-    lists: list[_List] = []
+def _lists(status: FleetStatus, ran: WhatRan | None) -> list[_List]:
+    lists = _result_lists(ran) if ran else []
+    named = {short: name for name, short in short_names(ran.counts).items() if short != name} if ran else {}
     if status.shifts is not None:
         lists += _shift_lists(status.shifts, status.unit)
     others: list[_List] = [
-        ("Expired rules", [(rule.place, str(rule.expires), rule.reason) for rule in status.expired]),
+        (
+            "Expired rules",
+            [(masked(rule.place), str(rule.expires), masked(rule.reason)) for rule in status.expired],
+        ),
         (
             "Largest rules",
             [
-                (rule.place, f"{rule.action}, {counted(n, status.unit)}", rule.reason)
+                (masked(rule.place), f"{rule.action}, {counted(n, status.unit)}", masked(rule.reason))
                 for rule, n in status.largest
             ],
         ),
-        ("Platforms", list(status.platforms.items())),
+        ("Platforms", list((named | status.platforms).items())),
     ]
     return lists + [found for found in others if found[1]]
+
+
+def _result_lists(ran: WhatRan) -> list[_List]:
+    names = short_names({*ran.counts, *(one.platform for one in ran.unsteady)})
+
+    def reasons(why: dict[str, str]) -> str:
+        if len(set(why.values())) == 1:
+            return next(iter(why.values()))
+        return "; ".join(f"{names[platform]}: {reason}" for platform, reason in why.items())
+
+    unsteady = [
+        (one.test, f"failed {one.failed:,} of {one.runs:,} on {names[one.platform]}") for one in ran.unsteady
+    ]
+    count = counted(len({one.test for one in ran.unsteady}), "test")
+    return [
+        (
+            f"Ran nowhere: {counted(len(ran.never_run), 'test')}",
+            [(test, reasons(why)) for test, why in ran.never_run],
+        ),
+        (f"Passed and failed on one commit: {count}", [*unsteady]),
+    ]
 
 
 def _shift_lists(shifts: Sequence[Shift], unit: str) -> list[_List]:
