@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pytest_rockskip.files import read_text
-from pytest_rockskip.graphs.formats import NEWEST
+from pytest_rockskip.graphs.formats import render
 from pytest_rockskip.graphs.fx_code import DumpError, parse_dump
 from pytest_rockskip.graphs.program import (
     GET_ATTR,
@@ -96,7 +96,7 @@ def read_depyf_folders(old: Path, new: Path) -> tuple[Snapshot, Snapshot]:
         if not all(_is_traced(compiled) for run in runs for compiled in run.compiles):
             stages = ("dynamo",)
     before, after = (
-        NEWEST.render(Program(tuple(run.compiles), tuple(map(CompileEvent, run.order))), stages, "full")[0]
+        render(Program(tuple(run.compiles), tuple(map(CompileEvent, run.order))), stages, "full")[0]
         for run in runs
     )
     return before, after
@@ -107,7 +107,7 @@ def _is_traced(compiled: Compiled) -> bool:
 
 
 def _dynamo_text(compiled: Compiled) -> tuple[Section, ...]:
-    return NEWEST.render(Program((compiled,), ()), ("dynamo",), "full")[0].sections
+    return render(Program((compiled,), ()), ("dynamo",), "full")[0].sections
 
 
 def _read_run(folder: Path) -> _Run:

@@ -1,20 +1,21 @@
-"""A snapshot as a value, its worth as a budget, and the graphs that a test gets to see of it.
+"""A snapshot as a value, and the graphs that a test gets to see of it.
 
-`formats` turns it into text and back.
+`formats` turns it into text and back, and `parts` lists what it can hold.
 """
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import overload
 
-from pytest_rockskip.graphs.statements import Place, Statement, text_of
+from pytest_rockskip.graphs.statements import Place, Statement, natural_order, text_of
 
-NEWEST_FORMAT = 2
+NEWEST_FORMAT = 3
 STAGES = ("dynamo", "joint", "forward", "backward", "post_grad", "inductor", "fx")
 DETAILS = ("full", "summary", "structure", "budget")  # from the most to the least
+BUDGETS = ("budget",)  # the details that let an improvement pass
 DEVICE_KINDS = ("cpu", "cuda", "rocm", "xpu", "mps")
 
 
@@ -39,7 +40,7 @@ class Origin:
 
 @dataclass(frozen=True)
 class Saved:
-    """What the forward graphs keep for backward."""
+    """The memory that the forward graphs newly keep for backward. Version 1 counts inputs and views too."""
 
     tensors: int
     bytes: str  # a number, or under dynamic shapes an expression such as "8*s0 + 40"
@@ -76,6 +77,10 @@ class Fact:
     value: str
 
 
+def in_order(facts: Iterable[Fact]) -> tuple[Fact, ...]:
+    return tuple(sorted(set(facts), key=lambda f: (f.kind, natural_order(f.subject), f.subject, f.value)))
+
+
 @dataclass(frozen=True)
 class Note:
     """Where and why Dynamo broke a graph, compiled again or left a frame to eager mode."""
@@ -89,7 +94,7 @@ class Note:
 
 @dataclass(frozen=True)
 class Snapshot:
-    """Two snapshots are equal when the programs are, wherever they were recorded."""
+    """`==` ignores where it was recorded. `formats.same` also ignores what only one of two holds."""
 
     detail: str
     graphs: int
@@ -104,45 +109,14 @@ class Snapshot:
     sections: tuple[Section, ...] = ()
     # None for graphs read from a depyf folder.
     origin: Origin | None = field(default=None, compare=False)
-    format: int = NEWEST_FORMAT
-    # From format 2 on:
+    format: int = NEWEST_FORMAT  # of the file that it was read from
+    # The version of each part in which it is behind today's, by name. 0 is for one that it does not hold.
+    older_parts: Mapping[str, int] = field(default_factory=dict, hash=False)
     fallbacks: int = 0  # frames left to eager mode
     modules: Modules | None = None  # only with detail "budget"; elsewhere a fact tells
     facts: tuple[Fact, ...] = ()
     notes: tuple[Note, ...] = field(default=(), compare=False)
     whole_test: bool = field(default=False, compare=False)  # captured by --rockskip-capture
-
-
-def is_worse(budget: Snapshot, new: Snapshot) -> bool:
-    """In any one respect. A gain in another does not pay for it."""
-    return (
-        any(spent > allowed for allowed, spent in zip(_costs(budget), _costs(new), strict=True))
-        or (budget.graphs > 0 and new.graphs == 0)
-        or _has_lost_modules(budget.modules or Modules(), new.modules or Modules())
-    )
-
-
-def is_better(budget: Snapshot, new: Snapshot) -> bool:
-    """Whether going back would be a loss that the budget lets through."""
-    return is_worse(new, budget) and not is_worse(budget, new)
-
-
-def costs_nothing(snapshot: Snapshot) -> bool:
-    return not any(_costs(snapshot))
-
-
-def compiles_nothing(snapshot: Snapshot) -> bool:
-    return snapshot.graphs == 0 and costs_nothing(snapshot)
-
-
-def _costs(snapshot: Snapshot) -> tuple[int, int, int]:
-    return snapshot.breaks, snapshot.recompiles, snapshot.fallbacks
-
-
-def _has_lost_modules(old: Modules, new: Modules) -> bool:
-    """A deleted layer is no loss: what is no longer compiled must still be there, or be a whole model."""
-    more_are_eager = new.total - new.compiled > old.total - old.compiled
-    return new.compiled < old.compiled and (more_are_eager or new.models < old.models)
 
 
 @dataclass(frozen=True)

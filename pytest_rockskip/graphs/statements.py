@@ -27,7 +27,13 @@ _DEF = re.compile(r"def (\S+)\(\):")
 _STRING_OR_NAME = re.compile(rf"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|  # .*|{_NAME}=|({_NAME})""")
 _SHAPE = re.compile(r"(?<![\w.])[a-z]+\d\w*\[([^\]]*)\]")
 _STRIDES = re.compile(r"(?<=\])\[([^\]]*)\]")
+_NUMBER = re.compile(r"(\d{1,1000})", re.ASCII)
 _DTYPE = re.compile(r"(?<![\w.])([a-z]+\d\w*)\[")
+
+
+def natural_order(label: str) -> list[str | int]:
+    """A key under which `layers.2` comes before `layers.10`."""
+    return [int(part) if position % 2 else part for position, part in enumerate(_NUMBER.split(label))]
 
 
 class Place(NamedTuple):

@@ -34,7 +34,7 @@ class SnapshotChange:
     def comparison(self) -> Comparison:
         present = self.new or self.old
         assert present is not None
-        empty = Snapshot(present.detail, 0, 0, 0, present.stages, format=present.format)
+        empty = Snapshot(present.detail, 0, 0, 0, present.stages, older_parts=present.older_parts)
         return compare(self.old or empty, self.new or empty)
 
     @property

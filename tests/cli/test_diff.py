@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from pytest_rockskip.cli.main import main
+from pytest_rockskip.graphs.formats import FIRST_PARTS
 from pytest_rockskip.graphs.formats import write as render
 from pytest_rockskip.graphs.snapshot import Fact, Origin
 from pytest_rockskip.graphs.store.results import write_passed
@@ -167,9 +168,11 @@ def test_an_error_replaces_the_earlier_report(diff, other):
 
 def test_folders_of_mixed_formats_are_compared_on_what_both_hold(diff):
     def put(name, op, format, eps):
-        facts = (Fact("number", "eps", eps),) if format > 1 else ()
+        facts, older = ((Fact("number", "eps", eps),), {}) if format > 1 else ((), FIRST_PARTS)
         Path(name).parent.mkdir(exist_ok=True)
-        Path(f"{name}.torch2.13-cpu.fx").write_text(render(snapshot(chain(op), format=format, facts=facts)))
+        Path(f"{name}.torch2.13-cpu.fx").write_text(
+            render(snapshot(chain(op), older_parts=older, facts=facts))
+        )
 
     for name, format, op, eps in (
         ("upgraded", 1, "sin", "2"),

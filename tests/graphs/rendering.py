@@ -6,7 +6,8 @@ import pytest
 import torch
 
 from pytest_rockskip.graphs.capture.session import Capture
-from pytest_rockskip.graphs.formats import NEWEST, parse, write
+from pytest_rockskip.graphs.formats import parse, render, write
+from pytest_rockskip.graphs.parts import torch_settings
 
 needs_a_compiler = pytest.mark.skipif(
     not any(map(shutil.which, ("g++", "clang++", "cl"))), reason="needs a C++ compiler"
@@ -14,13 +15,13 @@ needs_a_compiler = pytest.mark.skipif(
 
 
 def captured(body, stages):
-    with Capture(settings=NEWEST.settings(stages, None), stages=stages) as capture:
+    with Capture(settings=torch_settings(stages, None), stages=stages) as capture:
         body()
     return capture.program
 
 
-def rendered(program, stages, detail="full", format=NEWEST):
-    snapshot, _ = format.render(program, stages, detail)
+def rendered(program, stages, detail="full", older_parts=None):
+    snapshot, _ = render(program, stages, detail, older_parts=older_parts)
     assert parse(write(snapshot), "rendered.fx") == snapshot
     return snapshot
 

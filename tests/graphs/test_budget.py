@@ -2,7 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from pytest_rockskip.graphs.snapshot import Modules, Snapshot, is_better, is_worse
+from pytest_rockskip.graphs.parts import is_better, is_worse
+from pytest_rockskip.graphs.snapshot import Modules, Snapshot
 
 BUDGET = Snapshot("budget", graphs=3, breaks=2, recompiles=1, fallbacks=1, modules=Modules(8, 10, 2))
 

@@ -7,8 +7,9 @@ import torch
 
 from pytest_rockskip.graphs.capture.findings import origin_of
 from pytest_rockskip.graphs.capture.session import Capture
-from pytest_rockskip.graphs.formats import BY_VERSION, NEWEST
+from pytest_rockskip.graphs.formats import render
 from pytest_rockskip.graphs.fx_code import parse_dump
+from pytest_rockskip.graphs.parts import torch_settings
 from pytest_rockskip.graphs.program import Compiled, Program, main_device
 from tests.docs_examples import blocks
 from tests.graphs.rendering import needs_a_compiler
@@ -29,7 +30,7 @@ def compiled_on(kind, index=None, other="meta"):
 
 
 def text_of(compiles):
-    return NEWEST.render(Program(compiles, ()), ["dynamo"], "full")[1][0].text
+    return render(Program(compiles, ()), ["dynamo"], "full")[1][0].text
 
 
 def test_the_main_device_is_not_named():
@@ -72,7 +73,7 @@ def test_any_other_device_is_its_own_kind():
 )
 def test_random_numbers_and_padding_are_settings_of_the_format(version, backend, expected):
     with (
-        Capture(settings=BY_VERSION[version].settings(("forward",), backend)),
+        Capture(settings=torch_settings(("forward",), backend, {"graphs": version})),
         torch._inductor.config.patch(fallback_random=False, shape_padding=True),
     ):
         assert (torch._inductor.config.fallback_random, torch._inductor.config.shape_padding) == expected

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_rockskip.graphs.formats.v1.printer import print_graph
-from pytest_rockskip.graphs.formats.v1.simplify import simplify
-from pytest_rockskip.graphs.formats.v1.sizes import Symbols
+from pytest_rockskip.graphs.formats.printer import print_graph
+from pytest_rockskip.graphs.formats.simplify import simplify
+from pytest_rockskip.graphs.formats.sizes import Symbols
 from pytest_rockskip.graphs.fx_code import DumpError, parse_dump
 from pytest_rockskip.graphs.statements import statements_of
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from pytest_rockskip.hooks import account
-from pytest_rockskip.hooks.snapshots.comparing import SnapshotCheck
+from pytest_rockskip.hooks.snapshots.comparing import CheckOfTest
 from tests.graphs.models import SMALL, build, tokens
 
 pytestmark = pytest.mark.slow
@@ -72,7 +72,7 @@ FAMILIES = {
 def snapshots(monkeypatch):
     """The texts follow the installed transformers, so they are compared with each other, not with files."""
     found = []
-    monkeypatch.setattr(SnapshotCheck, "compare", lambda _, snapshot: found.append(snapshot))
+    monkeypatch.setattr(CheckOfTest, "compare", lambda check: found.append(check._rendering.snapshot))
     return found
 
 

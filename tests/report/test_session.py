@@ -18,12 +18,12 @@ from pathlib import Path
 
 import pytest
 from pytest_rockskip.graphs.formats import read
-from pytest_rockskip.hooks.snapshots.comparing import SnapshotCheck
+from tests.graphs.store.stand_in import compare_ready_made
 
 @pytest.mark.parametrize("n", range(3))
 def test_block(request, n):
     snapshot = read(Path(__file__).with_name("model.txt"))
-    SnapshotCheck(request.node, "main", snapshot.stages, snapshot.detail).compare(snapshot)
+    compare_ready_made(request.node, "main", snapshot)
 """
 
 TABLE = """version = 1
@@ -269,7 +269,7 @@ def test_a_missing_and_a_damaged_file_each_give_their_cause_and_next_step(pytest
     damaged.write_text(damaged.read_text().replace("detail", "<<<<<<< HEAD\ndetail"))
     _, first, second = report(pytester).split("### Run")[0].split("#### ")
     assert first.startswith("`the snapshot file is missing") and "To record it:" in first
-    assert ".fx:3: the snapshot has merge conflict markers`" in second
+    assert ".fx:4: the snapshot has merge conflict markers`" in second
     assert "Restore it from version control, or record it again:" in second
 
 

@@ -103,11 +103,8 @@ class Comparison:
 
 
 def differ(old: Snapshot, new: Snapshot) -> bool:
-    """Two formats differ only in what both of them hold."""
-    if old.format == new.format or (old.detail, old.stages) != (new.detail, new.stages):
-        return old != new
-    shared_old, shared_new = formats.in_common(old, new)
-    return shared_old != shared_new
+    """In what both of them hold."""
+    return not formats.same(old, new)
 
 
 def compare(old: Snapshot, new: Snapshot) -> Comparison:
@@ -242,7 +239,7 @@ def new_interruptions(
 
 def gone_notes(comparison: Comparison, kind: str) -> Counter[Note]:
     old, new = _notes(comparison, kind)
-    if comparison.new.format == 1:
+    if comparison.new.older_parts.get("fallbacks") == 0:  # Such a file has no notes either.
         return Counter()
     return Counter(_unmatched(old, new, _in_other_words(comparison))[0])
 

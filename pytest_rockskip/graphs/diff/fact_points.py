@@ -16,7 +16,6 @@ from pytest_rockskip.graphs.diff.comparison import (
 )
 from pytest_rockskip.graphs.diff.edits import shown_place
 from pytest_rockskip.graphs.diff.points import HEADLINE_WIDTH, LINE_ITEMS, Point, cut, first_few, transition
-from pytest_rockskip.graphs.formats.v2.facts_and_notes import unfolded
 from pytest_rockskip.graphs.snapshot import Event, Snapshot
 from pytest_rockskip.messages import counted
 
@@ -125,7 +124,7 @@ def fact_changes(old: Snapshot, new: Snapshot) -> Iterator[FactChange]:
     values: dict[tuple[str, str], tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
     shared = set(old.facts) & set(new.facts)
     for side, snapshot in ((1, new), (0, old)):
-        for fact in (each for line in snapshot.facts if line not in shared for each in unfolded(line)):
+        for fact in (each for each in snapshot.facts if each not in shared):
             values[fact.kind, fact.subject][side].append(fact.value)
     for (kind, subject), sides in values.items():
         if sides[0] != sides[1]:

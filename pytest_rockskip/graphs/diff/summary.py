@@ -18,7 +18,8 @@ from pytest_rockskip.graphs.diff.graph_points import (
 )
 from pytest_rockskip.graphs.diff.points import LINE_ITEMS, Point, listed, transition
 from pytest_rockskip.graphs.diff.sameness import harmless_difference
-from pytest_rockskip.graphs.snapshot import STAGES, Event, Snapshot, is_better, is_worse
+from pytest_rockskip.graphs.parts import are_budgets, is_better, is_worse
+from pytest_rockskip.graphs.snapshot import STAGES, Event, Snapshot
 
 _HEADLINE_FACTS = 2
 
@@ -79,14 +80,14 @@ def summarise(
         *lines,
         *saved,
         *first,
-        *_formats(comparison),
+        *_not_compared(comparison),
     )
     return Summary(_against_budget(comparison) + ("; ".join(parts) or "no change"), points)
 
 
 def _against_budget(comparison: Comparison) -> str:
     old, new = comparison.old, comparison.new
-    if not old.detail == new.detail == "budget":
+    if not are_budgets(old, new):
         return ""
     return "over budget: " if is_worse(old, new) else "under budget: " if is_better(old, new) else ""
 
@@ -99,10 +100,9 @@ def _options(old: Snapshot, new: Snapshot) -> Iterator[Point]:
         yield transition("stages", f"({', '.join(old.stages)})", f"({', '.join(new.stages)})", note)
 
 
-def _formats(comparison: Comparison) -> Iterator[Point]:
-    if comparison.old.format != comparison.new.format:
-        note = "only what both formats hold is compared"
-        yield transition("format", comparison.old.format, comparison.new.format, (note,))
+def _not_compared(comparison: Comparison) -> Iterator[Point]:
+    if comparison.old.older_parts != comparison.new.older_parts:
+        yield Point("not compared", "what only the newer snapshot holds")
 
 
 def _last_resort(comparison: Comparison) -> Iterator[Point]:

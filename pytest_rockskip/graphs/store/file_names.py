@@ -4,7 +4,8 @@ An ordinary id is its own file name. Of all the spellings that a file system cou
 counts as ordinary; the others get a digest after `~`, a character that no ordinary name holds. Only
 the test file can tell `TestMLP` from `TestMlp`, so `settings.names_of` marks such twins.
 
-A check whose path would be too long for Windows has a second, shorter stem, which new files take.
+A check whose path would be too long for Windows has a second, shorter stem, which new files take. One whose
+parameters or name hold a secret has a third, in which a digest stands for those.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from pytest_rockskip.graphs.snapshot import Origin
+from pytest_rockskip.secrecy import masked
 
 SUFFIX = ".fx"
 
@@ -108,14 +110,44 @@ def short_stem_of(folder: str, test: Sequence[str], name: str | None = None) -> 
     return stem if name is None else f"{stem}.{_name_part(name, _SHORTEST)}"
 
 
+def hidden_stem_of(folder: str, test: Sequence[str], name: str | None = None) -> str:
+    """It hides all parameters, so that it is also found where the secret's variable is not set."""
+    stem = _hidden_test_part(folder, test)
+    return stem if name is None else f"{stem}.{_hidden_name_part(name)}"
+
+
+def new_stem_of(folder: str, test: Sequence[str], name: str | None = None) -> str:
+    """The stem of a check that has no file yet."""
+    return (hidden_stem_of if holds_a_secret(test[-1], name) else short_stem_of)(folder, test, name)
+
+
+def holds_a_secret(test: str, name: str | None = None) -> bool:
+    """In a test's parameters or a check's name."""
+    text = f"{test.partition('[')[2]}\n{name or ''}"
+    text += "\n" + text.replace("-", " ")  # A home path may follow another parameter.
+    return not text.isspace() and masked(text) != text
+
+
 def spellings_of_test(folder: str, test: Sequence[str]) -> set[str]:
     """All that the stems of a test's checks can start with."""
     lengths = {_TEST_LENGTH, _room(folder, is_named=False), _room(folder, is_named=True)}
-    return {_test_part(test, length) for length in lengths}
+    return {_hidden_test_part(folder, test), *(_test_part(test, length) for length in lengths)}
 
 
 def spellings_of_name(name: str) -> set[str]:
-    return {_name_part(name, _NAME_LENGTH), _name_part(name, _SHORTEST)}
+    return {_name_part(name, _NAME_LENGTH), _name_part(name, _SHORTEST), _hidden_name_part(name)}
+
+
+def _hidden_test_part(folder: str, test: Sequence[str]) -> str:
+    function, bracket, _ = test[-1].partition("[")
+    room = _room(folder, is_named=True)
+    if not bracket:
+        return _test_part(test, room)
+    return _with_digest(".".join([*test[:-1], f"{function}[hidden]"]), ["hidden test", *test], room)
+
+
+def _hidden_name_part(name: str) -> str:
+    return _with_digest("hidden", ["hidden name", name], _SHORTEST)
 
 
 def _room(folder: str, *, is_named: bool) -> int:

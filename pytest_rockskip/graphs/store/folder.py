@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import bisect
 import contextlib
+import itertools
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from pytest_rockskip.files import write_atomically
@@ -13,6 +16,8 @@ from pytest_rockskip.graphs.snapshot import Snapshot
 from pytest_rockskip.graphs.store.file_names import (
     Check,
     Variant,
+    hidden_stem_of,
+    holds_a_secret,
     parse_file_name,
     parse_path,
     short_stem_of,
@@ -29,28 +34,76 @@ def source_of(root: Path, folder: str) -> Path:
     return root / folder if (root / folder).is_file() else root / f"{folder}.py"
 
 
-def locate(
-    snapshots: Path, folder: str, test: Sequence[str], name: str | None
-) -> tuple[Check, dict[Variant, Path]]:
-    """A check and its files. It keeps a stem that is too long for Windows while it has files of that name."""
-    for stem in dict.fromkeys([stem_of(test, name), short_stem_of(folder, test, name)]):
-        check = Check(folder, stem)
-        if paths := paths_of(snapshots, check):
-            break
-    return check, paths
+@dataclass(frozen=True)
+class Located:
+    """A check and its files."""
+
+    check: Check
+    paths: Mapping[Variant, Path]
+    former: Check | None = None  # If some of the files still have a secret in their names.
 
 
-def paths_of(folder: Path, check: Check) -> dict[Variant, Path]:
-    """One check's files. Case is ignored everywhere, as Windows and macOS ignore it."""
-    parent, stem = folder / check.folder, check.stem.lower()
-    try:
-        names = sorted(name for name in os.listdir(parent) if name.lower().startswith(stem))
-    except (FileNotFoundError, NotADirectoryError):
-        return {}
-    except OSError as error:
-        raise _unreadable(error) from None
-    parsed = ((parse_file_name(name), name) for name in names)
-    return {found[1]: parent / name for found, name in parsed if found and found[0].lower() == stem}
+class SnapshotFolder:
+    """Finds checks' files. Each test file's folder is listed once, however many files it holds."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._names: dict[str, list[str]] = {}
+
+    def locate(self, folder: str, test: Sequence[str], name: str | None) -> Located:
+        """A check keeps a stem that is too long for Windows while it has files of that name."""
+        for stem in dict.fromkeys([stem_of(test, name), short_stem_of(folder, test, name)]):
+            check = Check(folder, stem)
+            if paths := self.paths_of(check):
+                break
+        if name is None and "[" not in test[-1]:
+            return Located(check, paths)
+        hidden = Check(folder, hidden_stem_of(folder, test, name))
+        if (found := self.paths_of(hidden)) or holds_a_secret(test[-1], name):
+            return Located(hidden, paths | found, check if paths else None)
+        return Located(check, paths)
+
+    def paths_of(self, check: Check) -> dict[Variant, Path]:
+        """Case is ignored everywhere, as Windows and macOS ignore it."""
+        names, stem = self._names_in(check.folder), check.stem.lower()
+        start = f"{stem}.torch"
+        later = (names[at] for at in range(bisect.bisect_left(names, start, key=str.lower), len(names)))
+        alike = sorted(itertools.takewhile(lambda name: name.lower().startswith(start), later))
+        parsed = ((parse_file_name(name), self.path / check.folder / name) for name in alike)
+        return {found[1]: path for found, path in parsed if found and found[0].lower() == stem}
+
+    def write(self, check: Check, path: Path, snapshot: Snapshot) -> None:
+        names = self._names_in(check.folder)
+        is_new = path not in self.paths_of(check).values()
+        write(path, snapshot)
+        if is_new:
+            bisect.insort(names, path.name, key=str.lower)
+
+    def rename(self, former: Check, check: Check) -> None:
+        """Files that the check already has under its new stem take precedence."""
+        names, taken = self._names_in(check.folder), self.paths_of(check)
+        for variant, path in self.paths_of(former).items():
+            target = self.path / check.path(variant)
+            if variant in taken:
+                refuse_newer_format(path)
+                delete(path, self.path)
+            else:
+                try:
+                    path.rename(target)
+                except OSError as error:
+                    raise RockskipError(f"cannot rename it: {error.strerror}", path) from None
+                bisect.insort(names, target.name, key=str.lower)
+            names.remove(path.name)
+
+    def _names_in(self, folder: str) -> list[str]:
+        if folder not in self._names:
+            try:
+                self._names[folder] = sorted(os.listdir(self.path / folder), key=str.lower)
+            except (FileNotFoundError, NotADirectoryError):
+                self._names[folder] = []
+            except OSError as error:
+                raise _unreadable(error) from None
+        return self._names[folder]
 
 
 def walk(folder: Path) -> Iterator[Path]:

@@ -26,7 +26,7 @@ Status = Literal[
     "failed",
     "warned",  # It differs from another torch series' file, which the run excuses.
     "updated",
-    "upgraded",  # It matches its file, which is rewritten or received in the newest format.
+    "upgraded",  # It matches its file, which is rewritten or received in the newest form.
     "improved",  # It stays below its budget.
     "unrecorded",  # A captured test has no budget yet, and nothing that a budget would count.
 ]
@@ -47,13 +47,15 @@ class CheckResult:
     cause: Cause | None = None
     file: str = ""  # From the root directory: the file written, else the one read, else the missing one.
     old: Snapshot | None = None  # None if it passed, if there was no file, or if that could not be read.
-    new: Snapshot | None = None  # None if it passed, or never came to a comparison.
+    new: Snapshot | None = None  # Spelled as `old` is. None if it passed, or never came to a comparison.
+    to_write: Snapshot | None = None  # `new` in the newest form, if this run records or receives it.
     breaks: tuple[Event, ...] = ()
     recompiles: tuple[Event, ...] = ()
     message: str = ""  # The damage, the parity mismatch or the error.
     target: str = ""  # The test as an argument of pytest.
     command: str = ""  # Accepts `new`.
-    format: int | None = None  # Of the file that it read.
+    older_parts: tuple[str, ...] = ()  # What the file that it read lacks, or holds in an older version.
+    former: Check | None = None  # Under which it still has files whose names hold a secret.
     whole_test: tuple[CompileEvent, ...] | None = None  # Under `--rockskip-capture`, all that happened.
 
     @property
@@ -74,15 +76,15 @@ class Received:
 
 def is_unsaved(result: CheckResult) -> bool:
     """Whether the result has a snapshot that the snapshot folder lacks."""
-    return result.new is not None and result.status != "updated"
+    return result.to_write is not None and result.status != "updated"
 
 
 def keep_received(received: Path, result: CheckResult) -> None:
     """Write a difference. Remove an earlier attempt's or run's, once the check passes."""
     assert result.check
     path = received / result.check.path(result.platform)
-    if result.new and is_unsaved(result):
-        folder.write(path, result.new)
+    if result.to_write and is_unsaved(result):
+        folder.write(path, result.to_write)
     else:
         folder.delete(path, received)
 
@@ -93,6 +95,7 @@ def write_passed(received: Path, results: Collection[CheckResult]) -> None:
     passed = {result.check.path(result.platform) for path in earlier for result in _read_list(path)}
     passed |= {one.check.path(one.platform) for one in results if one.check and one.status == "passed"}
     passed -= {one.check.path(one.platform) for one in results if one.check and one.status != "passed"}
+    passed -= {one.former.path(one.platform) for one in results if one.former}
     data = "\n".join([_LIST_TITLE, *sorted(map(str, passed)), ""]).encode()
     path = received / f"rockskip-passed-{hashlib.sha256(data).hexdigest()[:12]}.txt"
     write_atomically(path, data)

@@ -16,7 +16,8 @@ from functools import cached_property
 from pathlib import Path
 
 from pytest_rockskip.graphs import formats
-from pytest_rockskip.graphs.snapshot import DEVICE_KINDS, Origin, Snapshot, compiles_nothing
+from pytest_rockskip.graphs.parts import compiles_nothing
+from pytest_rockskip.graphs.snapshot import DEVICE_KINDS, Origin, Snapshot
 from pytest_rockskip.graphs.store import folder
 from pytest_rockskip.graphs.store.file_names import Check, Variant, spellings_of_name, spellings_of_test
 from pytest_rockskip.graphs.store.variants import Files, recorded_by

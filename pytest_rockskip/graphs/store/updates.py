@@ -8,9 +8,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pytest_rockskip.graphs import formats
-from pytest_rockskip.graphs.snapshot import Snapshot, is_worse
+from pytest_rockskip.graphs.parts import age, are_budgets, is_worse
+from pytest_rockskip.graphs.snapshot import Snapshot
 from pytest_rockskip.graphs.store import folder
 from pytest_rockskip.graphs.store.file_names import Check, Series, Variant, series_text
+from pytest_rockskip.graphs.store.folder import SnapshotFolder
 from pytest_rockskip.graphs.store.results import CheckResult, Received
 from pytest_rockskip.graphs.store.variants import (
     Files,
@@ -30,22 +32,24 @@ class Update:
     written: dict[Path, str]  # each with a remark, such as who else reads it
 
 
-def write_update(snapshots: Path, check: Check, results: Sequence[CheckResult]) -> Update:
+def write_update(snapshots: SnapshotFolder, check: Check, results: Sequence[CheckResult]) -> Update:
     """Serve the platforms that updated or upgraded a check, and those that passed it."""
-    paths = folder.paths_of(snapshots, check)
+    for former in {result.former for result in results if result.former}:
+        snapshots.rename(former, check)
+    paths = snapshots.paths_of(check)
     before = folder.read_files(paths)
     wanted: dict[Variant, Snapshot] = {}
     upgraded: dict[Variant, Snapshot] = {}
     for result in sorted(results, key=lambda result: str(result.origin)):
         platform = result.platform
-        snapshot = result.new or read_by(before, platform)
+        snapshot = result.to_write or read_by(before, platform)
         if snapshot is None:
             continue
         snapshot = replace(snapshot, origin=result.origin)
         agreed = _agreed(wanted.get(platform, snapshot), snapshot)
         if agreed is None:
             cause = "workers that share this file found different graphs, so it was not recorded"
-            raise RockskipError(cause, snapshots / check.path(platform))
+            raise RockskipError(cause, snapshots.path / check.path(platform))
         wanted[platform] = agreed
         # Of several readers, a file goes on standing for the one that recorded it.
         file = nearest(before, platform) if result.status == "upgraded" else None
@@ -55,12 +59,12 @@ def write_update(snapshots: Path, check: Check, results: Sequence[CheckResult]) 
     after = after_update({**before, **upgraded}, wanted)
     written = {}
     for file, snapshot in after.items():
-        path = paths.setdefault(file, snapshots / check.path(file))
+        path = paths.setdefault(file, snapshots.path / check.path(file))
         if snapshot and file in upgraded:
-            folder.write(path, snapshot)
-            written[path] = f"unchanged, in format {snapshot.format}"
+            snapshots.write(check, path, snapshot)
+            written[path] = "unchanged, in the newest form"
         elif snapshot and snapshot != before.get(file):
-            folder.write(path, snapshot)
+            snapshots.write(check, path, snapshot)
             written[path] = _other_readers(before, after, file)
     return Update({one: paths[read] for one in wanted if (read := nearest(after, one))}, written)
 
@@ -97,7 +101,7 @@ class Plan:
     writes: dict[Path, Snapshot] = field(default_factory=dict)
     deletions: list[Path] = field(default_factory=list)
     conflicts: list[Conflict] = field(default_factory=list)
-    downgrades: list[Received] = field(default_factory=list)  # changes older in format than their file
+    downgrades: list[Received] = field(default_factory=list)  # changes that hold less than their file
 
 
 def plan_acceptance(snapshots: Path, received: Iterable[Received], retired: Collection[Series]) -> Plan:
@@ -109,9 +113,9 @@ def plan_acceptance(snapshots: Path, received: Iterable[Received], retired: Coll
     stored = folder.all_paths(snapshots) if retired else {}
     aged = {check for check, paths in stored.items() if any(file.series in retired for file in paths)}
 
-    plan = Plan()
+    plan, listed = Plan(), SnapshotFolder(snapshots)
     for check in sorted(sent | aged):
-        paths = folder.paths_of(snapshots, check)
+        paths = listed.paths_of(check)
         before = _read(paths, retired)
         heard = _heard(before, by_check[check], plan.downgrades)
         if isinstance(heard, Conflict):
@@ -153,10 +157,10 @@ def _heard(
             continue
         platform = one.platform if one.passed else recorded_by(one.platform, snapshot)
         stored = read_by(files, platform)
-        if stored and stored.format > snapshot.format:  # The job ran before the file was upgraded.
-            if _agreed(stored, snapshot):
+        if stored and _recency(stored) > _recency(snapshot):  # The job ran before the file was upgraded.
+            if formats.same(stored, snapshot):
                 snapshot = stored
-            else:
+            elif age(stored) < age(snapshot):
                 downgrades.append(one)
         first.setdefault(platform, one)
         agreed = _agreed(heard.get(platform, snapshot), snapshot)
@@ -166,12 +170,15 @@ def _heard(
     return heard
 
 
+def _recency(snapshot: Snapshot) -> tuple[int, int]:
+    return -age(snapshot), snapshot.format
+
+
 def _agreed(one: Snapshot, other: Snapshot) -> Snapshot | None:
-    """The one that can stand for both: the looser budget, or the same graphs in the newer format."""
-    if one.detail == other.detail == "budget":
+    """The one that can stand for both: the looser budget, or of the same graphs the one that holds more."""
+    if _recency(other) > _recency(one):
+        one, other = other, one
+    if are_budgets(one, other):
         pairs = ((one, other), (other, one))
         return next((loose for loose, tight in pairs if not is_worse(loose, tight)), None)
-    if one.format == other.format or (one.detail, one.stages) != (other.detail, other.stages):
-        return one if one == other else None
-    cut, other_cut = formats.in_common(one, other)
-    return max(one, other, key=lambda snapshot: snapshot.format) if cut == other_cut else None
+    return one if formats.same(other, one) else None

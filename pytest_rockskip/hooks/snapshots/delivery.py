@@ -26,6 +26,10 @@ if TYPE_CHECKING:
 
 TOPIC = "graph snapshots"
 
+_NOTHING_COMPILED = (
+    "--rockskip-capture had nothing to check: nothing compiled in any test that passed. "
+    "Is torch.compile called, and is Dynamo enabled?"
+)
 _FROM_FORK = "rockskip_graphs"  # An attribute of a report.
 _INBOX = pytest.StashKey["Inbox"]()
 _OUTBOX = pytest.StashKey["_Outbox"]()
@@ -83,6 +87,8 @@ class Inbox:
         # Gets each result with all of its check's so far. Its `RockskipError` fails the test.
         self.on_result: Callable[[CheckResult, Results], None] | None = None
         self.every_worker_runs_all = getattr(config.option, "dist", None) == "each"
+        self.expects_compiles = False  # under --rockskip-capture
+        self._has_passes = False
         self._config = config
         self._parcels: list[tuple[str, _Parcel]] = []
         workers.listen(config, TOPIC, self.put)
@@ -94,6 +100,7 @@ class Inbox:
     # A wrapper, to come before all who count or print the report.
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None, Any, None]:
+        self._has_passes |= report.when == "call" and report.passed
         if packed := vars(report).pop(_FROM_FORK, None):
             self.put(getattr(report, "worker_id", ""), pickle.loads(bytes.fromhex(packed)))
         if self._parcels and (problems := self._open_parcels_of(report)):
@@ -136,10 +143,10 @@ class Inbox:
 
     def _summary(self, _: pytest.Session) -> list[account.Notice]:
         if not (self.checks or self.withdrawn):
-            return []
+            return [account.Notice(TOPIC, _NOTHING_COMPILED)] * (self.expects_compiles and self._has_passes)
         from pytest_rockskip.hooks.snapshots.end_of_run import close_run
 
-        return close_run(self._config, results_of(self._config), self.withdrawn)
+        return close_run(self._config, TOPIC, results_of(self._config), self.withdrawn)
 
 
 @dataclass
@@ -156,13 +163,20 @@ def _outbox_of(item: pytest.Item) -> _Outbox:
 
 class _Sender:
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, None]:
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, Any, None]:
+        raised = None
+        if _OUTBOX in item.stash and item.stash[_OUTBOX].failures and not call.excinfo:
+            # So that rules, the log and other plugins see it as the test's own failure.
+            raised = call.excinfo = _as_raised(item.stash[_OUTBOX].failures[0])
         outcome = yield
         if _OUTBOX not in item.stash or outcome.excinfo:
             return
         report, outbox = outcome.get_result(), item.stash[_OUTBOX]
         del item.stash[_OUTBOX]
-        _fail_with(item, report, outbox.failures)
+        is_reported = raised is not None and call.excinfo is raised and report.failed
+        _fail_with(item, report, outbox.failures[is_reported:])
         if report.failed:
             _drop_empty_trace_lines(report)
 

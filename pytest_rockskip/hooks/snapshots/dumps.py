@@ -57,7 +57,7 @@ def add_traced(item: pytest.Item, graph: object) -> None:
 
 def settle(item: pytest.Item, name: str | None, failure: str | None) -> str:
     """Write the check's folder if it has failed. Returns what to add to the failure's message."""
-    from pytest_rockskip.graphs.store.file_names import short_stem_of
+    from pytest_rockskip.graphs.store.file_names import new_stem_of
     from pytest_rockskip.graphs.store.folder import shown
     from pytest_rockskip.hooks.snapshots.settings import folder_for, names_of
 
@@ -67,7 +67,7 @@ def settle(item: pytest.Item, name: str | None, failure: str | None) -> str:
         return ""
     del config.stash[_LAST_CAPTURE]
     top, parent = _top_folder(config), folder_for(item.path, config.rootpath) or item.path.stem
-    stem = short_stem_of(parent, names_of(item), name).rstrip(". ")  # Windows would drop these.
+    stem = new_stem_of(parent, names_of(item), name).rstrip(". ")  # Windows would drop these.
     # What is left of a folder after its removal is the user's, and must not pass for this run's.
     for suffix in itertools.chain([""], map("~{}".format, itertools.count(2))):
         folder = top / parent / f"{stem}{suffix}"

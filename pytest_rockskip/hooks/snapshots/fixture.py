@@ -18,9 +18,9 @@ from pytest_rockskip.hooks.snapshots import dumps
 from pytest_rockskip.messages import RockskipError
 
 if TYPE_CHECKING:
-    from pytest_rockskip.graphs.formats import TorchSettings
+    from pytest_rockskip.graphs.parts import TorchSettings
     from pytest_rockskip.graphs.program import Program
-    from pytest_rockskip.hooks.snapshots.comparing import SnapshotCheck
+    from pytest_rockskip.hooks.snapshots.comparing import CheckOfTest
 
 
 class GraphSnapshot:
@@ -118,11 +118,11 @@ class GraphSnapshot:
 
     def _new_check(
         self, name: str | None, stages: Sequence[str], detail: str, backend: object = None
-    ) -> SnapshotCheck:
-        from pytest_rockskip.hooks.snapshots.comparing import SnapshotCheck
+    ) -> CheckOfTest:
+        from pytest_rockskip.hooks.snapshots.comparing import CheckOfTest
 
         requirements.check_snapshot(name, stages, detail)
-        return SnapshotCheck(self._item, name, stages, detail, backend=backend, names_taken=self._names)
+        return CheckOfTest(self._item, name, stages, detail, backend=backend, names_taken=self._names)
 
 
 def _program_of(capture: Capture) -> Program:
@@ -133,7 +133,7 @@ def _program_of(capture: Capture) -> Program:
 
 
 def _compare(
-    check: SnapshotCheck,
+    check: CheckOfTest,
     program: Program,
     graphs: Graphs,
     capture_again: Callable[[TorchSettings], Program] | None = None,
@@ -142,9 +142,9 @@ def _compare(
     snapshot, rendered = check.render(program, capture_again)
     graphs._fill(rendered, *check.breaks_and_recompiles())
     requirements.check_captured(graphs, len(program.compiles), check.stages, check.detail)
-    if snapshot.format > 1:  # where warnings are errors, this would fail an unchanged file of format 1
+    if snapshot.older_parts.get("graphs") != 1:  # Where warnings are errors, it would fail a format 1 file.
         requirements.warn_of_meta_tensors(program)
-    check.compare(snapshot)
+    check.compare()
 
 
 @contextlib.contextmanager

@@ -123,7 +123,7 @@ class _Pruner:
         if not platforms:
             here = detect_platform([{"backend": ("cpu",)}])
             platforms = {Origin(here.os, here.torch, "cpu")} if here.os and here.torch else set()
-        used = {result.check for result in results if result.check}
+        used = {check for result in results for check in (result.check, result.former) if check}
         idle = {result.check for result in results if result.check and result.whole_test == ()}
         return CompleteRun(whole, tests, used, idle, platforms)
 

@@ -16,11 +16,12 @@ from pytest_rockskip.files import remove_drafts
 from pytest_rockskip.graphs.store import folder
 from pytest_rockskip.graphs.store.file_names import Check
 from pytest_rockskip.graphs.store.results import CheckResult, is_unsaved, keep_received, write_passed
+from pytest_rockskip.graphs.store.settings import Settings
 from pytest_rockskip.graphs.store.updates import write_update
 from pytest_rockskip.hooks import account, workers
 from pytest_rockskip.hooks.account import Notice
 from pytest_rockskip.hooks.snapshots.delivery import TOPIC, inbox_of, results_of
-from pytest_rockskip.hooks.snapshots.settings import Settings, refuse_shared_folder, settings_of
+from pytest_rockskip.hooks.snapshots.settings import refuse_shared_folder, settings_of, snapshots_of
 from pytest_rockskip.messages import RockskipError
 
 if TYPE_CHECKING:
@@ -86,7 +87,7 @@ class _Saver:
         files = (settings.root / result.file for result in changed.values())
         self._too_long.update(file for file in files if folder.is_too_long(file, settings.root))
         try:
-            update = write_update(settings.folder, check, [*changed.values(), *passed])
+            update = write_update(snapshots_of(self._config), check, [*changed.values(), *passed])
         except RockskipError as error:
             self._inbox.withdrawn += changed.values()
             for key, result in changed.items():

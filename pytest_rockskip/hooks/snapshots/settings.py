@@ -3,31 +3,24 @@
 from __future__ import annotations
 
 import os
+import re
+import shlex
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
 from pytest_rockskip.graphs.snapshot import Origin
 from pytest_rockskip.graphs.store import snapshot_folder
-from pytest_rockskip.graphs.store.folder import is_inside, shown
+from pytest_rockskip.graphs.store.file_names import holds_a_secret
+from pytest_rockskip.graphs.store.folder import SnapshotFolder, is_inside, shown
+from pytest_rockskip.graphs.store.settings import Settings
+from pytest_rockskip.graphs.store.update_words import words_to_update
 from pytest_rockskip.hooks.collection import classes_of
 from pytest_rockskip.messages import RockskipError, shell_command
 
 _MACHINE = pytest.StashKey[Origin]()
-
-
-@dataclass(frozen=True)
-class Settings:
-    root: Path
-    folder: Path
-    update: bool
-    record_missing: bool
-    received: Path | None
-    other_torch: str
-    upgrade: bool
-    strict: bool
+_FOLDER = pytest.StashKey[SnapshotFolder]()
 
 
 def settings_of(config: pytest.Config) -> Settings:
@@ -57,6 +50,12 @@ def settings_of(config: pytest.Config) -> Settings:
         option.rockskip_upgrade,
         strict,
     )
+
+
+def snapshots_of(config: pytest.Config) -> SnapshotFolder:
+    if _FOLDER not in config.stash:
+        config.stash[_FOLDER] = SnapshotFolder(settings_of(config).folder)
+    return config.stash[_FOLDER]
 
 
 def refuse_shared_folder(config: pytest.Config, settings: Settings) -> None:
@@ -111,26 +110,21 @@ def machine_origin(config: pytest.Config) -> Origin:
 
 
 def target_of(item: pytest.Item) -> str:
-    """The argument that makes pytest run this test alone."""
-    return "::".join([shown(item.path, item.config.invocation_params.dir), *classes_of(item), item.name])
-
-
-def update_command(config: pytest.Config, targets: Iterable[str]) -> str:
-    """The command that records these tests, ready to paste."""
-    return shell_command(update_words(config, targets))
+    """The argument that makes pytest run this test alone, or with its siblings if its id holds a secret."""
+    name = item.name.partition("[")[0] if holds_a_secret(item.name) else item.name
+    return "::".join([shown(item.path, item.config.invocation_params.dir), *classes_of(item), name])
 
 
 def update_words(config: pytest.Config, targets: Iterable[str]) -> list[str]:
-    option = config.option
-    words = ["pytest", *targets, "--snapshot-update"]
-    # The options that decide what is recorded, and where.
-    if option.rockskip_capture:
-        words.append(f"--rockskip-capture={option.rockskip_capture}")
-    if option.inifilename:
-        words += ["-c", str(option.inifilename)]
-    if option.rootdir:
-        words.append(f"--rootdir={option.rootdir}")
-    for override in option.override_ini or ():
-        if override.startswith(("rockskip_snapshot_dir=", "rockskip_capture=")):
-            words += ["-o", override]
-    return words
+    """The command that records these tests, not quoted."""
+    # Which plugins a machine's environment switches off is no business of another's.
+    inherited = re.sub(r"(?<!\S)-p *no:\S+", "", os.environ.get("PYTEST_ADDOPTS", ""))
+    arguments = [*shlex.split(inherited), *map(str, config.invocation_params.args)]
+    if config.pluginmanager.is_blocked("syrupy"):  # It brings `--snapshot-update`.
+        arguments += ["-p", "syrupy"]
+    return words_to_update(arguments, config.option.file_or_dir, list(targets), config.invocation_params.dir)
+
+
+def update_command(config: pytest.Config, targets: Iterable[str]) -> str:
+    """The same, ready to paste."""
+    return shell_command(update_words(config, targets))

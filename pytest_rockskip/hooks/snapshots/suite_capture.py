@@ -19,7 +19,7 @@ from pytest_rockskip.messages import RockskipError, unknown
 
 if TYPE_CHECKING:
     from pytest_rockskip.graphs.capture.recorder import Watcher
-    from pytest_rockskip.hooks.snapshots.comparing import SnapshotCheck
+    from pytest_rockskip.hooks.snapshots.comparing import CheckOfTest
 
 _NAME = "rockskip_capture"  # Of the option, the ini key and the marker.
 _CHOICES = ("budget", "structure", "summary", "full", "off")
@@ -31,6 +31,10 @@ def install(config: pytest.Config) -> None:
         if detail not in _CHOICES:
             raise pytest.UsageError(unknown(_NAME, detail, _CHOICES))
         config.pluginmanager.register(_SuiteCapture(config, detail), __name__)
+        if detail != "off" and not hasattr(config, "workerinput"):
+            from pytest_rockskip.hooks.snapshots.delivery import inbox_of
+
+            inbox_of(config).expects_compiles = True
 
 
 class _SuiteCapture:
@@ -159,19 +163,20 @@ class _CapturedTest:
                 program = replace(program, origin=machine_origin(self._item.config))
         except RockskipError as error:
             raise pytest.fail.Exception(str(error), pytrace=error.__cause__ is not None) from error.__cause__
-        check.compare(check.render(program)[0])
+        check.render(program)
+        check.compare()
 
 
-def _check_for(item: pytest.Item, detail: str) -> SnapshotCheck:
+def _check_for(item: pytest.Item, detail: str) -> CheckOfTest:
     from pytest_rockskip.graphs.requirements import DEFAULT_STAGES, check_versions
 
     try:
         check_versions("--rockskip-capture", ("pytest", "syrupy"))
     except RockskipError as error:
         raise pytest.fail.Exception(str(error), pytrace=False) from None
-    from pytest_rockskip.hooks.snapshots.comparing import SnapshotCheck
+    from pytest_rockskip.hooks.snapshots.comparing import CheckOfTest
 
-    return SnapshotCheck(item, None, DEFAULT_STAGES, detail, whole_test=True)
+    return CheckOfTest(item, None, DEFAULT_STAGES, detail, whole_test=True)
 
 
 def _marked_detail(item: pytest.Item) -> str | None:

@@ -1,6 +1,6 @@
 """The one module that touches syrupy. It has met 6.0, 6.1 and 7.0.
 
-syrupy compares, decides whether to record, and counts the result in its summary. It is told of no
+syrupy brings `--snapshot-update`, and counts each check in its summary. It is told of no
 files, because its clean-up guesses a file's owner from its name and deletes live snapshots.
 """
 
@@ -8,27 +8,22 @@ from __future__ import annotations
 
 from collections.abc import Collection, Generator
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import pytest
 from syrupy.assertion import SnapshotAssertion
 from syrupy.data import SnapshotCollections
-from syrupy.exceptions import TaintedSnapshotError
 from syrupy.extensions import DEFAULT_EXTENSION
 from syrupy.extensions.single_file import SingleFileSnapshotExtension
 from syrupy.location import PyTestLocation
 from syrupy.utils import import_module_member
 
-from pytest_rockskip.graphs.snapshot import Snapshot
-from pytest_rockskip.messages import RockskipError
-
 
 class GraphExtension(SingleFileSnapshotExtension):
-    """Its data are `Snapshot` values, and an assertion's name is the path of its file."""
+    """Its data only stand for a check's outcome, and an assertion's name is the path of its file."""
 
     file_extension = "fx"
     write_immediately = True
-    # The file is read beforehand, as its format decides how the program is rendered.
     stored: Any = None
 
     @classmethod
@@ -42,52 +37,35 @@ class GraphExtension(SingleFileSnapshotExtension):
         return data
 
     def read_snapshot_data_from_location(self, **_: Any) -> Any:
-        stored, self.stored = self.stored, None
-        if isinstance(stored, RockskipError):
-            damage: Any = stored
-            raise TaintedSnapshotError(snapshot_data=damage)
-        return stored
+        return self.stored
 
     @classmethod
     def write_snapshot(cls, **_: Any) -> None:
         """`saving` writes it once the test's report shows no xfail, and under xdist on the controller."""
 
 
-def compare(
-    item: pytest.Item,
-    stored: Snapshot | RockskipError | None,
-    new: Snapshot,
-    path: Path,
-    *,
-    update: bool,
-    excused: bool,
-) -> Literal["passed", "updated", "failed"]:
-    """With `excused`, syrupy does not count a failure."""
+def count(item: pytest.Item, path: Path, *, exists: bool, matches: bool, recorded: bool) -> None:
+    if not hasattr(item.config, "_syrupy"):  # under `-p no:syrupy`
+        return
     if not item.config.pluginmanager.has_plugin(__name__):
         item.config.pluginmanager.register(_OrphanSearch(), __name__)
     assertion = SnapshotAssertion(
-        session=item.config._syrupy,  # type: ignore[attr-defined]
+        session=item.config._syrupy,
         extension_class=GraphExtension,
         test_location=PyTestLocation(item),
-        update_snapshots=update,
+        update_snapshots=recorded,
     )
-    assertion.extension.stored = stored  # type: ignore[attr-defined]
-    accepted = assertion(name=str(path)) == new
+    assertion.extension.stored = "stored" if exists else None  # type: ignore[attr-defined]
+    assertion(name=str(path)).__eq__("stored" if matches else "other")
     # syrupy would delete files beside it when the session ends, and crash where the disk is read-only.
     getattr(assertion.session, "_written_snapshot_locations", set()).discard(str(path))
-    result = assertion.executions[0]
-    # syrupy would keep both until the session ends.
-    result.recalled_data = result.asserted_data = None
-    if result.exception and not isinstance(result.exception, TaintedSnapshotError):
-        raise result.exception
-    if excused and not accepted:
-        assertion.executions.clear()
-    return "updated" if result.updated or result.created else "passed" if accepted else "failed"
+    if error := assertion.executions[0].exception:
+        raise error
 
 
 def uncount(config: pytest.Config, paths: Collection[Path]) -> None:
     """Take out of syrupy's summary what it counted as recorded, but was not written after all."""
-    report = config._syrupy.report  # type: ignore[attr-defined]
+    report = config._syrupy.report if hasattr(config, "_syrupy") else None
     for name in ("created", "updated") if report and paths else ():
         kept = SnapshotCollections()
         for collection in getattr(report, name):

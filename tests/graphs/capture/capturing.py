@@ -3,19 +3,20 @@
 from pathlib import Path
 
 from pytest_rockskip.graphs.capture.session import Capture
-from pytest_rockskip.graphs.formats import NEWEST
+from pytest_rockskip.graphs.formats import render
+from pytest_rockskip.graphs.formats.fact_lines import folded
 
 STAGES = ("dynamo",)
 
 
-def snapshot_of(capture, detail="full", format=NEWEST):
-    return format.render(capture.program, STAGES, detail, root=Path(__file__).parent)[0]
+def snapshot_of(capture, detail="full", older_parts=None):
+    return render(capture.program, STAGES, detail, Path(__file__).parent, older_parts)[0]
 
 
-def checked(fn, *args, kwargs=None, detail="full", format=NEWEST, backend="eager", **options):
+def checked(fn, *args, kwargs=None, detail="full", older_parts=None, backend="eager", **options):
     with Capture(stages=STAGES, light=detail == "budget") as capture:
         capture.compile(fn, backend=backend, **options)(*args, **kwargs or {})
-    return snapshot_of(capture, detail, format)
+    return snapshot_of(capture, detail, older_parts)
 
 
 def captured(body, detail="full", **options):
@@ -25,4 +26,4 @@ def captured(body, detail="full", **options):
 
 
 def facts(snapshot, kind):
-    return {fact.subject: fact.value for fact in snapshot.facts if fact.kind == kind}
+    return {fact.subject: fact.value for fact in folded(snapshot.facts) if fact.kind == kind}

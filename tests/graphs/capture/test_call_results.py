@@ -10,6 +10,7 @@ from torch import nn
 from torch._dynamo import graph_break
 
 from pytest_rockskip.graphs import formats
+from pytest_rockskip.secrecy import digest
 from tests.docs_examples import blocks
 from tests.graphs.capture.capturing import checked, facts
 
@@ -39,7 +40,12 @@ def from_data(x):
         (lambda x: [x.sin(), x], {"": "list of 2", ".0": "graph1.out0", ".1": "arg0"}),
         (
             lambda x: {"z": x.sin(), "mode": "train", "loss": None},
-            {"": "dict of z, mode, loss", ".z": "graph1.out0", ".mode": "'train'", ".loss": "None"},
+            {
+                "": "dict of z, mode, loss",
+                ".z": "graph1.out0",
+                ".mode": f"<string {digest('train')}>",
+                ".loss": "None",
+            },
         ),
         (lambda x: Pair(high=x, low=x.sin()), {"": "record of 2", ".0": "graph1.out0", ".1": "arg0"}),
         (lambda x: Record(x.sin(), True), {"": "record of 2", ".0": "graph1.out0", ".1": "True"}),
@@ -82,8 +88,8 @@ def after_a_branch(x):
 @pytest.mark.parametrize(
     ("fn", "dynamic", "expected"),
     [
-        (lambda x: (x.sin(), "train"), True, "'train'"),
-        (lambda x: (x.sin(), f"{len(x) * 100} rows"), False, "'400 rows'"),
+        (lambda x: (x.sin(), "train"), True, f"<string {digest('train')}>"),
+        (lambda x: (x.sin(), f"{len(x) * 100} rows"), False, f"<string {digest('400 rows')}>"),
         (lambda x: (x.sin(), Phase.DECODE), False, "enum member 2"),
         (lambda x: (x.sin(), x.dtype), False, "torch.float32"),
         (after_printing, False, "True"),

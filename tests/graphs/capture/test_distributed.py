@@ -14,8 +14,8 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing._internal.distributed.fake_pg import FakeStore
 
 from pytest_rockskip.graphs.capture.traced import read_traced
-from pytest_rockskip.graphs.formats import BY_VERSION
-from pytest_rockskip.graphs.formats.v2.graph_text import group_text
+from pytest_rockskip.graphs.formats import FIRST_PARTS
+from pytest_rockskip.graphs.formats.meanings import group_text
 from pytest_rockskip.graphs.snapshot import Fact
 from tests.graphs.rendering import captured, compiled, needs_a_compiler, rendered, text_of
 
@@ -121,7 +121,7 @@ def test_a_redistribution_shows_in_both_directions_and_format_1_stays():
     assert '"DTensor[mesh(tp=4), Replicate()](f32[8, 4])" = Tensor.sin(' in dynamo
     assert "4, group(ranks=[0, 1, 2, 3]))" in forward
     assert 'out0.grad._local_tensor: "f32[8, 4]" = tangent()' in backward
-    old = text_of(rendered(program, stages, format=BY_VERSION[1]))
+    old = text_of(rendered(program, stages, older_parts=FIRST_PARTS))
     assert '"DTensor(f32[8, 4])"' in old and "ranks" not in old
 
 

@@ -8,7 +8,7 @@ import pytest
 import torch
 from torch._dynamo import graph_break
 
-from pytest_rockskip.graphs.formats.v2.facts_and_notes import note_of
+from pytest_rockskip.graphs.formats.notes import note_of
 from pytest_rockskip.graphs.program import CompileEvent
 from tests.graphs.capture.capturing import captured, checked
 

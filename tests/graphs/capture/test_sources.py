@@ -4,7 +4,6 @@ import importlib.util
 
 import torch
 
-from pytest_rockskip.graphs.formats import BY_VERSION
 from tests.graphs.capture.capturing import checked
 
 
@@ -19,7 +18,7 @@ def test_renaming_a_file_changes_format_1_alone(tmp_path):
     def snapshot(name, version, swapped=False):
         one, other = load(tmp_path / name), load(tmp_path / "middle.py")
         fn = (lambda x: x * other.TABLE - one.TABLE) if swapped else (lambda x: x * one.TABLE - other.TABLE)
-        return checked(fn, torch.ones(3), format=BY_VERSION[version])
+        return checked(fn, torch.ones(3), older_parts={"graphs": 1} if version == 1 else {})
 
     assert snapshot("early.py", 2) == snapshot("very_late.py", 2) != snapshot("early.py", 2, swapped=True)
     assert snapshot("early.py", 1) == snapshot("very_late.py", 1, swapped=True)

@@ -1,12 +1,11 @@
 from dataclasses import replace
 
 import pytest
-from hypothesis import example, given
+from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_rockskip.graphs.diff.describe import describe_change
-from pytest_rockskip.graphs.formats.v2.facts_and_notes import facts_of, unfolded
-from pytest_rockskip.graphs.program import Program
+from pytest_rockskip.graphs.formats import FIRST_PARTS, parse, write
 from pytest_rockskip.graphs.snapshot import DETAILS, Event, Fact, Modules
 from tests.graphs.diff.samples import chain, mlp, note, noted, placed, snapshot
 
@@ -295,9 +294,9 @@ def test_a_budget_says_which_way_it_went():
 
 def test_two_formats_are_compared_on_what_both_hold():
     new = snapshot(chain("cos"), facts=(Fact("number", "eps", "1"),))
-    lines = describe_change(snapshot(chain("sin"), format=1), new)
+    lines = describe_change(snapshot(chain("sin"), older_parts=FIRST_PARTS), new)
     assert lines[0] == "+1 aten.cos.default, -1 aten.sin.default"
-    assert "  format: 1 -> 2" in lines
+    assert "  not compared: what only the newer snapshot holds" in lines
 
 
 @pytest.mark.parametrize(
@@ -310,7 +309,7 @@ def test_two_formats_are_compared_on_what_both_hold():
         ("compiled", "models or blocks", "4", "1", "models or blocks compiled 4 -> 1"),
         ("splits", "graph 1", "3 parts", None, "graph 1 no longer splits (was 3 parts)"),
         ("Triton kernel", "scale(factor)", "2.5", "3.0", "Triton kernel scale(factor) 2.5 -> 3.0"),
-        ("a later kind", "{x}", None, "{y}", "a later kind {x} = {y} is new"),
+        ("range", "{x}", None, "{y}", "range {x} = {y} is new"),
     ],
 )
 def test_each_kind_of_fact_has_its_words(kind, subject, before, after, headline):
@@ -320,24 +319,10 @@ def test_each_kind_of_fact_has_its_words(kind, subject, before, after, headline)
     assert describe_change(old, new)[0] == headline
 
 
-@given(
-    st.dictionaries(
-        st.tuples(st.integers(0, 5), st.integers(0, 1)), st.sampled_from(["1, 2", "out{}", "0.5"])
-    )
-)
-@example({(n, 0): "out{}" for n in range(6)})
-def test_facts_that_share_a_line_are_told_apart_again(values):
-    facts = {
-        Fact("assigns", f"self.{i}.heads.{j}.k", value.format(2 * i)) for (i, j), value in values.items()
-    }
-    lines = facts_of(Program((), (), facts=tuple(facts)), ())
-    assert {fact for line in lines for fact in unfolded(line)} == facts
-
-
 def test_one_odd_layer_is_named_though_the_files_fold_their_layers():
     old = (Fact("number", "self.layers.[0-79].eps", "1e-06"),)
     new = (Fact("number", "self.layers.[0-2,4-79].eps", "1e-06"), Fact("number", "self.layers.3.eps", "0.5"))
-    lines = describe_change(snapshot(mlp(), facts=old), snapshot(mlp(), facts=new))
+    lines = describe_change(*(parse(write(snapshot(mlp(), facts=facts)), "f") for facts in (old, new)))
     assert lines == ["number self.layers.3.eps 1e-06 -> 0.5", "  number: self.layers.3.eps 1e-06 -> 0.5"]
 
 

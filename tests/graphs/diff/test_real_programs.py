@@ -9,7 +9,7 @@ import torch
 
 from pytest_rockskip.cli.main import main
 from pytest_rockskip.graphs.diff.describe import describe_change
-from pytest_rockskip.hooks.snapshots.comparing import SnapshotCheck
+from pytest_rockskip.hooks.snapshots.comparing import CheckOfTest
 from pytest_rockskip.report.changes import SnapshotChange
 from pytest_rockskip.report.grouping import group_changes
 
@@ -18,7 +18,7 @@ from pytest_rockskip.report.grouping import group_changes
 def seen(monkeypatch):
     """The snapshots of the test's checks, which are compared with no file."""
     seen = []
-    monkeypatch.setattr(SnapshotCheck, "compare", lambda _, snapshot, *__, **___: seen.append(snapshot))
+    monkeypatch.setattr(CheckOfTest, "compare", lambda check: seen.append(check._rendering.snapshot))
     return seen
 
 

@@ -2,10 +2,12 @@ from dataclasses import astuple, replace
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from pytest_rockskip.graphs import formats
+from pytest_rockskip.graphs.formats.fact_lines import folded, unfolded
+from pytest_rockskip.graphs.formats.notes import cleaned
 from pytest_rockskip.graphs.program import (
     GET_ATTR,
     Call,
@@ -21,11 +23,11 @@ from pytest_rockskip.graphs.program import (
     Ref,
     TensorType,
 )
-from pytest_rockskip.graphs.snapshot import DETAILS, Fact, Modules, Note, Origin
+from pytest_rockskip.graphs.snapshot import DETAILS, Fact, Modules, Note, Origin, Saved, in_order
 from pytest_rockskip.graphs.statements import Place
 from pytest_rockskip.messages import RockskipError
 
-FORMAT_1 = formats.BY_VERSION[1]
+FORMAT_1 = formats.FIRST_PARTS
 VECTOR = TensorType("f32", ("4",))
 BREAK = CompileEvent("break", "print", "/project/src/model.py", 7, "forward")
 
@@ -59,9 +61,8 @@ def program(function=None, **fields):
     return Program((compiled,), **defaults | fields)
 
 
-def rendered(captured, detail="full", format=formats.NEWEST, stages=("forward", "post_grad")):
-    stages = [stage for stage in stages if stage in format.stages]
-    return format.render(captured, stages, detail, Path("/project"))[0]
+def rendered(captured, detail="full", older_parts=None, stages=("forward", "post_grad")):
+    return formats.render(captured, stages, detail, Path("/project"), older_parts)[0]
 
 
 def parts_of(snapshot):
@@ -74,23 +75,23 @@ any_text = st.text(st.characters() | st.sampled_from(" =:\\u{}41\n\r\t"), max_si
 functions = st.builds(chain, st.integers(0, 20), st.lists(any_text, max_size=3), st.integers(0, 20))
 
 
-@given(functions, st.sampled_from(list(formats.BY_VERSION.values())))
-def test_reading_gives_back_the_statements_that_were_built(function, format):
-    fresh = rendered(program(function), format=format)
+@given(functions, st.sampled_from([None, FORMAT_1]))
+def test_reading_gives_back_the_statements_that_were_built(function, older_parts):
+    fresh = rendered(program(function), older_parts=older_parts)
     read = formats.parse(formats.write(fresh), "f")
     assert read == fresh
     assert parts_of(read) == parts_of(fresh)
 
 
 @given(
-    st.lists(st.builds(Fact, any_text, any_text, any_text), max_size=3),
-    st.lists(st.builds(Note, any_text, any_text, any_text, any_text), max_size=3),
-    st.sampled_from(DETAILS),
+    st.lists(st.builds(Fact, st.just("signature"), any_text, any_text), max_size=3),
+    st.lists(st.builds(Note, any_text, any_text, any_text, any_text).map(cleaned), max_size=3),
+    st.sampled_from(["full", "summary", "structure"]),
     st.booleans(),
 )
 def test_facts_and_notes_may_hold_any_text(facts, notes, detail, whole_test):
     fresh = replace(
-        rendered(program(), detail), facts=tuple(facts), notes=tuple(notes), whole_test=whole_test
+        rendered(program(), detail), facts=in_order(facts), notes=tuple(notes), whole_test=whole_test
     )
     text = formats.write(fresh).encode().decode()
     read = formats.parse(text, "f")
@@ -111,7 +112,7 @@ def test_a_read_statement_knows_its_line_and_a_fresh_one_the_users():
 
 
 def test_a_graphs_text_and_ops_are_not_folded():
-    _, (graph,) = formats.NEWEST.render(program(), ("forward",), "full")
+    _, (graph,) = formats.render(program(), ("forward",), "full")
     assert graph.ops["aten.mul.Tensor"] == graph.text.count("aten.mul.Tensor") == 20
 
 
@@ -124,6 +125,7 @@ def test_the_facts_of_many_layers_are_sorted_and_folded():
 def test_a_budget():
     assert formats.write(rendered(program(), "budget")).splitlines()[1:] == [
         "# recorded on os=linux,backend=rocm,gpu=gfx1250-strict,torch=2.13.0",
+        "holds: graphs 2, breaks 1, recompiles 1, fallbacks 1, modules 1",
         "detail: budget",
         "graphs: 1",
         "breaks: 1",
@@ -156,13 +158,42 @@ def test_a_snapshot_can_say_that_nothing_compiles(detail):
     assert formats.parse(formats.write(nothing), "f") == nothing
 
 
+grids = st.dictionaries(
+    st.tuples(*[st.integers(0, 4)] * 2), st.sampled_from(["1, 2", "out{i}", "{j}", "{i}.{j}", "0, 1, ..., 4"])
+)
+
+
+@given(grids)
+@example({(i, j): "{j}" for i in range(4) for j in range(4)})
+@example({(i, j): "{i}" for i in range(4) for j in range(4)})
+@example({(i, j): "{i}.{j}" for i in range(5) for j in range(4)})
+def test_facts_that_share_a_line_are_told_apart_again(grid):
+    facts = [Fact("number", f"self.{i}.heads.{j}", text.format(i=i, j=j)) for (i, j), text in grid.items()]
+    assert in_order(fact for line in folded(facts) for fact in unfolded(line)) == in_order(facts)
+
+
+def test_only_memory_that_the_graph_makes_counts_as_saved():
+    square = TensorType("f32", ("8", "8"))
+    nodes = (
+        Node("t", Call("aten.t.default", (Ref("w"),)), square),
+        Node("copy", Call("aten._to_copy.default", (Ref("t"),)), replace(square, dtype="bf16")),
+        Node("row", Call("aten.select.int", (Ref("copy"),)), TensorType("bf16", ("8",))),
+        Node("rows", Call("aten.unbind.int", (Ref("copy"),)), (TensorType("bf16", ("8",)),) * 8),
+    )
+    saved = [
+        Output(value, "saved", value.name) for value in (*map(Ref, ["w", "t", "row"]), Ref("rows", (1,)))
+    ]
+    captured = program(Function((Input("w", "self.w", "parameter", square),), nodes, tuple(saved)))
+    assert rendered(captured).saved == Saved(1, "128")
+    assert rendered(captured, older_parts={"saved": 1}).saved == Saved(4, "544")
+
+
 def test_format_1_ignores_what_it_cannot_see():
-    plain = Program((Compiled((("forward", chain(20, saved=20)),)),), (CompileEvent("graph"), BREAK))
-    assert rendered(program(), format=FORMAT_1) == rendered(plain, format=FORMAT_1)
-    assert not FORMAT_1.holds(("post_grad",), "full") and not FORMAT_1.holds(("forward",), "budget")
+    plain = program(events=(CompileEvent("graph"), BREAK), facts=())
+    assert rendered(program(), older_parts=FORMAT_1) == rendered(plain, older_parts=FORMAT_1)
 
 
-@pytest.mark.parametrize("old_detail", FORMAT_1.details)
+@pytest.mark.parametrize("old_detail", ["full", "summary", "structure"])
 @pytest.mark.parametrize("new_detail", DETAILS)
 def test_two_formats_are_compared_on_what_both_hold(old_detail, new_detail):
     old = rendered(program(), old_detail, FORMAT_1)
@@ -206,12 +237,20 @@ def test_losing_any_line_of_content_is_an_error_or_a_difference(text, data):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("format 2", "format 3", "f:1: the snapshot has the newer format 3"),
-        ("format 2", "format 1", "f:7: the snapshot is damaged: expected 'order: ...'"),
-        ("graphs:", "<<<<<<< HEAD\ngraphs:", "f:4: the snapshot has merge conflict markers"),
-        ("graphs:", "grafs:", "f:4: the snapshot is damaged: expected 'graphs: ...'"),
+        ("format 3", "format 4", "f:1: the snapshot has the newer format 4"),
+        ("format 3", "format 2", "f:3: the snapshot is damaged: expected 'detail: ...'"),
+        ("graphs:", "<<<<<<< HEAD\ngraphs:", "f:5: the snapshot has merge conflict markers"),
+        ("graphs:", "grafs:", "f:5: the snapshot is damaged: expected 'graphs: ...'"),
         ("# rockskip", "rockskip", "f:1: not a graph snapshot"),
-        ("self.eps = ", "self.eps ", "f:21: the snapshot is damaged: expected 'kind: subject = value'"),
+        ("breaks 1, ", "", "f:3: the snapshot is damaged: expected 'holds: "),
+        ("self.eps = ", "self.eps ", "f:22: the snapshot is damaged: expected 'kind: subject = value'"),
+        (
+            "number: ",
+            "nunber: ",
+            "f:22: the snapshot is damaged: expected a kind of fact that the file holds",
+        ),
+        ("self.eps", "self.[3-1].eps", "f:22: the snapshot is damaged: expected rising indices"),
+        ("self.eps", "self.[0-9999].[0-9999]", "f:22: the snapshot's facts unfold to more than"),
     ],
 )
 def test_damage_is_named(old, new, message):
@@ -221,8 +260,16 @@ def test_damage_is_named(old, new, message):
 
 
 @pytest.mark.parametrize(
-    ("text", "version"), [("\n# rockskip graph snapshot, format 1\r\n<<<<<<<", 1), ("text", None), ("", None)]
+    ("old", "new", "unknown"),
+    [
+        ("graphs 2", "graphs 99", "version 99 of the part 'graphs'"),
+        ("breaks 1", "breaks 1, energy 1", "version 1 of the part 'energy'"),
+        ("breaks 1", "breaks 1, signature 1", "version 1 of the part 'signature'"),
+        ("detail: budget", "detail: energy", "the detail 'energy'"),
+    ],
 )
-def test_a_damaged_file_still_tells_its_format(tmp_path, text, version):
-    (tmp_path / "a.fx").write_text(text, encoding="utf-16")
-    assert formats.version_of(tmp_path / "a.fx") == version
+@pytest.mark.parametrize("damage", ["{}", "<<<<<<< HEAD\n{}", "{}more"])
+def test_what_a_later_release_wrote_is_not_taken_for_damage(old, new, unknown, damage):
+    text = formats.write(rendered(program(), "budget")).replace(old, new)
+    with pytest.raises(formats.NewerFormatError, match=f"holds {unknown}, .* upgrade pytest-rockskip"):
+        formats.parse(damage.format(text), "f")

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_rockskip.graphs.formats.v2.folding import fold, unfold
+from pytest_rockskip.graphs.formats.folding import fold, unfold
 from pytest_rockskip.messages import RockskipError
 
 

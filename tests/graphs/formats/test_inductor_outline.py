@@ -3,9 +3,9 @@
 import pytest
 import torch
 
-from pytest_rockskip.graphs.formats import BY_VERSION
-from pytest_rockskip.graphs.formats.v1.sizes import Symbols
-from pytest_rockskip.graphs.formats.v2.graph_text import outline
+from pytest_rockskip.graphs.formats import FIRST_PARTS
+from pytest_rockskip.graphs.formats.outline import outline
+from pytest_rockskip.graphs.formats.sizes import Symbols
 from pytest_rockskip.graphs.program import GeneratedCode
 from pytest_rockskip.graphs.statements import text_of as lines_of
 from tests.graphs.fake_gpu import compile_only
@@ -65,7 +65,7 @@ def test_graph_partitions_do_not_depend_on_the_names_of_arguments():
     assert first == renamed
     assert "def forward.part_1():" in text_of(first)
     assert "numel" not in text_of(first)
-    in_format_1 = [rendered(program, STAGES, format=BY_VERSION[1]) for program in programs]
+    in_format_1 = [rendered(program, STAGES, older_parts=FIRST_PARTS) for program in programs]
     assert in_format_1[0] != in_format_1[1], "these names no longer order the sizes differently"
 
 
@@ -81,7 +81,7 @@ def test_a_custom_op_counts_once():
         "aten.cos.default": 1,
         name: 1,
     }
-    assert rendered(program, STAGES, format=BY_VERSION[1]).ops["inductor"][name] == 2
+    assert rendered(program, STAGES, older_parts=FIRST_PARTS).ops["inductor"][name] == 2
 
 
 def test_other_spellings_of_allocations_and_kernels():

@@ -1,19 +1,21 @@
-"""Upgrading the plugin must not fail an unchanged snapshot, nor write it in other bytes.
+"""Upgrading the plugin must not fail an unchanged snapshot.
 
-Each format has a set of files in tests/graphs/formatN, which its first release wrote for the programs in
-pinned_programs.py. Run this file with Python to record the set of a new format, once.
+Each released format has a set of files in tests/graphs/formatN, which its release wrote for the programs
+in pinned_programs.py. Run this file with Python to record the set of a new format, once.
 """
 
 import shutil
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import torch
 
 from pytest_rockskip.graphs import formats
+from pytest_rockskip.graphs.snapshot import NEWEST_FORMAT
 
 GRAPHS = Path(__file__).parents[1]
 SETS = sorted(GRAPHS.glob("format[0-9]*"))
@@ -31,13 +33,14 @@ def copy_programs(project):
 
 
 @pytest.mark.parametrize("pinned", SETS, ids=lambda pinned: pinned.name)
-def test_each_file_is_written_back_byte_for_byte(pinned):
+def test_each_file_loses_nothing_in_the_newest_format(pinned):
     files = list(pinned.rglob("*.fx"))
     assert len(files) >= 120
     for file in files:
         snapshot = formats.read(file)
         assert f"format{snapshot.format}" == pinned.name
-        assert formats.write(snapshot).encode() == file.read_bytes().replace(b"\r\n", b"\n"), file.name
+        again = formats.parse(formats.write(snapshot), file)
+        assert (again, again.notes) == (replace(snapshot, format=NEWEST_FORMAT), snapshot.notes), file.name
 
 
 @pytest.mark.skipif(not torch.__version__.startswith("2.13."), reason="other series compile other graphs")
@@ -50,7 +53,7 @@ def test_each_program_still_matches_its_file(pytester, pinned):
 
 
 def record_the_newest_format():
-    pinned = GRAPHS / f"format{formats.NEWEST.version}"
+    pinned = GRAPHS / f"format{NEWEST_FORMAT}"
     if pinned.exists():
         sys.exit(f"{pinned} exists, and the set of a released format is never recorded again")
     with tempfile.TemporaryDirectory() as project:

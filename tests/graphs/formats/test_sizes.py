@@ -2,7 +2,7 @@ import sympy
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_rockskip.graphs.formats.v1.sizes import Symbols
+from pytest_rockskip.graphs.formats.sizes import Symbols
 
 # An expression as a function of its three symbols.
 expressions = st.recursive(

@@ -5,7 +5,9 @@ each xdist worker.
 """
 
 import os
+import re
 from dataclasses import replace
+from unittest import mock
 
 import pytest
 
@@ -23,7 +25,7 @@ from pytest_rockskip.graphs.program import (
     TensorType,
 )
 from pytest_rockskip.graphs.snapshot import Fact, Origin
-from pytest_rockskip.hooks.snapshots.comparing import SnapshotCheck
+from pytest_rockskip.hooks.snapshots.comparing import CheckOfTest
 
 STAGES = ("forward",)
 
@@ -48,8 +50,21 @@ def program(op, platform="2.13-cpu", length=1, breaks=1):
     )
 
 
-def snapshot(op, platform="2.13-cpu", length=1, format=formats.NEWEST.version):
-    return formats.BY_VERSION[format].render(program(op, platform, length), STAGES, "full")[0]
+def snapshot(op, platform="2.13-cpu", length=1):
+    return formats.render(program(op, platform, length), STAGES, "full")[0]
+
+
+def in_format_1(captured, stages=STAGES):
+    """The text that the first release would have written for a program without repeated layers."""
+    old = replace(formats.render(captured, stages, "full", older_parts=formats.FIRST_PARTS)[0], notes=())
+    return re.sub(r"holds: .*\n", "", formats.write(old).replace("format 3", "format 1", 1))
+
+
+def compare_ready_made(item, name, snapshot):
+    check = CheckOfTest(item, name, snapshot.stages, snapshot.detail)
+    with mock.patch.object(formats, "render", return_value=(snapshot, [])):
+        check.render(Program((), (), origin=snapshot.origin))
+        check.compare()
 
 
 class StandIn:
@@ -66,8 +81,9 @@ class StandIn:
             chosen = op(settings) if callable(op) else op or os.environ["STAND_IN_OP"]
             return program(chosen, self.platform, length, breaks)
 
-        check = SnapshotCheck(self._item, name, STAGES, detail, names_taken=self._names)
-        check.compare(check.render(capture(check.torch_settings()), capture if repeatable else None)[0])
+        check = CheckOfTest(self._item, name, STAGES, detail, names_taken=self._names)
+        check.render(capture(check.torch_settings()), capture if repeatable else None)
+        check.compare()
 
 
 class StandInCapture:

@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from pytest_rockskip.cli.accept import find_project
 from pytest_rockskip.cli.main import main
+from pytest_rockskip.graphs.store.project import find_project
 
 FILE = "test_m/test_a.torch2.13-cpu.fx"
 

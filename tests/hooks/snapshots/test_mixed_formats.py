@@ -7,29 +7,38 @@ from pathlib import Path
 import pytest
 
 from pytest_rockskip.graphs import formats
+from tests.graphs.store.stand_in import snapshot
 
 FILE = "snapshots/test_m/test_a.torch2.13-cpu.fx"
 ROCM = "2.13-rocm-gfx942"
-OLDER = "read * in the older format 1, which cannot see *; --rockskip-upgrade *"
+OLDER = "read * older file* that cannot see *; --rockskip-upgrade *"
 RELEASED = Path(__file__).with_name("released")
 
 
-def test_a_file_keeps_its_format_until_it_is_upgraded(project):
+def test_an_older_file_is_compared_on_what_it_holds_until_it_is_upgraded(project):
     project.put(FILE, format=1)
+    before = project.contents()
     result = project.run(op="relu:1")
     result.assert_outcomes(passed=1)
     result.stdout.fnmatch_lines([OLDER])
-    project.update(op="tanh:1")
-    project.update(op="sin:1", on="2.14-cpu")
-    assert project.formats() == {"test_a.torch2.13-cpu": 1, "test_a.torch2.14-cpu": 1}
-    project.run(op="tanh:2").assert_outcomes(passed=1)
+    project.update(op="relu:2")
+    assert project.contents() == before
 
-    result = project.run("--rockskip-upgrade", op="tanh:1")
-    result.stdout.fnmatch_lines([f"wrote {FILE} (unchanged, in format 2)"])
+    result = project.run("--rockskip-upgrade", op="relu:1")
+    result.stdout.fnmatch_lines([f"wrote {FILE} (unchanged, in the newest form)"])
     result.stdout.no_fnmatch_line(OLDER)
-    assert project.formats() == {"test_a.torch2.13-cpu": 2, "test_a.torch2.14-cpu": 1}
-    project.run(op="tanh:1").stdout.no_fnmatch_line(OLDER)
-    project.run(op="tanh:2").assert_outcomes(failed=1)
+    assert formats.read(project.root / FILE) == snapshot("relu:1")
+    project.run(op="relu:1").stdout.no_fnmatch_line(OLDER)
+    project.run(op="relu:2").assert_outcomes(failed=1)
+
+
+@pytest.mark.parametrize("option", ["--snapshot-update", "--rockskip-received=out"])
+def test_a_change_is_written_in_the_newest_form(project, option):
+    project.put(FILE, format=1)
+    project.run(option, op="tanh:1")
+    if "received" in option:
+        assert project.accept("out") == 0
+    assert formats.read(project.root / FILE) == snapshot("tanh:1")
 
 
 def test_an_upgrade_hides_nothing(project):
@@ -45,27 +54,24 @@ def test_an_upgrade_hides_nothing(project):
         project.put(f"snapshots/test_m/test_{name}.torch2.12-cpu.fx", on="2.12-cpu", format=1)
     result = project.run("--rockskip-upgrade")
     result.assert_outcomes(passed=1, failed=2, xpassed=1)
-    result.stdout.fnmatch_lines(["read 2 files in the older format 1*"])
+    result.stdout.fnmatch_lines(["read 2 older files *"])
     assert project.formats() == {
-        f"test_{n}.torch2.12-cpu": 1 + (n == "same") for n in ("a", "same", "suspect")
+        f"test_{n}.torch2.12-cpu": 3 if n == "same" else 1 for n in ("a", "same", "suspect")
     }
 
     project.update("--rockskip-upgrade")
     assert (project.stored()["test_a.torch2.13-cpu"], project.formats()["test_a.torch2.13-cpu"]) == (
         "tanh",
-        1,
+        3,
     )
 
 
-def test_a_damaged_file_keeps_its_format_but_a_budget_needs_the_newest(project):
-    path = project.put(FILE, format=1)
-    path.write_text(path.read_text().replace("graphs: 1", "<<<<<<< HEAD"))
-    project.update()
-    assert project.formats() == {"test_a.torch2.13-cpu": 1}
+def test_another_detail_is_a_change_and_no_upgrade(project):
+    project.put(FILE, format=1)
     project.tests("def test_a(graph_snapshot): graph_snapshot.check(detail='budget')")
     project.run("--rockskip-upgrade").assert_outcomes(failed=1)
     project.update().stdout.no_fnmatch_line(OLDER)
-    assert project.formats() == {"test_a.torch2.13-cpu": 2}
+    assert project.formats() == {"test_a.torch2.13-cpu": 3}
 
 
 def test_a_matrix_upgrades_through_accept(project):
@@ -79,8 +85,8 @@ def test_a_matrix_upgrades_through_accept(project):
 
     assert project.accept("jobs") == 0
     assert project.formats() == {
-        "test_a.torch2.13-cpu": 2,
-        "test_a.torch2.13-rocm-gfx942": 2,
+        "test_a.torch2.13-cpu": 3,
+        "test_a.torch2.13-rocm-gfx942": 3,
         "test_a.torch2.13-cuda": 1,
     }
     for on, op in (matrix | {"2.13-cuda-sm_90": "fused:3"}).items():
@@ -93,7 +99,7 @@ def test_a_job_that_did_not_upgrade_is_no_conflict(project):
     project.run("--rockskip-received=jobs/windows", op="relu:1")
     project.run("--rockskip-received=jobs/linux", "--rockskip-upgrade", op="relu:1")
     assert project.accept("jobs") == 0
-    assert project.formats() == {"test_a.torch2.13-cpu": 2}
+    assert project.formats() == {"test_a.torch2.13-cpu": 3}
 
 
 def test_an_artifact_from_before_the_upgrade_is_never_relabelled(project, capsys):
@@ -105,10 +111,10 @@ def test_an_artifact_from_before_the_upgrade_is_never_relabelled(project, capsys
 
     late = project.put("out/test_m/test_a.torch2.13-cpu.fx", "tanh", format=1)
     assert project.accept("out") == 0
-    assert "older format than the file it replaces" in capsys.readouterr().err
-    assert (project.root / FILE).read_text() == late.read_text()
+    assert "holds less than the file that it replaces" in capsys.readouterr().err
+    assert formats.read(project.root / FILE) == replace(formats.read(late), format=3)
     project.accept("--retire=2.13")
-    assert project.formats() == {"test_a.torch2.14-cpu": 1}
+    assert formats.read(project.root / FILE.replace("2.13", "2.14")).older_parts == formats.FIRST_PARTS
 
 
 def test_workers_tell_a_plain_run_of_older_files_and_upgrade_them_for_all(project):
@@ -121,19 +127,18 @@ def test_workers_tell_a_plain_run_of_older_files_and_upgrade_them_for_all(projec
 
 
 @pytest.fixture
-def formats_with_other_settings(project, monkeypatch):
-    """Format 1 captures `relu` and format 2 `tanh`. The ROCm file is the older."""
-    for version, op in ((1, "relu"), (2, "tanh")):
-        format = replace(formats.BY_VERSION[version], settings=lambda *_, op=op: {"config": {"op": op}})
-        monkeypatch.setitem(formats.BY_VERSION, version, format)
-    monkeypatch.setattr(formats, "NEWEST", formats.BY_VERSION[2])
+def formats_with_other_settings(project):
+    """The settings of format 1 capture `relu`, and the newest `tanh`. The ROCm file is the older."""
     project.put(FILE, "tanh")
     project.put("snapshots/test_m/test_a.torch2.13-rocm.fx", "relu", ROCM, format=1)
 
-    def run(*args, machine, repeatable):
-        body = f"graph_snapshot.check(lambda settings: settings['config']['op'], repeatable={repeatable})"
+    def run(*args, machine, repeatable, op="relu"):
+        chosen = (
+            "'tanh' if 'shape_padding' in settings['torch._inductor.config'] else os.environ['STAND_IN_OP']"
+        )
+        body = f"graph_snapshot.check(lambda settings: {chosen}, repeatable={repeatable})"
         project.tests(f"def test_a(graph_snapshot): {body}")
-        return project.run(*args, on=ROCM, machine=machine)
+        return project.run(*args, op=op, on=ROCM, machine=machine)
 
     return run
 
@@ -143,27 +148,35 @@ def test_the_settings_are_those_of_the_file_that_is_read(formats_with_other_sett
     run(machine=ROCM, repeatable=False).assert_outcomes(passed=1)
     run(machine="2.13-cpu", repeatable=True).assert_outcomes(passed=1)
     wrong_guess = run(machine="2.13-cpu", repeatable=False)
-    wrong_guess.stdout.fnmatch_lines(["torch's settings were not those of the file's format 1; upgrade*"])
+    wrong_guess.stdout.fnmatch_lines(["torch's settings were not those that the file was recorded with*"])
 
 
 def test_an_upgrade_compares_with_the_old_settings_and_records_with_the_new(
     project, formats_with_other_settings
 ):
     run, before = formats_with_other_settings, project.contents()
-    run("--rockskip-upgrade", "--snapshot-update", machine=ROCM, repeatable=False).assert_outcomes(failed=1)
+    run("--rockskip-upgrade", machine=ROCM, repeatable=False).assert_outcomes(failed=1)
     assert project.contents() == before
     run("--rockskip-upgrade", machine=ROCM, repeatable=True).assert_outcomes(passed=1)
     assert project.stored()["test_a.torch2.13-rocm"] == "tanh"
     run(machine=ROCM, repeatable=False).assert_outcomes(passed=1)
 
 
-def test_a_received_folder_of_the_first_release_is_accepted_as_it_is(project):
+@pytest.mark.parametrize("repeatable", [True, False])
+def test_what_is_received_passes_once_it_is_accepted(project, formats_with_other_settings, repeatable):
+    options = dict(machine=ROCM, repeatable=repeatable, op="sin")
+    formats_with_other_settings("--rockskip-received=out", **options).assert_outcomes(failed=1)
+    assert project.accept("out") == 0
+    formats_with_other_settings(**options).assert_outcomes(passed=1)
+
+
+def test_a_received_folder_of_the_first_release_is_accepted_whole(project):
     shutil.copytree(RELEASED, project.root, dirs_exist_ok=True)
-    expected = project.contents() | {
-        name: data for name, data in project.contents("received").items() if name.endswith(".fx")
-    }
     assert project.accept("received") == 0
-    assert project.contents() == expected and len(expected) == 3
+    assert len(project.contents()) == 3
+    for path in project.root.glob("received/*/*.fx"):
+        accepted = formats.read(project.snapshots / "test_model" / path.name)
+        assert accepted == replace(formats.read(path), format=3)
 
 
 def test_real_checks_pass_and_upgrade_the_first_releases_files(project):
@@ -174,4 +187,4 @@ def test_real_checks_pass_and_upgrade_the_first_releases_files(project):
     result = project.pytester.runpytest_subprocess("test_model.py", "--rockskip-upgrade")
     result.assert_outcomes(passed=1, failed=2)
     versions = {name.partition(".")[0]: one for name, one in project.formats("snapshots/test_model").items()}
-    assert versions == {"test_changed": 1, "test_same": 2}
+    assert versions == {"test_changed": 1, "test_same": 3}

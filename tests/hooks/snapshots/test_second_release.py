@@ -2,6 +2,7 @@
 
 import shutil
 import xml.etree.ElementTree as ET
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -34,8 +35,16 @@ def test_they_hold_every_kind_of_fact():
 
 @on_the_same_torch
 @needs_a_compiler
-def test_unchanged_programs_pass(pinned):
-    pinned.pytester.runpytest_subprocess("test_model.py").assert_outcomes(passed=CHECKS)
+def test_unchanged_programs_pass_and_an_upgrade_takes_their_secrets_out(pinned):
+    pinned.monkeypatch.setenv("SERVICE_PASSWORD", "plum-tree-4711")
+    assert len([name for name, data in pinned.contents().items() if b"plum" in name.encode() + data]) == 5
+
+    pinned.pytester.runpytest_subprocess("test_model.py", "--rockskip-upgrade").assert_outcomes(passed=CHECKS)
+
+    files = pinned.contents()
+    assert [name for name, data in files.items() if b"plum" in name.encode() + data] == []
+    upgraded = [formats.read(pinned.snapshots / name) for name in files]
+    assert [(snapshot.format, snapshot.older_parts) for snapshot in upgraded] == [(3, {})] * CHECKS
 
 
 @on_the_same_torch
@@ -58,6 +67,5 @@ def test_its_received_folder_is_accepted_whole(pinned):
     received = list(PINNED.glob("received/*/*.fx"))
     assert len(received) == CHECKS - 2
     for path in received:
-        assert formats.head(formats.read(pinned.snapshots / "test_model" / path.name)) == formats.head(
-            formats.read(path)
-        )
+        accepted = formats.read(pinned.snapshots / "test_model" / path.name)
+        assert accepted == replace(formats.read(path), format=3)

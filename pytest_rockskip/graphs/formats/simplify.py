@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 from dataclasses import replace
 
-from pytest_rockskip.graphs.formats.v1.sizes import Symbols
+from pytest_rockskip.graphs.formats.sizes import Symbols
 from pytest_rockskip.graphs.program import (
     GET_ATTR,
     SYMBOL,

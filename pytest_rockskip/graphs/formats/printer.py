@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from dataclasses import dataclass, replace
 
-from pytest_rockskip.graphs.formats.v1.simplify import in_canonical_order
-from pytest_rockskip.graphs.formats.v1.sizes import Symbols
+from pytest_rockskip.graphs.formats.simplify import in_canonical_order
+from pytest_rockskip.graphs.formats.sizes import Symbols
 from pytest_rockskip.graphs.program import (
     Argument,
     Call,
@@ -25,10 +24,9 @@ from pytest_rockskip.graphs.program import (
     Type,
     tensor_types,
 )
-from pytest_rockskip.graphs.statements import SOURCES, Place, Statement
+from pytest_rockskip.graphs.statements import SOURCES, Place, Statement, natural_order
 
 _KIND_ORDER = {"input": 0, "parameter": 1, "buffer": 1, "saved": 2, "tangent": 3}
-_NUMBER = re.compile(r"(\d+)", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -40,11 +38,6 @@ class Printed:
 
 def input_order(item: Input) -> tuple[int, list[str | int]]:
     return _KIND_ORDER.get(item.kind, 0), natural_order(item.label)
-
-
-def natural_order(label: str) -> list[str | int]:
-    """A key under which `layers.2` comes before `layers.10`."""
-    return [int(part) if position % 2 else part for position, part in enumerate(_NUMBER.split(label))]
 
 
 def print_graph(function: Function, symbols: Symbols, main_device: str, title: str = "forward") -> Printed:

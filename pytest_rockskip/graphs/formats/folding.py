@@ -16,8 +16,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from pytest_rockskip.graphs.formats.format import MAX_MEGABYTES, NumberedLine
+from pytest_rockskip.graphs.formats.reader import MAX_MEGABYTES, NumberedLine
 from pytest_rockskip.messages import RockskipError
+from pytest_rockskip.secrecy import masked
 
 MAX_UNFOLDED_LINES = 2_000_000
 
@@ -203,7 +204,7 @@ def _parsed(lines: Sequence[NumberedLine], file: str | Path) -> _Loop:
     loops, times, count, size = [_Loop(0, range(1))], 1, 0, 0
 
     def damaged(cause: str) -> RockskipError:
-        return RockskipError(f"the snapshot is damaged: {cause}, found {text[:60]!r}", file, number)
+        return RockskipError(f"the snapshot is damaged: {cause}, found {masked(text)[:60]!r}", file, number)
 
     for number, text in lines:
         in_use = _INDICES[: len(loops) - 1]
