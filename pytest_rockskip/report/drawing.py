@@ -29,7 +29,7 @@ class DrawnNode(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Part:
+class DrawnPart:
     """Ops that hang together."""
 
     nodes: tuple[DrawnNode, ...]
@@ -39,7 +39,7 @@ class Part:
 
 @dataclass(frozen=True)
 class Drawing:
-    parts: tuple[Part, ...]
+    parts: tuple[DrawnPart, ...]
     left_out: int  # changed ops that no part stands for
     repeated: int  # changed ops that only repeat these, in other layers
 
@@ -95,7 +95,7 @@ class _Overlay:
             if found:
                 yield [key for _, key in sorted(found)]
 
-    def part(self, keys: list[_Key], times: int = 1) -> Part:
+    def part(self, keys: list[_Key], times: int = 1) -> DrawnPart:
         places = {key: at for at, key in enumerate(keys)}
         edges = [
             (places[source], places[user], self._edges[source, user])
@@ -104,7 +104,7 @@ class _Overlay:
             if source in places and (source, user) in self._edges
         ]
         nodes = [_node(self._states[key], self._old.get(key), self._values[key]) for key in keys]
-        return Part(tuple(nodes), tuple(edges), times)
+        return DrawnPart(tuple(nodes), tuple(edges), times)
 
 
 def draw(diff: Diff, repeated: Container[int] = ()) -> Drawing | None:

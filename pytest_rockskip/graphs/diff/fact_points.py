@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from pytest_rockskip.graphs.diff.comparison import (
@@ -16,7 +17,8 @@ from pytest_rockskip.graphs.diff.comparison import (
 )
 from pytest_rockskip.graphs.diff.edits import shown_place
 from pytest_rockskip.graphs.diff.points import HEADLINE_WIDTH, LINE_ITEMS, Point, cut, first_few, transition
-from pytest_rockskip.graphs.snapshot import Event, Snapshot
+from pytest_rockskip.graphs.parts import are_budgets, overruns
+from pytest_rockskip.graphs.snapshot import BUDGETS, Event, Snapshot
 from pytest_rockskip.messages import counted
 
 # How to say that a fact changed, is new, or is gone. Other kinds are plain, and go after the kind's name.
@@ -64,7 +66,7 @@ def structure_points(
     old, new = comparison.shared_old, comparison.shared_new
     if old.graphs and not new.graphs:
         yield Point("graphs", f"{old.graphs} -> 0", brief="nothing compiles any more")
-    elif old.graphs != new.graphs and new.detail != "budget":
+    elif old.graphs != new.graphs and new.detail not in BUDGETS:
         yield transition("graphs", old.graphs, new.graphs)
     moved = old.order != new.order and Counter(old.order) == Counter(new.order)
     for kind, label, before, after in (
@@ -129,6 +131,16 @@ def fact_changes(old: Snapshot, new: Snapshot) -> Iterator[FactChange]:
     for (kind, subject), sides in values.items():
         if sides[0] != sides[1]:
             yield FactChange(kind, subject, *(", ".join(side) if side else None for side in sides))
+
+
+def overrun_points(comparison: Comparison, whole: bool) -> Iterator[Point]:
+    """For each measure that a budget keeps as facts, the ways in which it is exceeded."""
+    if not are_budgets(comparison.old, comparison.new):
+        return
+    for label, found in groupby(overruns(comparison.old, comparison.new), lambda pair: pair[0]):
+        first, *others = (cut(sentence, whole) for _, sentence in found)
+        brief = cut(f"{label}: {first}", False, HEADLINE_WIDTH) + ", and more" * bool(others)
+        yield Point(label, first, first_few(others, whole), brief)
 
 
 def fact_points(comparison: Comparison, whole: bool, graphs_changed: bool) -> list[Point]:

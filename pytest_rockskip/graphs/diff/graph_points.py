@@ -161,7 +161,11 @@ def saved_points(old: Snapshot, new: Snapshot) -> Iterator[Point]:
         else:
             text += f" ({growth:+.1%}{about})"
             brief = f"saved for backward {growth:+.0%}" if abs(growth) >= _LARGE_SAVED_CHANGE else ""
-    yield Point("saved for backward", text, brief=brief)
+    if "saved" in old.older_parts:
+        # That figure can fall while memory grows, as when a small copy is saved in place of a large input.
+        yield Point("saved for backward, with inputs and parameters", text)
+    else:
+        yield Point("saved for backward", text, brief=brief)
 
 
 def _bytes(text: str) -> str:

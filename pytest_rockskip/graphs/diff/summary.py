@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 
 from pytest_rockskip.graphs.diff.comparison import Comparison
-from pytest_rockskip.graphs.diff.fact_points import fact_points, structure_points
+from pytest_rockskip.graphs.diff.fact_points import fact_points, overrun_points, structure_points
 from pytest_rockskip.graphs.diff.graph_points import (
     dtype_points,
     headline_ops,
@@ -50,7 +50,8 @@ def summarise(
     ops = {stage: op_changes(old, new, stage) for stage in STAGES}
     limit = None if whole else LINE_ITEMS
     op_points = [Point(f"ops in {stage}", listed(found, limit)) for stage, found in ops.items() if found]
-    facts = fact_points(comparison, whole, graphs_changed=bool(structure or op_points))
+    exceeded = list(overrun_points(comparison, whole))
+    facts = exceeded or fact_points(comparison, whole, graphs_changed=bool(structure or op_points))
     saved = list(saved_points(old, new))
     literals = [*scalar_points(comparison, whole), *dtype_points(comparison)]
     lines = list(line_points(comparison))

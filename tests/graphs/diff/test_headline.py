@@ -126,3 +126,13 @@ def test_each_graph_shows_its_own_earliest_stage():
         "## graph 1: dynamo",
         "## graph 2: forward",
     ]
+
+
+def test_an_older_files_figure_for_saved_memory_is_kept_off_the_headline():
+    old, new = (
+        snapshot(chain(op), saved=(1, size), older_parts={"saved": 1})
+        for op, size in (("sin", 800), ("cos", 400))
+    )
+    lines = describe_change(old, new)
+    assert lines[0] == "+1 aten.cos.default, -1 aten.sin.default"
+    assert "  saved for backward, with inputs and parameters: 1 tensor, 800 bytes" in "\n".join(lines)
