@@ -128,6 +128,7 @@ for name in ("py.typed", "rockskip.schema.json"):
         "graphs",
         "llama_70b",
         "suite_capture",
+        "many_budgets",
     ],
 )
 def benchmark(session, name):

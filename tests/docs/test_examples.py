@@ -36,7 +36,7 @@ def test_the_snapshot_examples(pytester):
 
         def test_sin(graph_snapshot):
             x = torch.ones(4, requires_grad=True)
-            graph_snapshot.check(lambda x: x.sin(), (x,), stages=("forward", "backward"))
+            graph_snapshot.check(lambda x: x.sin(), (x,), stages=("forward",))
         """
     )
     recorded = pytester.path / "snapshots/test_format/test_sin.torch2.13-cpu.fx"

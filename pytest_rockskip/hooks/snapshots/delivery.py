@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 TOPIC = "graph snapshots"
 
 _NOTHING_COMPILED = (
-    "--rockskip-capture had nothing to check: nothing compiled in any test that passed. "
+    "--rockskip-capture: nothing compiled in any test that passed. "
     "Is torch.compile called, and is Dynamo enabled?"
 )
 _FROM_FORK = "rockskip_graphs"  # An attribute of a report.
@@ -142,11 +142,14 @@ class Inbox:
             self.on_result(result, results)
 
     def _summary(self, _: pytest.Session) -> list[account.Notice]:
-        if not (self.checks or self.withdrawn):
-            return [account.Notice(TOPIC, _NOTHING_COMPILED)] * (self.expects_compiles and self._has_passes)
-        from pytest_rockskip.hooks.snapshots.end_of_run import close_run
+        results, notices = results_of(self._config), []
+        if self.expects_compiles and self._has_passes and all(one.whole_test == () for one in results):
+            notices.append(account.Notice(TOPIC, _NOTHING_COMPILED))
+        if results or self.withdrawn:
+            from pytest_rockskip.hooks.snapshots.end_of_run import close_run
 
-        return close_run(self._config, TOPIC, results_of(self._config), self.withdrawn)
+            notices += close_run(self._config, TOPIC, results, self.withdrawn)
+        return notices
 
 
 @dataclass

@@ -88,3 +88,9 @@ def test_other_files_are_not_snapshots(name):
 
 def test_a_snapshot_lies_in_a_test_files_folder():
     assert parse_path(PurePosixPath("test_a.torch2.13-cpu.fx")) is None
+
+
+def test_the_digests_are_those_that_the_releases_wrote():
+    assert stem_of(["test_x[0.5-True]"], "eval") == "test_x[0.5-True].eval"
+    assert stem_of(["test_x[cuda:0]"]) == "test_x[cuda_0]~350a569745"
+    assert stem_of(["test_x[ReLU]"], "a/b") == "test_x[ReLU]~550b45fcf8.a_b~1e9212eb39"

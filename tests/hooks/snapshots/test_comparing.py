@@ -306,3 +306,66 @@ def test_a_newer_format_is_neither_overwritten_nor_hidden(project, platform):
     result.assert_outcomes(failed=1)
     result.stdout.fnmatch_lines(["*newer format 99*upgrade pytest-rockskip"])
     assert project.contents() == before
+
+
+def test_a_part_from_a_later_release_is_neither_passed_nor_overwritten_nor_pruned(project):
+    for path in (project.put(FILE), project.put("snapshots/test_gone/test_a.torch2.13-cpu.fx")):
+        path.write_text(path.read_text().replace("breaks 1", "breaks 1, energy 1"))
+    project.put("out/test_m/test_a.torch2.13-cpu.fx", "tanh")
+    before = project.contents()
+    result = project.run("--snapshot-update", "--rockskip-upgrade")
+    result.assert_outcomes(failed=1)
+    result.stdout.fnmatch_lines(["*.fx:3: *the part 'energy'*upgrade pytest-rockskip"])
+    assert project.accept("out") == 2
+    project.tests("def test_b(): pass")
+    project.run("--rockskip-prune").assert_outcomes(passed=1)
+    assert project.contents() == before
+
+
+def test_the_printed_command_keeps_the_options_that_select_the_test(project):
+    project.write("pytest.ini", "[pytest]\naddopts = -m 'not large'\nmarkers = large")
+    project.hooks(
+        """
+        def pytest_addoption(parser): parser.addoption("--size", default="1")
+        def pytest_generate_tests(metafunc): metafunc.parametrize("size", [metafunc.config.option.size])
+        """
+    )
+    project.tests("@pytest.mark.large\ndef test_a(graph_snapshot, size): graph_snapshot.check()")
+    project.monkeypatch.setattr("sys.platform", "linux")
+    lines = project.run("-n1", "-m", "large", "--size", "8", "test_m.py").outlines
+    command = next(line for line in lines if line.startswith("to record it: ")).partition(": ")[2]
+    assert command == "pytest 'test_m.py::test_a[8]' --snapshot-update -m large --size 8"
+    project.run(*shlex.split(command)[1:]).assert_outcomes(passed=1)
+
+
+def test_a_check_works_without_syrupy_and_says_how_to_record(project):
+    project.write("pytest.ini", "[pytest]\naddopts = -p no:syrupy")
+    project.run().stdout.fnmatch_lines(["to record it: pytest test_m.py::test_a --snapshot-update -p syrupy"])
+    project.update("-p", "syrupy")
+    project.run().assert_outcomes(passed=1)
+    project.run(op="tanh").assert_outcomes(failed=1)
+
+
+def test_with_a_report_a_test_goes_on_and_fails_as_a_snapshot(project):
+    project.tests("def test_a(graph_snapshot): graph_snapshot.check(); graph_snapshot.check(name='later')")
+    project.hooks(
+        """
+        def pytest_runtest_makereport(call):
+            if call.excinfo: print("raised", call.excinfo.typename)
+        """
+    )
+    result = project.run("--rockskip-report=summary.md", "-s")
+    result.assert_outcomes(failed=1)
+    result.stdout.fnmatch_lines(
+        ["*raised SnapshotError", "*missing: *test_a.torch*", "*missing: *test_a.later.*"]
+    )
+    assert "test_a.later" not in project.run().stdout.str()
+
+
+def test_a_captured_run_in_which_nothing_compiled_says_so(project):
+    said = "--rockskip-capture: nothing compiled in any test that passed*"
+    project.update("--rockskip-capture=budget").stdout.no_fnmatch_line(said)
+    project.tests("def test_b(): pass")
+    project.run("--rockskip-capture=budget", "-n1").stdout.fnmatch_lines([said])
+    for options in (["--rockskip-capture=off"], ["--rockskip-capture=budget", "--collect-only"]):
+        project.run(*options).stdout.no_fnmatch_line(said)

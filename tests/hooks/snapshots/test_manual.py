@@ -4,19 +4,11 @@ import re
 import shlex
 
 from pytest_rockskip.cli.main import main
-from pytest_rockskip.graphs.store.file_names import Variant, parse_file_name, stem_of
+from pytest_rockskip.graphs.store.file_names import Variant, parse_file_name
 from pytest_rockskip.graphs.store.variants import nearest
 from tests.docs_examples import ROOT, blocks
 
 PAGE = "docs/snapshot-files.md"
-
-
-def test_the_table_of_names():
-    text = (ROOT / PAGE).read_text(encoding="utf-8")
-    rows = re.findall(r"^\| `([Tt]est\S+)` \| (?:`(\S+)` )?\| `(\S+)` \|$", text, re.MULTILINE)
-    assert len(rows) == 4
-    for test, name, stem in rows:
-        assert stem_of(test.split("::"), name or None) == stem
 
 
 def rows_of(pattern):
@@ -29,16 +21,6 @@ def test_the_table_of_who_reads_what():
     assert [nearest(files, Variant((2, minor), *device)) for minor, *device in runs] == files
 
 
-def test_the_pruning_example(project):
-    project.tests("HAS_GPU = False\n" + blocks(PAGE, "python")[0])
-    project.update()
-    rows = rows_of(r"^\| `(\S+)\.torch(\S+)\.fx` \| (kept|deleted) \|")
-    paths = [project.put(f"snapshots/test_m/{stem}.torch{on}.fx", on=on) for stem, on, _ in rows]
-    project.run("--rockskip-prune")
-    assert len(rows) == 8
-    assert ["kept" if path.exists() else "deleted" for path in paths] == [row[2] for row in rows]
-
-
 def test_the_ini_setting(project):
     project.write("pytest.ini", blocks(PAGE, "ini")[0])
     project.update()
@@ -46,14 +28,14 @@ def test_the_ini_setting(project):
 
 
 def test_the_commands(project):
-    project.update(on="2.9-cpu")
+    record, *commands = [shlex.split(line) for block in blocks(PAGE, "sh") for line in block.splitlines()]
+    project.run(*record[1:], on="2.9-cpu").assert_outcomes(passed=1)
     project.put("snapshots/test_gone/test_a.torch2.13-cpu.fx")
     job = shlex.split(re.search(r"run: pytest (.*)", blocks(PAGE, "yaml")[0])[1])
     project.run(*job, op="tanh").assert_outcomes(failed=1)
     (project.root / "artifacts").mkdir()
     (project.root / "received").rename(project.root / "artifacts/received-0")
 
-    commands = [shlex.split(line) for block in blocks(PAGE, "sh") for line in block.splitlines()]
     statuses = [
         main(args) if program == "rockskip" else project.run(*args, op="tanh").ret
         for program, *args in commands

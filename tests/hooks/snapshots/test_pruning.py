@@ -280,3 +280,47 @@ def test_a_folder_shared_with_other_projects_keeps_their_files(project, tmp_path
     result = project.update("--rockskip-prune", "-o", f"rockskip_snapshot_dir={tmp_path}")
     result.stdout.fnmatch_lines(["kept *another project's"])
     assert other.exists()
+
+
+ON_A_LAPTOP = """
+HAS_GPU = False
+@pytest.mark.parametrize("size", [1, 2])
+def test_block(graph_snapshot, size):
+    graph_snapshot.check(name="train")
+    if HAS_GPU:
+        graph_snapshot.check(name="fused")
+
+@pytest.mark.skipif(not HAS_GPU, reason="needs a GPU")
+def test_skipped(graph_snapshot):
+    graph_snapshot.check()
+
+if HAS_GPU:
+    def test_kernel(graph_snapshot):
+        graph_snapshot.check()
+"""
+
+
+def test_a_file_goes_only_on_proof(project):
+    project.tests(ON_A_LAPTOP)
+    project.update()
+    rows = [
+        ("test_block[1].train", "2.13-rocm", "kept"),  # the check ran, so all its files stay
+        ("test_skipped", "2.13-rocm", "kept"),  # a skipped or xfailed test proves nothing
+        ("test_kernel", "2.13-rocm", "kept"),  # the test still stands in the source
+        ("test_block[1].fused", "2.13-rocm", "kept"),  # so does the check's name
+        ("test_old", "2.13-rocm", "deleted"),  # no platform can have this test
+        (
+            "test_block[3].train",
+            "2.13-rocm",
+            "deleted",
+        ),  # the parameters are a literal list, the same everywhere
+        (
+            "test_block[1].eval",
+            "2.13-cpu",
+            "deleted",
+        ),  # this platform recorded the check, and no longer makes it
+        ("test_block[1].eval", "2.13-rocm", "kept"),  # only the platform that recorded it can tell
+    ]
+    paths = [project.put(f"snapshots/test_m/{stem}.torch{on}.fx", on=on) for stem, on, _ in rows]
+    project.run("--rockskip-prune")
+    assert ["kept" if path.exists() else "deleted" for path in paths] == [row[2] for row in rows]
