@@ -67,19 +67,22 @@ def what_ran(
 ) -> WhatRan:
     """`collected` adds tests that are in no result. `platform` is that of results which name none."""
     ledger = _Ledger(platform)
-    for result in results:
-        ledger.add(result)
+    ledger.add_all(results)
     slots = ledger.slots_by_test(root, collected)
-    counts: dict[str, Counter[str]] = {name: Counter() for name in sorted(ledger.fates)}
+    platforms = sorted(ledger.fates)
+    rows: Counter[tuple[int, ...]] = Counter()
     never_run = []
-    for test, fates in ledger.fates_by_test(slots, list(counts)):
-        for name, fate in zip(counts, fates, strict=True):
-            if fate is not _ABSENT:
-                counts[name][FATES[fate.rank]] += 1
-        if fates and min(fates).rank > _LAST_THAT_RAN:
+    for test, fates in ledger.fates_by_test(slots, platforms):
+        ranks = tuple([fate.rank for fate in fates])
+        rows[ranks] += 1
+        if ranks and min(ranks) > _LAST_THAT_RAN:
             never_run.append(
-                NeverRun(test, {name: fate.why for name, fate in zip(counts, fates, strict=True)})
+                NeverRun(test, {name: fate.why for name, fate in zip(platforms, fates, strict=True)})
             )
+    counts: dict[str, Counter[str]] = {name: Counter() for name in platforms}
+    for ranks, count in rows.items():
+        for name, rank in zip(platforms, ranks, strict=True):
+            counts[name].update(dict.fromkeys(FATES[rank : rank + 1], count))
     return WhatRan(counts, sorted(never_run, key=lambda one: one.test), sorted(ledger.unsteady(slots)))
 
 
@@ -109,8 +112,6 @@ def _excused(has_run: bool, excuse: Excuse) -> _Fate:
 
 def _fate_of(result: Result) -> _Fate:
     outcome = result.outcome
-    if outcome is Outcome.PASSED:
-        return _RAN
     if result.excuse and outcome in (Outcome.SKIPPED, Outcome.XFAILED, Outcome.NOT_RUN):
         return _excused(outcome is Outcome.XFAILED, result.excuse)
     return _WITHOUT_EXCUSE.get(outcome, _RAN)
@@ -131,30 +132,35 @@ class _Ledger:
         self._passes: defaultdict[tuple[str, str, bool], array[int]] = defaultdict(lambda: array("I"))
         self._failures: defaultdict[tuple[str, str], Counter[tuple[int, bool]]] = defaultdict(Counter)
 
-    def add(self, result: Result) -> None:
-        run, slots = result.run, self._slots
-        platform, is_junit = run.platform or self._platform, result.junit_name is not None
-        slot = slots.setdefault(result.key, len(slots))
-        if result.junit_name and result.test:
-            self._real_ids[result.junit_name] = result.test
-        fate = _fate_of(result)
-        # An audit runs what is skipped, which says nothing of what the platform's own runs cover.
-        if run.command != "audit":
-            fates = self.fates[platform]
-            if slot >= len(fates):
-                fates += [_ABSENT] * (slot + 1024 - len(fates))
+    def add_all(self, results: Iterable[Result]) -> None:
+        slots, run, passed = self._slots, None, Outcome.PASSED
+        for result in results:
+            if result.run is not run:
+                run, is_junit = result.run, result.junit_name is not None
+                platform = run.platform or self._platform
+                # An audit runs what is skipped, which says nothing of what the platform's own runs cover.
+                fates = [] if run.command == "audit" else self.fates[platform]
+                passes = self._passes[platform, run.commit, is_junit]
+                room = 0
+            slot = slots.setdefault(result.key, len(slots))
+            if slot >= room:
+                room = slot + 1024
+                fates += [_ABSENT] * (room - len(fates))
+                passes.frombytes(bytes(passes.itemsize * max(0, room - len(passes))))
+            if is_junit and result.test and result.junit_name:
+                self._real_ids[result.junit_name] = result.test
+            if result.outcome is passed:
+                fates[slot] = _RAN
+                passes[slot] += 1
+                continue
+            fate = _fate_of(result)
             if fate.rank <= fates[slot].rank:
                 fates[slot] = fate
-        # A test that fails after another has ruined the process has not failed by itself.
-        if fate.rank > _LAST_THAT_RAN or (result.ruined_by and result.ruined_by != result.test):
-            return
-        if result.outcome is Outcome.PASSED or any(one.text.startswith("[XPASS") for one in result.errors):
-            passes = self._passes[platform, run.commit, is_junit]
-            if slot >= len(passes):
-                passes.extend([0] * (slot + 1024 - len(passes)))
-            passes[slot] += 1
-        else:
-            self._failures[platform, run.commit][slot, is_junit] += 1
+            if any(error.text.startswith("[XPASS") for error in result.errors):
+                passes[slot] += 1
+            # A test that fails after another has ruined the process has not failed by itself.
+            elif fate.rank <= _LAST_THAT_RAN and result.ruined_by in (None, "", result.test):
+                self._failures[platform, run.commit][slot, is_junit] += 1
 
     def slots_by_test(self, root: Path, collected: Sequence[str]) -> dict[str, list[int]]:
         ids = NodeIds(root, [*(key for key in self._slots if isinstance(key, str)), *collected])
