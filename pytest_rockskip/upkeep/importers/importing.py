@@ -23,7 +23,7 @@ from pytest_rockskip.upkeep.causes import summary_of
 from pytest_rockskip.upkeep.importers import disabled_tests, keyword_lists, labels, lines, sections, tables
 from pytest_rockskip.upkeep.importers.against_collected import compare_with_collected
 from pytest_rockskip.upkeep.importers.entry import ListEntry, Remark, SkipList
-from pytest_rockskip.upkeep.importers.literals import read_literals
+from pytest_rockskip.upkeep.importers.literals import Datum, read_literals
 from pytest_rockskip.upkeep.importers.regexps import written_out
 from pytest_rockskip.upkeep.table_writer import RuleDraft, render_table, with_mark
 from pytest_rockskip.upkeep.tightest import expectation_for, tightest_rules
@@ -115,16 +115,28 @@ def _language_of(source: SkipList) -> str:
     return "" if language == "yaml" and not re.search(r"(?m)^ *- |^ +\S+: ", start) else language
 
 
+def _holds_ids(module: Datum, variable: str) -> bool:
+    """Any project may call a variable `skip_tests`."""
+    values = (value for value in module.children if value.key == variable)
+    return any(one.kind == "list" or any("::" in (c.key or "") for c in one.children) for one in values)
+
+
 def _read(source: SkipList) -> Iterator[ListEntry]:
     for sign, cause in _OTHER_FILES:
         if found := sign.search(source.text):
             raise source.error(source.text.count("\n", 0, found.end()) + 1, cause)
     language = _language_of(source) if source.text.strip() else ""
-    if not language:
+    try:
+        root = read_literals(source, language) if language else None
+    except RockskipError:
+        # Notes with a heading and bullets start as YAML does.
+        if language != "yaml" or source.path.suffix.lower() in _LANGUAGES:
+            raise
+        root = None
+    if root is None:
         rows, taken = tables.read(source)
         return chain(rows, lines.read(source, taken))
-    root = read_literals(source, language)
-    if variable := keyword_lists.variable_in(source.text):
+    if (variable := keyword_lists.variable_in(source.text)) and not _holds_ids(root, variable):
         return keyword_lists.read(source, root, variable)
     if disabled_tests.recognises(root):
         return disabled_tests.read(source, root)

@@ -30,7 +30,8 @@ _BOUND = r"""(?:[<>=!~]=|[<>]) ?["']?\d[\w.*]*["']?"""
 _RANGE = re.compile(rf"(?<![\w.-])(?:([a-z][\w.-]*) ?)?({_BOUND}(?:, ?{_BOUND})*)", re.IGNORECASE)
 # The name of a key or column whose value says where an entry applies.
 _CONDITION_NAME = re.compile(
-    r"\b(?:condition|when|if|skipif|unless|only|except|on|require|platform|system|os|device|hardware|machine"
+    r"\b(?:condition|when|if|skipif|unless|only|except|(?<!ed )on|require|platform|system|os|device"
+    r"|hardware|machine"
     r"|arch(?:itecture)?|backend|gpu|target|env(?:ironment)?|version|python|torch|rocm|cuda)s?\b"
 )
 
@@ -105,10 +106,12 @@ def holds_conditions(name: str) -> bool:
 
 def is_narrowing(name: str) -> bool:
     """Whether a section's name mentions a platform, a version or a circumstance."""
-    return any(
-        _PLATFORM_WORD.fullmatch(word) or word[-1].isdigit() or word in ("if", "on", "only", "unless", "when")
-        for word in _words(name)
-    )
+    words = _words(name)
+    if any(map(_PLATFORM_WORD.fullmatch, words)) or is_condition(name):
+        return True
+    # In a sentence, these are likelier to be part of a reason.
+    signs = (word[-1].isdigit() or word in ("if", "on", "only", "unless", "when") for word in words)
+    return " " not in name and any(signs)
 
 
 def is_condition(text: str) -> bool:
@@ -156,7 +159,7 @@ def holds_on(condition: str, platform: Overrides) -> bool | None:
     for word in words:
         if word in tagged:
             verdicts.append(True)
-        elif word == "gpu":
+        elif word in ("gpu", "gpus"):
             verdicts.append(platform["backend"] != ("cpu",) if platform.get("backend") else None)
         elif key := "gpu" if target_of(word) else _KEY_OF_WORD.get(word):
             wanted[key].add(target_of(word) or word)

@@ -31,7 +31,9 @@ _HTML_COMMENT = re.compile(
     r"(`[^`\n]*`)|(?:^[ \t]*<!--|(?<=\|)[ \t]*<!--(?![^\n]*\|))(?s:.*?)(?:-->|\Z)|<!--(?:(?!<!--).)*?-->",
     re.MULTILINE,
 )
-_STRUCK_OUT = re.compile(r"(?<!\w)~~?(?![/\\\s])|<(?:s|del|strike)>|\[[xX]\] |[\u2705\u2713\u2714\u2611]")
+_COMMENT = re.compile(r"(?:[-*]\s+)?(?:#|/[/*]|; |-- |% )")
+_TICKS = ("\u2705", "\u2713", "\u2714", "\u2611")
+_STRUCK_OUT = re.compile(rf"(?<!\w)(?:~~?(?![/\\\s])|\[[xX]\])|<(?:s|del|strike)>|{'|'.join(_TICKS)}")
 _HEADING = re.compile(r"(?:#{2,} +|\[|\*\*)?([\w .,()/-]{1,80}?)(?:\]|:?\*\*|:)?")
 
 
@@ -82,16 +84,16 @@ def _parsed(number: int, written: str, shown: str) -> _TextLine:
     word = _OUTCOME_BEFORE.search(text)
     word = word if word and "::" not in text[: word.start()] else None
     mentions = list(mentions_in(text[word.end() :] if word else text))
-    lead = re.split(r"::|\.py\b", text, maxsplit=1)[0]
-    is_comment = not shown.strip() or re.search(r"^(?:[-*]\s+)?(?:#|// )|\s#\s", lead) is not None
-    is_struck = is_struck_out(lead) or any(is_struck_out(one.after.strip(" `|-")[:1]) for one in mentions)
-    if is_comment or is_struck:
+    before, test, rest = mentions[0] if mentions else ("", "", "")
+    lead = re.split(r"::|\.py\b|\b[Tt]est[_A-Z]|\w/", text, maxsplit=1)[0]
+    is_comment = not shown.strip() or _COMMENT.match(text) or " # " in before
+    if is_comment or is_struck_out(f"{lead} {before}{test[:2]}") or rest.lstrip(" `|-").startswith(_TICKS):
         return _TextLine(
-            number, written, list(mentions_in(re.sub(r"<!--|-->|[#~]|</?\w+>", " ", text))), "", True
+            number, written, list(mentions_in(re.sub(r"<!--|-->|[#~]|^//|</?\w+>", " ", text))), "", True
         )
-    after = _OUTCOME_AFTER.match(mentions[0].after) if mentions and not word else None
+    after = None if word else _OUTCOME_AFTER.match(rest)
     outcome = word or after
-    mentions = [Mention("", mentions[0].test, "")] if after else mentions
+    mentions = [Mention("", test, "")] if after else mentions
     return _TextLine(number, written, mentions, outcome[1] if outcome else "")
 
 

@@ -36,6 +36,8 @@ def read(source: SkipList, root: Datum, is_module: bool) -> Iterator[ListEntry]:
         )
     if is_module:  # Its other variables say nothing about its lists.
         root.children = [one for one in root.children if _count_within(one) or (one.children and _count(one))]
+    if root.kind == "mapping":  # At the top, a bare version is that of the file.
+        root.children = [one for one in root.children if one.key != "version" or not one.text[:1].isdigit()]
     source.not_meant += len(re.findall(r"(?m)^[ \t]*#.*(?:\.py::|::test)", source.text))  # Commented out.
     return _entries(root, _Surroundings(ListEntry(source=source, line=0)))
 
@@ -123,7 +125,10 @@ def _of_mapping(mapping: Datum, around: _Surroundings) -> Iterator[ListEntry]:
     sections = sum(child.kind != "code" and not _is_test_key(child) for child, _ in inner)
     for child, count in inner:
         name = child.key or ""
-        is_narrowing = labels.is_narrowing(name) or labels.holds_conditions(mapping.key or "")
+        is_general = _TEST_KEY.fullmatch(name) or labels.says_skipping(name)
+        is_narrowing = labels.is_narrowing(name) or (
+            not is_general and labels.holds_conditions(mapping.key or "")
+        )
         is_wanted = sections == 1 or around.is_for_skipping or is_narrowing or _has_skipping_section(child)
         if _is_test_key(child):
             yield from _of_test(child, name, [child], around)
@@ -147,7 +152,7 @@ def _with_fields(fields: Sequence[Datum], entry: ListEntry) -> ListEntry | None:
     issue = None
     for field in fields:
         key, text = field.key or "", _spelled(field)
-        if not key or not text or (key == "version" and text.isdigit()):  # That of the file's format.
+        if not key or not text:
             continue
         if key == "error" and labels.is_error(text):
             entry = replace(entry, failure=text)

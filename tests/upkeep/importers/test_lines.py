@@ -132,6 +132,11 @@ def test_the_name_gives_the_action_and_else_the_option(name, options, action):
     assert imported(name, "test_a.py::test_b[add(x, s)]", *options).rules[0].action == action
 
 
+def test_a_bare_name_or_a_folder_may_have_a_comment():
+    result = imported("list.txt", "test_a[x] # Slow\ntest_b[~1]  # Slow\nnightly/ # Slow")
+    assert (result.patterns, result.rules[0].reason) == (["test_a[x]", "test_b[~1]", "nightly/"], "Slow")
+
+
 def test_a_class_may_hold_its_parameters():
     node_id = "test_a.py::TestGrid_param_0_{axes=[0, 1], rate=0.5}::test_b"
     assert imported("list.txt", node_id).patterns == [node_id]
@@ -151,6 +156,7 @@ WRAPPINGS = {
     "| {} | No kernel |": "No kernel",
     "Still broken: {}, see #12": "see #12",
     "We skip {} for lack of a kernel.": "for lack of a kernel.",
+    "- {} ~~Slow~~ Wrong": "~~Slow~~ Wrong",
     "{} flaky": "flaky",
     "{} Only passes in isolation": "Only passes in isolation",
     "{} like unit/test_run.py::test_it": "like unit/test_run.py::test_it",
@@ -193,6 +199,8 @@ def test_each_line_that_names_a_test_is_imported_or_counted():
         - ~~a.py::test_struck~~ fixed
         - <del>a.py::test_deleted</del>
         # a.py::test_commented
+        //a.py::test_after_slashes
+        ; a.py::test_after_a_semicolon
         <!--
         - a.py::test_hidden
         -->
@@ -216,7 +224,7 @@ def test_each_line_that_names_a_test_is_imported_or_counted():
         "b.py::test_nested",
         "a.py::test_last",
     ]
-    assert result.err.endswith("4 entries read, 10 left out\n")
+    assert result.err.endswith("4 entries read, 12 left out\n")
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,9 @@ SPELLINGS = {
     "dictionary.py": f'import os\nWHY = "No kernel"\nGPU = os.name\n'
     f'KNOWN = {{"{ONE}": WHY, "{TWO}": "No " "kernel"}}',
     "pairs.py": f'SKIPS = frozenset([("{ONE}", "No kernel"), ("{TWO}", "No kernel")])',
+    "common_name.py": f'skip_tests = {{"{ONE}": "No kernel", "{TWO}": "No kernel"}}',
+    "dated.yaml": f"version: '1.0'\nupdated_on: 2026-01-02\nskip:\n  {ONE}: No kernel\n  {TWO}: No kernel",
+    "notes.txt": f"broken:\n- `{ONE}` No kernel\n- `{TWO}` No kernel",
     "fused.py": f'SKIPS = [\n  # No kernel\n  "{ONE}"\n  "{TWO}",\n]',
 }
 
@@ -39,7 +42,7 @@ SECTIONS = """
       fixed: [a.py::test_fixed]
     may_fail: [a.py::test_flaky]
     smoke_tests: [a.py::test_smoke, slow/]
-    gpu: [a.py::test_on_a_gpu]
+    gpu: {tests: [a.py::test_on_a_gpu]}
     skip_on_windows: [a.py::test_on_windows]
     xfails:
       - {tests: [a.py::test_loose], strict: false, issue: "https://example.org/issues/7"}
