@@ -123,6 +123,7 @@ for name in ("py.typed", "rockskip.schema.json"):
         "collection",
         "skip_scaling",
         "status",
+        "record",
         "status_results",
         "triage",
         "graphs",

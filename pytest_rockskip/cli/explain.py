@@ -104,13 +104,18 @@ def _details(rule: Rule, pattern: Pattern) -> Iterator[str]:
         "pattern": f"{pattern} (line {pattern.line})",
         "when": any(rule.when.alternatives) and rule.when,
         "unless": rule.unless.alternatives and rule.unless,
-        "error": rule.error,
+        "error": shortened(rule.errors),
+        "at": shortened(rule.at),
+        "subtests": shortened(rule.subtests),
+        "within": rule.within is not None and f"a greatest absolute difference of {rule.within:g}",
         "finite": rule.finite and "NaN and infinity are not accepted",
         "reason": rule.reason,
         "issue": rule.issue,
         "expires": f"{rule.expires} (expired, and still applies)" if rule.is_expired() else rule.expires,
     }
-    return (f"  {name + ':':<9}{value}" for name, value in fields.items() if value)
+    for name, value in fields.items():
+        for number, line in enumerate(value if isinstance(value, list) else [value] if value else []):
+            yield f"  {'' if number else name + ':':<8} {line}"
 
 
 def _in_other_files(node_id: str, rules: Sequence[Rule]) -> list[Match]:

@@ -14,6 +14,7 @@ from pytest_rockskip.messages import RockskipError, printable
 from pytest_rockskip.platform.detect import requested_overrides
 from pytest_rockskip.platform.keys import PACKAGE, PACKAGES, key_named
 from pytest_rockskip.platform.value import Platform, keys_of
+from pytest_rockskip.secrecy import masked
 from pytest_rockskip.skips.table import DEFAULT_NAME, bundled_table, load_tables
 from pytest_rockskip.upkeep.record.evidence import gather
 from pytest_rockskip.upkeep.record.recording import RuleOptions, record
@@ -26,9 +27,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "results", nargs="+", type=Path, metavar="RESULTS", help="JUnit files, logs, or folders of them"
     )
-    parser.add_argument(
-        "--action", choices=("skip", "xfail", "flaky"), help="for all failures but crashes and timeouts"
-    )
     add_rule_options(parser)
     common.add_table_options(parser)
     common.add_platform_option(parser, help="the platform of the files that name none")
@@ -36,6 +34,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def add_rule_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
+    add(
+        "--action",
+        choices=("skip", "xfail", "flaky"),
+        help="for all failures but crashes and timeouts, also those that are no platform's fault",
+    )
     add("--by", default=DEFAULT_KEYS, metavar="KEY,...", help="the keys of conditions (default: %(default)s)")
     add("--compact", action="store_true", help="write a * for xfail tests that all failed alike")
     add("--reason", metavar="TEXT", help="the reason of the new rules (default: each one's error)")
@@ -47,8 +50,10 @@ def check_rule_options(args: argparse.Namespace) -> RuleOptions:
     for name in ("reason", "issue"):
         if getattr(args, name) is not None and not getattr(args, name).strip():
             raise RockskipError(f"--{name} is empty; give it a text, or leave it out")
-    reason, issue = (text and text.strip() for text in (args.reason, args.issue))
-    return RuleOptions(_keys(args.by), getattr(args, "action", None), args.compact, reason, issue)
+    reason = args.reason and masked(args.reason.strip())
+    # A tracker's link may need its query, so that is searched for secrets but not taken for one.
+    issue = args.issue and "?".join(map(masked, args.issue.strip().split("?")))
+    return RuleOptions(_keys(args.by), args.action, args.compact, reason, issue)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -20,7 +20,6 @@ _NAME = "rockskip-failures"
 _ERRORS = "rockskip_errors"
 _RUINED_PROCESS = "rockskip_ruined_process"
 _LATEST = pytest.StashKey[list[Raised]]()
-_SHORT_MESSAGE = 300
 
 
 def install(config: pytest.Config) -> None:
@@ -36,24 +35,14 @@ def raised_in(item: pytest.Item, report: pytest.TestReport) -> list[Raised]:
 
 def stored_errors_of(report: pytest.TestReport) -> list[Raised] | None:
     """Of a report that failed, xfailed or is rerun. None if it only repeats its subtests' reports."""
-    if described := getattr(report, _ERRORS, None):
-        return list(map(Raised.from_json, described))
+    described = list(map(Raised.from_json, getattr(report, _ERRORS, ())))
+    crash = getattr(report.longrepr, "reprcrash", None)
+    # A snapshot's verdict may be put into a report after it was described, in place of an expected failure.
+    is_replaced = report.failed and crash is not None and crash.message.startswith("SnapshotError")
+    if described and (not is_replaced or described[0].text.startswith("SnapshotError")):
+        return described
     texts = None if report.longrepr is None else errors_in(*_printed(report))
     return None if texts is None else [Raised(text).stored() for text in texts]
-
-
-def errors_of(report: pytest.TestReport) -> list[str] | None:
-    errors = stored_errors_of(report)
-    return None if errors is None else [error.text for error in errors]
-
-
-def is_plain_from_message(report: pytest.TestReport) -> bool:
-    """Whether a JUnit file's own record of this failure gives the same errors."""
-    # Most writers leave out an attempt that is repeated, and pytest's shortens a long message.
-    if not report.failed or report.longrepr is None:
-        return False
-    message, traceback = _printed(report)
-    return len(message) <= _SHORT_MESSAGE and errors_of(report) == errors_in(message, traceback)
 
 
 def _printed(report: pytest.TestReport) -> tuple[str, str]:

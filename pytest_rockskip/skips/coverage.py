@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from pytest_rockskip.platform.value import Platform
+from pytest_rockskip.skips.dead import Seen, dead_patterns
+from pytest_rockskip.skips.index import Match, RuleIndex
 from pytest_rockskip.skips.pattern import Pattern
 from pytest_rockskip.skips.rule import Rule
 
@@ -23,3 +27,56 @@ class RuleCoverage:
 class Coverage:
     platform: Platform
     rules: tuple[RuleCoverage, ...]  # Every table's, in order, and then the markers'.
+
+
+def rule_coverages(
+    applying: Mapping[Rule, bool],
+    index: RuleIndex,
+    *,
+    collected: Iterable[Sequence[Match]],
+    selected: Iterable[tuple[str, Sequence[Match]]],
+    marked: Iterable[tuple[str, Rule]],
+    skipped_files: Iterable[str],
+    seen: Seen | None,
+) -> tuple[RuleCoverage, ...]:
+    """One for each rule of `applying`. `index` holds the tables' rules that apply, and gave the matches."""
+    tests: dict[Rule, dict[str, None]] = defaultdict(dict)
+    for test, matches in selected:
+        exempting = [match for match in matches if match.rule.action == "run"]
+        for rule, _ in exempting or matches:
+            tests[rule][test] = None
+    for test, rule in marked:
+        if applying[rule]:
+            tests[rule][test] = None
+    alive = {match for matches in collected for match in matches}
+    files: dict[Rule, dict[str, None]] = defaultdict(dict)
+    for file in sorted(skipped_files):
+        for match in index.whole_file_matches(file):
+            alive.add(match)
+            files[match.rule][file] = None
+    dead = defaultdict(list)
+    for rule, pattern in dead_patterns(index, alive, seen) if seen else ():
+        dead[rule].append(pattern)
+    return tuple(
+        RuleCoverage(
+            rule, applies, tuple(tests[rule]), tuple(dead[rule]), rule.is_expired(), tuple(files[rule])
+        )
+        for rule, applies in applying.items()
+    )
+
+
+def strict_findings(everywhere: Sequence[Coverage]) -> list[str]:
+    """Why `--rockskip-strict` fails a run, given the coverage on each of its platforms."""
+    findings: dict[str, list[str]] = {}
+    for coverage in everywhere:
+        for covered in coverage.rules:
+            rule = covered.rule
+            if covered.expired:
+                findings[f"{rule.place}: the rule expired on {rule.expires}"] = []
+            for pattern in () if rule.bundled else covered.dead:
+                finding = f"{rule.file}:{pattern.line}: {pattern.text!r} matches no test"
+                findings.setdefault(finding, []).append(str(coverage.platform))
+    return [
+        f"{finding} on {' or '.join(platforms)}" if 0 < len(platforms) < len(everywhere) else finding
+        for finding, platforms in findings.items()
+    ]

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pytest_rockskip.skips.pattern import PathPattern, Pattern, split_node_id
+from pytest_rockskip.skips.pattern import PathPattern, Pattern, masks_fit, split_node_id
 from pytest_rockskip.skips.rule import ACTIONS, Rule
 from pytest_rockskip.skips.wildcard import WildcardTrie, walk
 
@@ -17,31 +17,30 @@ class Match(NamedTuple):
 
 
 # A match, led by its position among all patterns so that results keep the tables' order.
-_Entry = tuple[int, Match]
+_Numbered = tuple[int, Match]
 
 
 @dataclass(frozen=True, slots=True)
-class Scope:
+class NameMatcher:
     """What is left to match once a test's file and classes are known."""
 
-    _inherited: list[_Entry]
-    _nodes: list[WildcardTrie[_Entry]]
+    _inherited: list[_Numbered]
+    _nodes: list[WildcardTrie[_Numbered]]
 
     def matches(self, name: str) -> list[Match]:
         entries = self.entries(name)
         return _in_order(entries) if entries else []
 
-    def entries(self, name: str) -> list[_Entry]:
+    def entries(self, name: str) -> list[_Numbered]:
         reached = []
         for node in self._nodes:
             reached += node.step(name)
             if "[" in name:
                 reached += node.step(name.partition("[")[0])
-        return (
-            [*self._inherited, *(entry for node in reached for entry in node.values)]
-            if reached
-            else self._inherited
-        )
+        if not reached:
+            return self._inherited
+        own = (entry for node in reached for entry in node.values if masks_fit(entry[1].pattern, name))
+        return [*self._inherited, *own]
 
 
 class RuleIndex:
@@ -49,9 +48,9 @@ class RuleIndex:
 
     def __init__(self, rules: Iterable[Rule]) -> None:
         self._paths: WildcardTrie[PathPattern] = WildcardTrie()
-        self._entries: dict[PathPattern | None, list[_Entry]] = {None: []}
-        self._tries: dict[PathPattern | None, tuple[WildcardTrie[_Entry], WildcardTrie[_Entry]]] = {}
-        self._scopes: dict[tuple[str, tuple[str, ...]], Scope] = {}
+        self._entries: dict[PathPattern | None, list[_Numbered]] = {None: []}
+        self._tries: dict[PathPattern | None, tuple[WildcardTrie[_Numbered], WildcardTrie[_Numbered]]] = {}
+        self._scopes: dict[tuple[str, tuple[str, ...]], NameMatcher] = {}
         for entry in enumerate(Match(rule, pattern) for rule in rules for pattern in rule.patterns):
             self._entries.setdefault(entry[1].pattern.path, []).append(entry)
         for path in filter(None, self._entries):
@@ -73,11 +72,11 @@ class RuleIndex:
             scopes.append((self.scope(path, names[:-1]), names[-1]))
         return _in_order(entry for scope, last in scopes for entry in scope.entries(last))
 
-    def scope(self, path: str, classes: tuple[str, ...]) -> Scope:
+    def scope(self, path: str, classes: tuple[str, ...]) -> NameMatcher:
         """For the tests of one file and class. Paths are below the root directory, with forward slashes."""
         if (path, classes) not in self._scopes:
             free, anchored = zip(*map(self._tries_of, (None, *self._path_patterns(path))), strict=True)
-            self._scopes[path, classes] = Scope(*walk(list(free), classes, anchored))
+            self._scopes[path, classes] = NameMatcher(*walk(list(free), classes, anchored))
         return self._scopes[path, classes]
 
     def whole_file_matches(self, path: str) -> list[Match]:
@@ -96,7 +95,7 @@ class RuleIndex:
         """The patterns that may match in any file."""
         return _in_order(self._entries[None])
 
-    def _tries_of(self, path: PathPattern | None) -> tuple[WildcardTrie[_Entry], WildcardTrie[_Entry]]:
+    def _tries_of(self, path: PathPattern | None) -> tuple[WildcardTrie[_Numbered], WildcardTrie[_Numbered]]:
         """The names that follow a path: the free ones, and the anchored. Many files are never asked about."""
         if path not in self._tries:
             free, anchored = self._tries[path] = WildcardTrie(), WildcardTrie()
@@ -113,7 +112,7 @@ class RuleIndex:
         return {key for key in walk([self._paths], components)[0] if key.matches(components)}
 
 
-def _in_order(entries: Iterable[_Entry]) -> list[Match]:
+def _in_order(entries: Iterable[_Numbered]) -> list[Match]:
     return [match for _, match in sorted(dict(entries).items())]
 
 

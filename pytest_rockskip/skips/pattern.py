@@ -8,12 +8,16 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from pytest_rockskip.messages import RockskipError
+from pytest_rockskip.secrecy import MASK, masked
 from pytest_rockskip.skips.wildcard import wildcard_matches
 
 # Generated class names spell out their parameters, as in `TestGrid_{axes=[0, 1], rate=0.5}`. A wildcard
 # may stand for either end.
 _SPELLED_OUT = re.compile(r"\{[^{}]*(?:\}|\*\Z)|\([^()]*(?:\)|\*\Z)|\*[^{}*/]*\}")
 _BRACKET = re.compile(r"[][]")
+# What a log has in place of a secret or a home folder.
+_HIDDEN = re.compile(r"<hidden:\w+>|(?<![\w.])~(?=[/\\])")
+_NAMES = re.compile(r"::|\[")
 _ESCAPES = {"\t": "t", "\n": "n", "\r": "r", "\f": "f", "\b": "b"}
 
 
@@ -49,6 +53,20 @@ def split_node_id(node_id: str) -> tuple[str, tuple[str, ...]]:
     """A test's path with forward slashes, and its classes and name."""
     path, _, names = node_id.partition("::")
     return path.replace("\\", "/"), _split_names(names) if names else ()
+
+
+def with_masks(test: str) -> str:
+    """A test as a pattern spells it: with `***` for each secret or home folder in its names."""
+    start = _NAMES.search(test)
+    return test[: start.end()] + _HIDDEN.sub(MASK, masked(test[start.end() :])) if start else test
+
+
+def masks_fit(pattern: Pattern, name: str) -> bool:
+    """In a test's brackets, `***` matches only a secret or a home folder, and so no ordinary sibling."""
+    wanted = pattern.names[-1] if pattern.names else ""
+    if MASK not in wanted.partition("[")[2]:
+        return True
+    return wildcard_matches(wanted.replace(MASK, "\0"), with_masks(name).replace(MASK, "\0"))
 
 
 def _split_names(text: str) -> tuple[str, ...]:

@@ -37,7 +37,7 @@ _EXPECTATIONS = (
         ("not raised", "not triggered"),
     ),
 )
-_BARE_TYPE = re.compile(r"([\w.<>]+):?\s*(?:To execute this test.*)?", re.S)
+_BARE_TYPE = re.compile(r"([^\W\d][\w.<>]*):?\s*(?:To execute this test.*)?", re.S)
 
 # As torch, NumPy, `pytest.approx` and parity word it.
 DIFFERENCE = re.compile(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any
@@ -23,7 +23,7 @@ from pytest_rockskip.skips.condition import (
     parse_clauses,
 )
 from pytest_rockskip.skips.pattern import Pattern, parse_pattern
-from pytest_rockskip.skips.toml_lines import Place
+from pytest_rockskip.skips.toml_lines import TomlPosition
 
 # Where rules overlap, the earlier action wins.
 ACTIONS = ("run", "skip", "flaky", "xfail")
@@ -32,6 +32,7 @@ FIELDS = (
     *("error", "at", "subtests", "within", "finite"),
     *("reason", "issue", "expires", "audit"),
 )
+_MARKER_KEYWORDS = (*KEYS, *(field for field in FIELDS if field != "tests"))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,7 +98,7 @@ def keys_named_by(rules: Iterable[Rule]) -> set[str]:
 
 
 def parse_rule(
-    fields: Mapping[str, object], place: Place, vocabulary: Vocabulary, *, bundled: bool = False
+    fields: Mapping[str, object], place: TomlPosition, vocabulary: Vocabulary, *, bundled: bool = False
 ) -> Rule:
     values: dict[str, Any] = {}
     for key, value in fields.items():
@@ -115,13 +116,34 @@ def parse_rule(
     return Rule(patterns=values.pop("tests", ()), file=place.file, line=place.line, bundled=bundled, **values)
 
 
-def _parse_patterns(given: object, place: Place) -> tuple[Pattern, ...]:
+def parse_marker(
+    arguments: Sequence[object], keywords: Mapping[str, object], place: TomlPosition, vocabulary: Vocabulary
+) -> Rule:
+    if arguments:
+        raise place.error('the rockskip marker takes only keywords, such as gpu="gfx942", reason="..."')
+    for name in keywords:
+        if name not in _MARKER_KEYWORDS:
+            raise place.error(unknown("argument of the rockskip marker", name, _MARKER_KEYWORDS))
+    # None is how Python leaves a field out. Not so for a condition, which would then hold everywhere.
+    fields = {
+        name: value
+        for name, value in keywords.items()
+        if name not in KEYS and (value is not None or name == "when")
+    }
+    if when := {name: value for name, value in keywords.items() if name in KEYS}:
+        if "when" in fields:
+            raise place.error("give the rockskip marker its condition as keywords or as when=, not both")
+        fields["when"] = when
+    return parse_rule(fields, place, vocabulary)
+
+
+def _parse_patterns(given: object, place: TomlPosition) -> tuple[Pattern, ...]:
     texts = [given] if isinstance(given, str) else given
     if not isinstance(texts, list) or not texts:
         raise place.error("tests must be a list of one or more patterns")
     patterns = []
     for index, text in enumerate(texts):
-        # Without a `Place` for each, as a table may have thousands.
+        # Without a `TomlPosition` for each, as a table may have thousands.
         line = place.lines.get((*place.keys, index)) or place.line
         try:
             if not isinstance(text, str):
@@ -132,7 +154,7 @@ def _parse_patterns(given: object, place: Place) -> tuple[Pattern, ...]:
     return tuple(patterns)
 
 
-def _parse_texts(key: str, given: object, place: Place) -> tuple[str, ...]:
+def _parse_texts(key: str, given: object, place: TomlPosition) -> tuple[str, ...]:
     texts = [given] if isinstance(given, str) else given
     if not isinstance(texts, list | tuple) or not texts:
         raise place.error(f"{key} must be a string or a list of one or more strings, not {given!r}")
@@ -142,7 +164,7 @@ def _parse_texts(key: str, given: object, place: Place) -> tuple[str, ...]:
     return tuple(text.strip() for text in texts)
 
 
-def _parse_condition(name: str, given: object, place: Place, vocabulary: Vocabulary) -> Condition:
+def _parse_condition(name: str, given: object, place: TomlPosition, vocabulary: Vocabulary) -> Condition:
     if not isinstance(given, list | tuple):
         return Condition((_parse_alternative(name, given, place, vocabulary),))
     if not given:
@@ -152,7 +174,9 @@ def _parse_condition(name: str, given: object, place: Place, vocabulary: Vocabul
     )
 
 
-def _parse_alternative(name: str, given: object, place: Place, vocabulary: Vocabulary) -> tuple[Clause, ...]:
+def _parse_alternative(
+    name: str, given: object, place: TomlPosition, vocabulary: Vocabulary
+) -> tuple[Clause, ...]:
     if not isinstance(given, Mapping):
         raise place.error(f'{name} must be a table such as {{ gpu = "gfx942" }}, or a list of tables')
     if name == "unless" and not given:

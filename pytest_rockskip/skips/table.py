@@ -14,7 +14,7 @@ from pytest_rockskip.platform.value import Overrides, Platform, names_the_device
 from pytest_rockskip.platform.versions import series_of
 from pytest_rockskip.skips.condition import Clause, Vocabulary, check_declared
 from pytest_rockskip.skips.rule import Rule, parse_rule
-from pytest_rockskip.skips.toml_lines import Place, load_toml
+from pytest_rockskip.skips.toml_lines import TomlPosition, load_toml
 
 FORMAT_VERSION = 1
 MAX_MEGABYTES = 32
@@ -84,7 +84,7 @@ def parse_table(
     text: str, file: str = DEFAULT_NAME, *, path: Path | None = None, bundled: bool = False
 ) -> Table:
     document, lines = load_toml(text, file)
-    top = Place(file, lines)
+    top = TomlPosition(file, lines)
     _check_version(document.get("version", FORMAT_VERSION), top / "version")
     for key in document:
         if key not in _TOP_KEYS:
@@ -108,7 +108,7 @@ def parse_table(
     return Table(file, tags, tuple(rules), path, bundled, backends, platforms)
 
 
-def _check_version(version: object, place: Place) -> None:
+def _check_version(version: object, place: TomlPosition) -> None:
     if type(version) is not int or version < 1:
         raise place.error(f"version must be the number {FORMAT_VERSION}, not {version!r}")
     if version > FORMAT_VERSION:
@@ -118,14 +118,14 @@ def _check_version(version: object, place: Place) -> None:
         )
 
 
-def _parse_words(key: str, given: object, place: Place) -> frozenset[str]:
+def _parse_words(key: str, given: object, place: TomlPosition) -> frozenset[str]:
     if not isinstance(given, list) or not all(isinstance(word, str) for word in given):
         example = "asan" if key == "tag" else "mlu"
         raise place.error(f'{key}s must be a list of strings, such as ["{example}"]')
     return frozenset((place / index).parse(KEYS[key].parse_wanted, word) for index, word in enumerate(given))
 
 
-def _parse_platforms(given: object, place: Place, vocabulary: Vocabulary) -> tuple[FleetEntry, ...]:
+def _parse_platforms(given: object, place: TomlPosition, vocabulary: Vocabulary) -> tuple[FleetEntry, ...]:
     example = 'mi300 = "os=linux,gpu=gfx942"'
     if not isinstance(given, dict):
         raise place.error(f"platforms must be a [platforms] section with lines such as {example}")

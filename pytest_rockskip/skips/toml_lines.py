@@ -39,15 +39,15 @@ KeyPath = tuple[str | int, ...]
 
 
 @dataclass(frozen=True, slots=True)
-class Place:
+class TomlPosition:
     """Where a value stands in a file."""
 
     file: str
     lines: Mapping[KeyPath, int]
     keys: KeyPath = ()
 
-    def __truediv__(self, key: str | int) -> Place:
-        return Place(self.file, self.lines, (*self.keys, key))
+    def __truediv__(self, key: str | int) -> TomlPosition:
+        return TomlPosition(self.file, self.lines, (*self.keys, key))
 
     @property
     def line(self) -> int:

@@ -61,7 +61,7 @@ def raised_by(exception: BaseException, above: Sequence[BaseException] = ()) -> 
         replace(
             one, frames=frames + one.frames, is_assertion=one.is_assertion if one.in_child else is_assertion
         )
-        for one in raised_in_text(text)
+        for one in _printed(text)
     ]
     if own[0].in_child or len(above) == _MAX_DEPTH:
         return own
@@ -74,7 +74,7 @@ def raised_by(exception: BaseException, above: Sequence[BaseException] = ()) -> 
     if members := within(_members_of(exception)):
         return _wrapped(members, own[0])
     if real := _stand_in_text(exception):
-        return _wrapped(raised_in_text(real), own[0])
+        return _wrapped(_printed(real), own[0])
     if exception.__cause__ is not None:
         return _wrapped(within([exception.__cause__]), own[0])
     earlier = exception.__context__
@@ -88,6 +88,11 @@ def raised_by(exception: BaseException, above: Sequence[BaseException] = ()) -> 
 
 def raised_in_text(text: str) -> list[Raised]:
     """The same for a `Type: message`, whose message may be the tracebacks of child processes."""
+    # The files that such a text names may have changed since, so its frames say nothing of statements.
+    return [replace(one, frames=()) for one in _printed(text)]
+
+
+def _printed(text: str) -> list[Raised]:
     header, inner = _printed_group(text)
     if not inner:
         header, inner = _printed_chains(text)
@@ -213,7 +218,7 @@ def _printed_group(text: str) -> tuple[str, list[Raised]]:
     """What precedes a group as Python prints it, and its members."""
     header, *members = _MEMBER_START.split(text) if "sub-exception" in text else [text]
     members = [_MEMBER_MARGIN.sub("", member).strip() for member in members]
-    raised = [one for member in members if not _GROUP.search(member) for one in raised_in_text(member)]
+    raised = [one for member in members if not _GROUP.search(member) for one in _printed(member)]
     return header.partition("+ Exception Group")[0].strip(), raised
 
 

@@ -22,12 +22,14 @@ _MODULE_OF_TYPE = re.compile(r"^(?:[\w<>]+\.)+(?=_*[A-Z]\w*(?::|$))")
 PYTEST_ASSERT = re.compile(r"(?:AssertionError: )?assert ")
 # From such a line on, a message holds the test's own name, its data, a stack, or advice.
 _EPILOGUE = re.compile(
-    r"""To execute this test|assert |[-+?] |File "|Traceback |Exception raised from"""
+    r"""To execute this test|[-+?] |File "|Traceback |Exception raised from"""
     r"|frame #|from user code|Hint:"
-    r"|Set TORCH|Search for `|For debugging|Compile with `|\w+ kernel errors might be|(?:repro|dump): "
+    r"|Set TORCH|Search for `|For debugging|Compile with `|\w+ kernel errors might be|(?:call|repro|dump): "
     r"|Developer debug|For more details|Original traceback|While executing|First (?:differing|list|tuple)"
-    r"|Mismatched elements|Falsifying example|The failure occurred for"
+    r"|Falsifying example|The failure occurred for|.*\b(?:tensor|array)\(\["
 )
+# A comparison's figures, for which a rule has its bound.
+_FIGURES = re.compile(r"Mismatch|Expected \S+ but got|.*(?i:absolute difference)")
 # The same within a line. How full a GPU is, and which backends a build has, are no part of a bug.
 _ASIDE = re.compile(r" GPU \d+ has a total capac| This could be because the operator")
 # `pytest.raises` says what it expected before what it got, under labels that differ between its versions.
@@ -81,7 +83,7 @@ _CHANGING = tuple(
         (rf"{_NUMBER} ?(?:(?i:[kmgt]i?b|bytes?)|B)\b", "*"),
     )
 )
-_MEASURED = re.compile(r"(?<![\w.])(?=\d+\.\d{4})(0\.0*|\d+\.)\d+(?![.\d])")
+_MEASURED = re.compile(r"(?<![\w.])(?=-?\d+\.\d{4})(-?0\.0*|-?\d+\.)\d+(?!\.?\d)")
 _MANTISSA = re.compile(r"(?<![\w.])\d\.\d{2,}(?=e[-+]?\d)")
 
 
@@ -91,8 +93,9 @@ def entries_for(text: str) -> Iterator[str]:
     if lines and has_no_message(text.strip()):
         yield f"{lines[0].removesuffix(':')}: {NO_MESSAGE}"
         return
+    lines = [_by_magnitude(_steady(line), is_bounded=bool(DIFFERENCE.search(text))) for line in lines]
     for count in range(len(lines), 0, -1):
-        entry = " ".join(_by_magnitude(_steady(line)) for line in lines[:count])
+        entry = " ".join(lines[:count])
         if len(entry) > _MAX_ENTRY_LENGTH:
             entry = entry[: _MAX_ENTRY_LENGTH - 1] + "*"
         entry = re.sub(r" ?\0 ?", "*", entry)
@@ -114,7 +117,7 @@ def telling_lines(text: str) -> list[str]:
         if kept and _BARE_ASSERT.fullmatch(kept[0]):
             return [*kept, *(f"\0{called}" for called in _CALLED.findall(line)[:1])]
         has_message = bool(kept) and not TYPE.fullmatch(" ".join(kept))
-        if has_message and (_EPILOGUE.match(line) or (is_mismatch and not kept[-1].endswith(":"))):
+        if has_message and (_EPILOGUE.match(line) or (is_mismatch and _FIGURES.match(line))):
             break
         if kept and (label := _RAISES_LABEL.match(line)):
             line = "\0" + line[label.end() :]
@@ -155,6 +158,6 @@ def _last_name(path: re.Match[str]) -> str:
     return "*" + re.sub(r"\d{4,}|(?<=[\\/])\d+\Z", "*", name)
 
 
-def _by_magnitude(line: str) -> str:
-    """A measured value keeps its power of ten, so that `0.0021` does not accept `812.5`."""
-    return _MEASURED.sub(r"\1*", _MANTISSA.sub("*", line))
+def _by_magnitude(line: str, *, is_bounded: bool) -> str:
+    """Without a bound, a measured value keeps its power of ten, so that `0.0021` does not accept `812.5`."""
+    return _MEASURED.sub("*" if is_bounded else r"\1*", _MANTISSA.sub("*", line))

@@ -27,9 +27,12 @@ T = TypeVar("T", bound=Hashable)
 
 # A bound is this many times what was seen, and the bounds of one rule lie within this factor.
 _MARGIN = 10
+# Two values of a number may be two bugs.
+_VALUES_OF_A_CHANGING_NUMBER = 3
 _MAX_STATEMENTS = 4
 _MAX_STATEMENT_LENGTH = 400
 _MAX_REASON_LENGTH = 200
+_NUMBER = re.compile(r"(?<![\w.])(-?\d+(?:\.\d+)?)(?![\w*]|\.[\d*])")
 
 
 @dataclass(frozen=True)
@@ -48,12 +51,13 @@ def expectation_for(raised: Raised) -> Expectation | None:
     difference = greatest_difference(text)
     is_bounded = difference is not None and not reports_non_finite(text) and difference < 1e300
     # An assertion's message, and the lack of any, say too little about which check has failed.
-    is_tied = raised.is_assertion or difference is not None or has_no_message(text)
+    is_mismatch = difference is not None or is_small_mismatch(text)
+    is_tied = raised.is_assertion or is_mismatch or has_no_message(text)
     fields = Expectation(
         at=(_chain(raised.statements),) if is_tied and raised.statements else (),
         subtests=(subtest_pattern(raised.subtest),) if raised.subtest else (),
         within=float(f"{_MARGIN * difference:.2g}") if difference is not None and is_bounded else None,
-        finite=difference is None and is_small_mismatch(text),
+        finite=is_mismatch and difference is None,
     )
     for entry in entries_for(text):
         # No bound can be written for NaN, so the entry itself has to refuse an ordinary mismatch.
@@ -81,7 +85,7 @@ def tightest_rules(failures: Mapping[T, Iterable[Raised]]) -> list[SharedCause[T
     # By cause, the errors and the bounds that each subtest of each test needs.
     causes: dict[Hashable, dict[tuple[T, tuple[str, ...]], list[Expectation]]] = defaultdict(dict)
     for test, errors in failures.items():
-        for one in _best_informed(errors):
+        for one in _settled(best_informed(errors)):
             key = _cause(one), one.at, one.finite, one.within is None, not one.subtests
             causes[key].setdefault((test, one.subtests), []).append(one)
     rules = []
@@ -101,11 +105,31 @@ def tightest_rules(failures: Mapping[T, Iterable[Raised]]) -> list[SharedCause[T
     return sorted(rules, key=lambda rule: (order[rule.tests[0]], str(rule.expectation)))
 
 
-def _best_informed(errors: Iterable[Raised]) -> list[Expectation]:
-    """Where a log and a plain JUnit file give the same error, the one with its statement and subtest."""
-    expectations = sorted(set(filter(None, map(expectation_for, errors))), key=str)
-    placed = {one.error for one in expectations if one.at or one.subtests}
-    return [one for one in expectations if one.at or one.subtests or one.error not in placed]
+def best_informed(errors: Iterable[Raised]) -> list[Raised]:
+    """Where a log and a plain JUnit file give the same error, only the one with its statement and subtest."""
+    entries = {error: (expectation_for(error) or Expectation()).error for error in errors}
+    placed = {entry for error, entry in entries.items() if error.statements or error.subtest}
+    return [
+        error for error, entry in entries.items() if error.statements or error.subtest or entry not in placed
+    ]
+
+
+def _settled(errors: Iterable[Raised]) -> list[Expectation]:
+    """What one test's errors need, with a `*` for a number that its runs show to change, such as a seed."""
+    alike: dict[Hashable, set[Expectation]] = defaultdict(set)
+    for error in errors:
+        if expected := expectation_for(error):
+            # The members of a group, or several ranks, are not several runs.
+            words = expected.errors if error.wrappers else tuple(_NUMBER.split(expected.errors[0])[::2])
+            alike[words, expected.at, expected.subtests].add(expected)
+    settled = set()
+    for some in alike.values():
+        columns = list(map(set, zip(*(_NUMBER.split(one.errors[0]) for one in some), strict=True)))
+        for one in some:
+            pieces = zip(_NUMBER.split(one.errors[0]), columns, strict=True)
+            entry = "".join("*" if len(seen) >= _VALUES_OF_A_CHANGING_NUMBER else own for own, seen in pieces)
+            settled.add(replace(one, error=(entry,)))
+    return sorted(settled, key=str)
 
 
 def _cause(expected: Expectation) -> str:

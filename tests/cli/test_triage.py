@@ -143,7 +143,7 @@ def test_failures_run_again_in_reverse_and_a_second_triage_changes_nothing(pytes
     assert Path("order").read_text() == "abc" + "ca" + "abc"
     assert actions() == {"test_a": "xfail", "test_c": "flaky"}
     assert {(rule.reason, rule.issue) for rule in rules()} == {("Bring-up", "https://example.org/1")}
-    assert rules()[1].error == "TimeoutError: the ranks did not meet"
+    assert rules()[1].error == ("TimeoutError: the ranks did not meet",)
     before = Path("rockskip.toml").read_text()
     again = triage("--write")
     assert (again.status, Path("rockskip.toml").read_text()) == (0, before)
@@ -202,7 +202,7 @@ def test_a_shared_fixture_is_excused_only_where_a_plain_run_reports_it(pytester)
         """
     )
     triage("--write")
-    assert [(rule.action, rule.error) for rule in rules()] == [
+    assert [(rule.action, *rule.errors) for rule in rules()] == [
         ("xfail", "ValueError: unsupported layout"),
         ("flaky", "OSError: the pool leaks"),
     ]

@@ -110,7 +110,7 @@ def test_the_cause_inside_an_opinfo_failure_is_the_error(traceback):
         f'<failure message="Exception: Caused by sample input at index 3">{traceback}{chained}</failure>'
     )
     recorded(junit("a.xml", GFX942, f'<testcase classname="test_x" name="test_a">{failure}</testcase>'))
-    assert rules()[0].error == ERROR
+    assert rules()[0].error == (ERROR,)
 
 
 @pytest.mark.parametrize(
@@ -233,4 +233,4 @@ def test_a_shortened_message_is_completed_from_the_traceback(margin):
     message = quoteattr("\n".join([*lines[:-1], "[+1 more line; full report in element text]"]))
     failure = f"<failure message={message}>" + "".join(f"\n{margin}{line}" for line in lines) + "</failure>"
     recorded(junit("a.xml", GFX942, f'<testcase classname="test_x" name="test_a">{failure}</testcase>'))
-    assert [rule.error for rule in rules()] == [ERROR]
+    assert [rule.error for rule in rules()] == [(ERROR,)]

@@ -31,6 +31,8 @@ def matching(patterns, node_id):
         *DOCUMENTED,
         ("test_a[x::y]", "t.py::test_a[x::y]", "t.py::test_a[x::z]"),
         ("test_a[*]", "t.py::T::test_a[x::y]", "t.py::T::test_a"),
+        ("test_a[***]", "t.py::test_a[hf_" + "a1" * 17 + "]", "t.py::test_a[public]"),
+        ("test_a[***/x]", "t.py::test_a[/home/ann/x]", "t.py::test_a[/data/x]"),
         ("y]", "t.py::y]", "t.py::test_a[x::y]"),
         ("test_a[d/f.py]", "t.py::test_a[d/f.py]", "t.py::test_a[d\\f.py]"),
         ("test_a[f.py::g]", "t.py::test_a[f.py::g]", "f.py::g"),

@@ -126,7 +126,8 @@ def test_a_torch_function_within_a_message_is_ignored_but_a_dtype_is_not():
     ("text", "reason"),
     [
         ("OSError: cannot open /home/ann/build/lib.so: gone", "OSError: cannot open .../lib.so: gone"),
-        ("OSError: no such folder: '/home/ann b'", "OSError: no such folder: '...'"),
+        ("OSError: no such folder: '/srv/ann b'", "OSError: no such folder: '...'"),
+        ("OSError: no such folder: '/home/ann'", "OSError: no such folder: '~'"),
         (r"OSError: cannot load C:\Users\Ann B\x.dll today", "OSError: cannot load .../x.dll today"),
         ("OSError: hipcc -I/opt/rocm/include --out=/tmp/a.o", "OSError: hipcc -I... --out=.../a.o"),
         ("OSError: searched /opt/a:/opt/b and file:///srv/c", "OSError: searched ...:... and ..."),

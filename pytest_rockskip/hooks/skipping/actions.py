@@ -39,7 +39,7 @@ class Ruling:
 
 
 @dataclass
-class _Run:
+class _CoveredRun:
     """One attempt at a covered test."""
 
     rules: tuple[Rule, ...]  # Those in force, with the winner first.
@@ -47,7 +47,7 @@ class _Run:
     failed_subtests: list[Judgement] = field(default_factory=list)
 
 
-_RUN = pytest.StashKey[_Run]()
+_RUN = pytest.StashKey[_CoveredRun]()
 
 
 def install(config: pytest.Config) -> None:
@@ -114,7 +114,7 @@ class _Actions:
         except RockskipError as error:
             raise pytest.fail.Exception(str(error), pytrace=False) from None
         if in_force := rules_in_force(rules, run_xfail=getattr(item.config.option, "runxfail", False)):
-            item.stash[_RUN] = _Run(in_force)
+            item.stash[_RUN] = _CoveredRun(in_force)
             if in_force[0].action == "skip":
                 raise skip_at_test(in_force[0].reported_reason)  # Before any fixture is set up.
 

@@ -1,8 +1,7 @@
-"""What each rule covered in a run, and which patterns are dead."""
+"""Finds what the rules cover once collection has ended, and fails a strict run."""
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 import pytest
@@ -14,8 +13,7 @@ from pytest_rockskip.hooks.skipping.loaded_rules import Skips, is_strict, mode_o
 from pytest_rockskip.hooks.skipping.skipped_files import skipped_files
 from pytest_rockskip.hooks.workers import link_of, told_by_workers
 from pytest_rockskip.messages import RockskipError
-from pytest_rockskip.skips.coverage import Coverage, RuleCoverage
-from pytest_rockskip.skips.dead import dead_patterns
+from pytest_rockskip.skips.coverage import Coverage, rule_coverages, strict_findings
 from pytest_rockskip.skips.rule import Rule
 
 _COVERAGE = pytest.StashKey[Coverage]()
@@ -41,25 +39,8 @@ def coverage_of(config: pytest.Config) -> tuple[Coverage, ...]:
 
 
 def _strict_notices(session: pytest.Session) -> list[Notice]:
-    findings = _strict_findings(session.config)
+    findings = strict_findings(coverage_of(session.config))
     return [Notice("--rockskip-strict fails this run", finding, fails=True) for finding in findings]
-
-
-def _strict_findings(config: pytest.Config) -> list[str]:
-    findings: dict[str, list[str]] = {}
-    everywhere = coverage_of(config)
-    for coverage in everywhere:
-        for covered in coverage.rules:
-            rule = covered.rule
-            if covered.expired:
-                findings[f"{rule.place}: the rule expired on {rule.expires}"] = []
-            for pattern in () if rule.bundled else covered.dead:
-                finding = f"{rule.file}:{pattern.line}: {pattern.text!r} matches no test"
-                findings.setdefault(finding, []).append(str(coverage.platform))
-    return [
-        f"{finding} on {' or '.join(platforms)}" if 0 < len(platforms) < len(everywhere) else finding
-        for finding, platforms in findings.items()
-    ]
 
 
 class _Survey:
@@ -75,42 +56,22 @@ class _Survey:
             self._config.stash[_COVERAGE] = coverage
 
     def _survey(self, skips: Skips, selected: list[pytest.Item]) -> Coverage:
-        tests: dict[Rule, dict[str, None]] = {rule: {} for rule in skips.rules}
         collected = collection.collection_of(self._config)
         matched = {id(item): matches for item, matches in skips.matched(collected.items if collected else ())}
-        alive = {match for matches in matched.values() for match in matches}
-        for item in selected:
-            if matches := matched.get(id(item)):
-                exempting = [match for match in matches if match.rule.action == "run"]
-                for rule, _ in exempting or matches:
-                    tests[rule][node_id_of(item)] = None
-        files: dict[Rule, dict[str, None]] = defaultdict(dict)
-        for file in sorted(skipped_files(self._config)):
-            for match in skips.index.whole_file_matches(file):
-                alive.add(match)
-                files[match.rule][file] = None
-        for item, rule in _marked(skips, selected):
-            covered = tests.setdefault(rule, {})
-            if skips.applies(rule):
-                covered[node_id_of(item)] = None
-        dead = defaultdict(list)
-        if collected:
-            for rule, pattern in dead_patterns(
-                skips.index, alive, collection.seen_in(self._config, collected)
-            ):
-                dead[rule].append(pattern)
-        rules = (
-            RuleCoverage(
-                rule,
-                skips.applies(rule),
-                tuple(ids),
-                tuple(dead[rule]),
-                rule.is_expired(),
-                tuple(files[rule]),
-            )
-            for rule, ids in tests.items()
+        marked = list(_marked(skips, selected))
+        rules = rule_coverages(
+            {
+                rule: skips.applies(rule)
+                for rule in (*skips.rules, *dict.fromkeys(rule for _, rule in marked))
+            },
+            skips.index,
+            collected=matched.values(),
+            selected=((node_id_of(item), matched[id(item)]) for item in selected if id(item) in matched),
+            marked=((node_id_of(item), rule) for item, rule in marked),
+            skipped_files=skipped_files(self._config),
+            seen=collection.seen_in(self._config, collected) if collected else None,
         )
-        return Coverage(skips.platform, tuple(rules))
+        return Coverage(skips.platform, rules)
 
 
 def _marked(skips: Skips, items: list[pytest.Item]) -> Iterator[tuple[pytest.Item, Rule]]:

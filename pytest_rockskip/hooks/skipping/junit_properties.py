@@ -1,19 +1,27 @@
-"""The platform, and the failing tests' ids and errors, as JUnit properties, for `rockskip record`."""
+"""The platform, and the failing tests' ids and errors, as JUnit properties, for `rockskip record`.
+
+pytest's own names and messages keep their secrets, and `record` may run where it cannot know them. So the
+properties are masked here, and `record` prefers them.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Generator
+from functools import cached_property
 from json import dumps
 
 import pytest
 
 from pytest_rockskip.hooks.collection import node_id_of
-from pytest_rockskip.hooks.failures import RuinWatch, errors_of, is_plain_from_message
+from pytest_rockskip.hooks.failures import RuinWatch, stored_errors_of
 from pytest_rockskip.hooks.private import junit_writers
 from pytest_rockskip.hooks.run_platform import platform_of
 from pytest_rockskip.hooks.workers import link_of, told_by_workers
+from pytest_rockskip.runs.printed_errors import last_exception
 from pytest_rockskip.runs.result import COMMIT, ERRORS, NODE_ID, PLATFORM, RUINED_BY
 from pytest_rockskip.runs.writing import commit_of
+from pytest_rockskip.secrecy import masked
+from pytest_rockskip.skips.raised import Raised
 
 
 class JUnitProperties:
@@ -21,13 +29,12 @@ class JUnitProperties:
         self._config = config
         self._item: pytest.Item | None = None
         self._has_failed = False
-        self._errors: dict[str, None] = {}  # Of all attempts.
-        self._is_misprinted = False  # Whether the file's own elements would give other errors.
+        self._errors: dict[Raised, None] = {}  # Of all attempts.
         self._ruin = RuinWatch()
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, None]:
-        self._item, self._has_failed, self._errors, self._is_misprinted = item, False, {}, False
+        self._item, self._has_failed, self._errors = item, False, {}
         yield
 
     @pytest.hookimpl(tryfirst=True)
@@ -46,7 +53,8 @@ class JUnitProperties:
         if report.failed:
             # Set in the worker, the attribute travels with the report.
             platform = vars(report).setdefault("rockskip_platform", str(platform_of(self._config)))
-            self._write(report, platform)
+            error = Raised(last_exception(report.longreprtext)).stored().to_json()
+            self._write(report, platform, vars(report).setdefault("rockskip_import_error", error))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:
@@ -57,25 +65,34 @@ class JUnitProperties:
             if commit := commit_of(self._config.rootpath):
                 writer.add_global_property(COMMIT, commit)
 
+    @cached_property
+    def _is_written(self) -> bool:
+        return bool(getattr(self._config.option, "xmlpath", None) or junit_writers(self._config))
+
     def _label(self, report: pytest.TestReport, item: pytest.Item) -> None:
         # Writers take the properties from the last report of a test, so every later one gets them.
         if report.outcome in ("failed", "rerun"):
-            self._has_failed, errors = True, errors_of(report) or []
-            self._errors |= dict.fromkeys(errors)
-            self._is_misprinted = self._is_misprinted or not is_plain_from_message(report)
+            self._has_failed = True
+            self._errors |= dict.fromkeys(stored_errors_of(report) or [])
         if not report.passed:
             self._ruin.add(node_id_of(item), report)
         link = link_of(self._config)
-        if self._has_failed or link:
-            platform = str(platform_of(self._config))
-            # A pass on another platform than the suite's must not count for the suite's.
-            if self._has_failed or (link and platform != link.gifts.get("platform")):
-                labels = [(PLATFORM, platform), (NODE_ID, node_id_of(item))]
-                if self._is_misprinted and self._errors:
-                    labels.append((ERRORS, dumps(list(self._errors))))
-                if self._has_failed and (culprit := self._ruin.ruined_by(list(self._errors))) is not None:
-                    labels.append((RUINED_BY, culprit))
-                report.user_properties += [label for label in labels if label not in report.user_properties]
+        # A pass on another platform than the suite's must not count for the suite's.
+        is_elsewhere = link and str(platform_of(self._config)) != link.gifts.get("platform")
+        if not (self._has_failed or is_elsewhere or self._has_secret_id(report, item)):
+            return
+        labels = [(PLATFORM, str(platform_of(self._config))), (NODE_ID, masked(node_id_of(item)))]
+        if self._errors:
+            labels.append((ERRORS, dumps([error.to_json() for error in self._errors])))
+        culprit = self._ruin.ruined_by([error.text for error in self._errors])
+        if self._has_failed and culprit is not None:
+            labels.append((RUINED_BY, masked(culprit)))
+        report.user_properties += [label for label in labels if label not in report.user_properties]
+
+    def _has_secret_id(self, report: pytest.TestReport, item: pytest.Item) -> bool:
+        """`record` has to know such a test even if it passes, or the rule for its sibling would cover it."""
+        may_have = report.when == "teardown" and "[" in item.name and self._is_written
+        return may_have and masked(item.name) != item.name
 
     def _label_failed_call(self, teardown: pytest.TestReport) -> None:
         """Older writers close the test case of a failed call without properties if the teardown fails too."""
@@ -85,8 +102,12 @@ class JUnitProperties:
                     if name in (PLATFORM, NODE_ID, ERRORS, RUINED_BY):
                         writer.node_reporter(teardown).add_property(name, value)
 
-    def _write(self, report: pytest.TestReport | pytest.CollectReport, platform: str | None) -> None:
+    def _write(
+        self, report: pytest.TestReport | pytest.CollectReport, platform: str | None, error: object = None
+    ) -> None:
         for writer in junit_writers(self._config):
             case = writer.node_reporter(report)
             case.add_property(PLATFORM, platform or platform_of(self._config))
-            case.add_property(NODE_ID, report.nodeid)
+            case.add_property(NODE_ID, masked(report.nodeid))
+            if error:
+                case.add_property(ERRORS, dumps([error]))

@@ -12,18 +12,16 @@ import pytest
 from pytest_rockskip.hooks.collection import classes_of, path_in_root
 from pytest_rockskip.hooks.run_platform import add_packages, hook_values, platform_of, with_packages_of
 from pytest_rockskip.hooks.workers import given
-from pytest_rockskip.messages import RockskipError, unknown
-from pytest_rockskip.platform.keys import KEYS
+from pytest_rockskip.messages import RockskipError
 from pytest_rockskip.platform.value import Platform
 from pytest_rockskip.skips.condition import Vocabulary
 from pytest_rockskip.skips.index import Match, RuleIndex, skipping_rule_for_file
-from pytest_rockskip.skips.rule import FIELDS, Rule, keys_named_by, parse_rule
+from pytest_rockskip.skips.rule import Rule, keys_named_by, parse_marker
 from pytest_rockskip.skips.table import DEFAULT_NAME, Table, bundled_table, load_tables, tables_in_environment
-from pytest_rockskip.skips.toml_lines import Place
+from pytest_rockskip.skips.toml_lines import TomlPosition
 
 # pytest's own switches take the other words too.
 _SWITCH = dict.fromkeys(("on", "true", "yes", "1"), True) | dict.fromkeys(("off", "false", "no", "0"), False)
-_ARGUMENTS = (*KEYS, *(field for field in FIELDS if field != "tests"))
 _SKIPS = pytest.StashKey[tuple[int, "Skips"]]()
 
 
@@ -151,25 +149,6 @@ def _marker_rules(item: pytest.Item, vocabulary: Vocabulary) -> list[Rule]:
     for node, mark in item.iter_markers_with_node("rockskip"):
         marked = node if isinstance(node, pytest.Item | pytest.Class | pytest.Module) else item
         path, line, _ = marked.reportinfo()
-        place = Place(path_in_root(item.config, Path(path)), {(): max(line or 0, 0) + 1})
-        rules.append(_parse_marker(mark, place, vocabulary))
+        place = TomlPosition(path_in_root(item.config, Path(path)), {(): max(line or 0, 0) + 1})
+        rules.append(parse_marker(mark.args, mark.kwargs, place, vocabulary))
     return rules
-
-
-def _parse_marker(mark: pytest.Mark, place: Place, vocabulary: Vocabulary) -> Rule:
-    if mark.args:
-        raise place.error('the rockskip marker takes only keywords, such as gpu="gfx942", reason="..."')
-    for name in mark.kwargs:
-        if name not in _ARGUMENTS:
-            raise place.error(unknown("argument of the rockskip marker", name, _ARGUMENTS))
-    # None is how Python leaves a field out. Not so for a condition, which would then hold everywhere.
-    fields = {
-        name: value
-        for name, value in mark.kwargs.items()
-        if name not in KEYS and (value is not None or name == "when")
-    }
-    if when := {name: value for name, value in mark.kwargs.items() if name in KEYS}:
-        if "when" in fields:
-            raise place.error("give the rockskip marker its condition as keywords or as when=, not both")
-        fields["when"] = when
-    return parse_rule(fields, place, vocabulary)

@@ -9,13 +9,16 @@ from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
 
-from pytest_rockskip.messages import RockskipError
+from pytest_rockskip.messages import RockskipError, counted
 from pytest_rockskip.platform.keys import PACKAGE
 from pytest_rockskip.platform.value import Platform, keys_of
 from pytest_rockskip.platform.versions import release_of
 from pytest_rockskip.runs.node_ids import NodeIds
 from pytest_rockskip.runs.result import JUnitName, Outcome, Result, Run
 from pytest_rockskip.runs.sources import read_results
+from pytest_rockskip.secrecy import MASK
+from pytest_rockskip.skips.pattern import with_masks
+from pytest_rockskip.skips.raised import Raised
 from pytest_rockskip.upkeep.device_errors import is_fatal
 
 # Those that the results of the first release lack.
@@ -23,13 +26,19 @@ _LATER_KEYS = ("gpu_count", "gpu_memory", "machine")
 # Under `--dist=loadgroup`, xdist appends the group to a test's id.
 _GROUP = re.compile(r"@[^\]:/]*\Z")
 
+_Key = str | JUnitName
+
 
 @dataclass
-class Failure:
+class Trouble:
     """All that went wrong with one test on one platform."""
 
-    outcomes: set[Outcome] = field(default_factory=set)
-    errors: set[str] = field(default_factory=set)
+    errors: dict[Outcome, set[Raised]] = field(default_factory=dict)  # By each outcome that it had.
+    is_flaky: bool = False  # It also passed, on a commit on which it failed.
+
+    @property
+    def all_errors(self) -> set[Raised]:
+        return set().union(*self.errors.values())
 
 
 @dataclass(frozen=True)
@@ -37,11 +46,11 @@ class Evidence:
     platforms: list[Platform]
     # Every test that was seen, with bit n set if it passed on platforms[n]. Numbers keep this small.
     passes: dict[str, int]
-    failures: dict[str, dict[Platform, Failure]]
+    failures: dict[str, dict[Platform, Trouble]]
     guessed_paths: set[str]  # Those that may not start at the root directory.
     # By each test that ruined a process, those that failed after it and have no failure of their own.
     victims: dict[tuple[str, Platform], set[str]]
-    cancelled: list[str]  # The tests that were running when SIGTERM ended their job.
+    working: set[Platform]  # Those on which some test passed, or failed as expected.
 
     def passed_on(self, test: str) -> set[Platform]:
         return self._platforms_in(self.passes.get(test, 0))
@@ -67,53 +76,63 @@ def gather(
     sources: Iterable[Path], root: Path, fallback: Callable[[], Platform | None], warn: Callable[[str], None]
 ) -> Evidence:
     """`fallback` gives the platform of results that name none."""
-    gatherer = _Gatherer(fallback, warn)
+    gatherer = _Gatherer(fallback)
     for path, result in read_results(sources, warn):
-        gatherer.add(result, path)
-    return gatherer.evidence(root)
+        gatherer.add(path, result)
+    return gatherer.evidence(root, warn)
 
 
 class _Gatherer:
-    def __init__(self, fallback: Callable[[], Platform | None], warn: Callable[[str], None]) -> None:
-        self._fallback, self._warn = fallback, warn
-        self._platforms: dict[Platform, int] = {}
-        self._passes: dict[str | JUnitName, int] = {}
+    """Each pair of a platform and a commit has a bit. Runs with no known commit count as one."""
+
+    def __init__(self, fallback: Callable[[], Platform | None]) -> None:
+        self._fallback = fallback
+        self._bits: dict[tuple[Platform, str], int] = {}
+        self._first_runs: dict[str, str] = {}  # By commit, the earliest time at which it was tested.
+        self._passes: dict[_Key, int] = {}
+        self._working = 0
         self._failures: list[tuple[Result, int]] = []
-        self._victims: list[tuple[str | JUnitName, str | JUnitName, int]] = []  # With the culprit first.
-        self._cancelled: list[str] = []
-        self._bits: dict[str | None, int] = {}
-        # By process and platform, the first test with a fatal error, if the file names none.
-        self._suspects: defaultdict[Run, dict[int, str | JUnitName]] = defaultdict(dict)
+        self._victims: list[tuple[_Key, _Key, int]] = []  # With the culprit first.
+        self._bits_of_runs: dict[Run, int] = {}
+        # By process, the first test with a fatal error, for the files that name no culprit.
+        self._suspects: dict[Run, _Key] = {}
 
-    def add(self, result: Result, path: Path) -> None:
+    def add(self, path: Path, result: Result) -> None:
         passes = self._passes.setdefault(result.key, 0)
-        if result.outcome is Outcome.CANCELLED:
-            self._cancelled.append(result.test)
-        if not result.failed and result.outcome is not Outcome.PASSED:
+        if result.outcome in (Outcome.SKIPPED, Outcome.NOT_RUN):
             return
-        if result.platform not in self._bits:
-            platform = self._platform(result.platform, path)
-            self._bits[result.platform] = self._platforms.setdefault(platform, len(self._platforms))
-        if result.outcome is Outcome.PASSED:
-            self._passes[result.key] = passes | 1 << self._bits[result.platform]
+        if result.outcome is Outcome.XFAILED and result.platform is None:
+            return
+        bit = self._bit_of(result.run, path)
+        if result.outcome in (Outcome.PASSED, Outcome.XFAILED):
+            self._working |= 1 << bit
+            self._passes[result.key] = passes | (result.outcome is Outcome.PASSED) << bit
         else:
-            self._add_failure(result, self._bits[result.platform], self._suspects[result.run])
+            self._add_failure(result, bit)
 
-    def _add_failure(self, result: Result, bit: int, suspects: dict[int, str | JUnitName]) -> None:
-        """`suspects` holds, by platform, the first test with a fatal error, if the file names none."""
-        is_test = result.outcome is not Outcome.NOT_COLLECTED
-        if result.ruined_by is None and is_test and any(is_fatal(error.text) for error in result.errors):
-            suspects.setdefault(bit, result.key)
-        culprit = suspects.get(bit) if result.ruined_by is None and is_test else result.ruined_by
+    def _bit_of(self, run: Run, path: Path) -> int:
+        if run not in self._bits_of_runs:
+            where = self._platform(run.platform, path), run.commit
+            self._bits_of_runs[run] = self._bits.setdefault(where, len(self._bits))
+            if run.commit and run.time:
+                self._first_runs[run.commit] = min(run.time, self._first_runs.get(run.commit, run.time))
+        return self._bits_of_runs[run]
+
+    def _add_failure(self, result: Result, bit: int) -> None:
+        culprit: _Key | None = result.ruined_by
+        if culprit is None and result.outcome not in (Outcome.NOT_COLLECTED, Outcome.CANCELLED):
+            if any(is_fatal(error.text) for error in result.errors):
+                self._suspects.setdefault(result.run, result.key)
+            culprit = self._suspects.get(result.run)
         if not culprit:
             self._failures.append((result, bit))
         elif culprit == result.key:
             self._failures.append((replace(result, outcome=Outcome.RUINED), bit))
         else:
             # A rule may have accepted the culprit's own failure, which is then not among the results.
-            test, name = (culprit, None) if isinstance(culprit, str) else ("", culprit)
-            self._failures.append((Result(test, Outcome.RUINED, run=result.run, junit_name=name), bit))
-            self._passes.setdefault(culprit, 0)
+            if isinstance(culprit, str):
+                self._failures.append((Result(culprit, Outcome.RUINED), bit))
+                self._passes.setdefault(culprit, 0)
             self._victims.append((culprit, result.key, bit))
 
     def _platform(self, text: str | None, path: Path) -> Platform:
@@ -128,39 +147,91 @@ class _Gatherer:
             raise RockskipError(cause, path)
         return platform
 
-    def evidence(self, root: Path) -> Evidence:
+    def evidence(self, root: Path, warn: Callable[[str], None]) -> Evidence:
         node_ids = NodeIds(root, (test for test in self._passes if isinstance(test, str)))
         for result, _ in self._failures:
             if result.test and result.junit_name is not None:
                 node_ids.learn(result.junit_name, result.test)
 
-        def node_id(test: str | JUnitName) -> str:
+        def node_id(test: _Key) -> str:
             text = test if isinstance(test, str) else node_ids.of(test)
             return _GROUP.sub("", text) if "@" in text and "::" in text else text
 
-        named = _joined(list(self._platforms))
-        platforms = list(dict.fromkeys(named))
+        seen = list(dict.fromkeys(platform for platform, _ in self._bits))
+        joined = dict(zip(seen, _joined(seen), strict=True))
+        platforms = list(dict.fromkeys(joined.values()))
+        slots = [(joined[platform], commit) for platform, commit in self._bits]
 
         @cache
-        def joined_bits(bits: int) -> int:
-            return sum({1 << platforms.index(one) for bit, one in enumerate(named) if bits >> bit & 1})
+        def slots_in(bits: int) -> set[tuple[Platform, str]]:
+            return {slot for bit, slot in enumerate(slots) if bits >> bit & 1}
+
+        # pytest's own names in a JUnit file still hold the secrets that a log's ids have lost.
+        hidden = {with_masks(node_id(result.key)) for result, _ in self._failures}
+        functions = {test.partition("[")[0] for test in hidden if MASK in test}
+
+        def name_of(test: _Key) -> str:
+            text = node_id(test)
+            return with_masks(text) if functions and text.partition("[")[0] in functions else text
 
         passes: dict[str, int] = defaultdict(int)
         while self._passes:
             test, bits = self._passes.popitem()
-            passes[node_id(test)] |= joined_bits(bits)
-        failures: dict[str, dict[Platform, Failure]] = defaultdict(dict)
-        for result, bit in self._failures:
-            failure = failures[node_id(result.key)].setdefault(named[bit], Failure())
-            failure.outcomes.add(result.outcome)
-            failure.errors.update(error.text for error in result.errors)
+            name = name_of(test)
+            passes[name] |= bits
+            if bits and "::" in name:
+                passes[name.partition("::")[0]] |= bits
+
+        failures, reverted = self._troubles(name_of, slots, lambda test: slots_in(passes[test]))
+        if reverted:
+            warn(f"no rule for {counted(len(reverted), 'failure')} that a later commit has ended")
         victims = defaultdict(set)
         for culprit, test, bit in self._victims:
-            if (platform := named[bit]) not in failures.get(node_id(test), ()):
-                victims[node_id(culprit), platform].add(node_id(test))
-        return Evidence(
-            platforms, dict(passes), dict(failures), node_ids.guessed_paths, dict(victims), self._cancelled
-        )
+            platform = slots[bit][0]
+            if platform in failures.get(name_of(culprit), ()) and platform not in failures.get(
+                name_of(test), ()
+            ):
+                victims[name_of(culprit), platform].add(name_of(test))
+
+        @cache
+        def by_platform(bits: int) -> int:
+            return sum({1 << platforms.index(platform) for platform, _ in slots_in(bits)})
+
+        for name, bits in passes.items():
+            passes[name] = by_platform(bits)
+        known = {name: bits for name, bits in passes.items() if "::" in name or name in failures}
+        working = {platform for platform, _ in slots_in(self._working)}
+        return Evidence(platforms, known, failures, node_ids.guessed_paths, dict(victims), working)
+
+    def _troubles(
+        self,
+        name_of: Callable[[_Key], str],
+        slots: list[tuple[Platform, str]],
+        passes_of: Callable[[str], set[tuple[Platform, str]]],
+    ) -> tuple[dict[str, dict[Platform, Trouble]], set[tuple[str, Platform]]]:
+        """What went wrong, and the tests that failed only on commits before one on which they pass."""
+        failures: dict[str, dict[Platform, Trouble]] = defaultdict(dict)
+        reverted = set()
+        stored, times = cache(Raised.stored), self._first_runs
+        # Cancelled tests come last, and count only where nothing else is known.
+        for result, bit in sorted(self._failures, key=lambda pair: pair[0].outcome is Outcome.CANCELLED):
+            test, (platform, commit) = name_of(result.key), slots[bit]
+            passed = [other for where, other in passes_of(test) if where == platform]
+            if result.outcome is Outcome.CANCELLED and (passed or platform in failures.get(test, ())):
+                continue
+            if (
+                commit in times
+                and commit not in passed
+                and any(times.get(one, "") > times[commit] for one in passed)
+            ):
+                reverted.add((test, platform))
+                continue
+            trouble = failures[test].setdefault(platform, Trouble())
+            trouble.errors.setdefault(result.outcome, set()).update(map(stored, result.errors))
+            trouble.is_flaky |= commit in passed
+        return dict(failures), {
+            (test, where) for test, where in reverted if where not in failures.get(test, ())
+        }
 
 
 def _joined(platforms: list[Platform]) -> list[Platform]:

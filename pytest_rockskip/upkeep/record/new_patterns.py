@@ -14,7 +14,7 @@ from itertools import pairwise
 
 from pytest_rockskip.messages import RockskipError
 from pytest_rockskip.skips.index import RuleIndex
-from pytest_rockskip.skips.pattern import Pattern, parse_pattern, split_node_id
+from pytest_rockskip.skips.pattern import Pattern, parse_pattern, split_node_id, with_masks
 from pytest_rockskip.skips.rule import Rule
 
 # A `*` stands for whole words of a name, or whole parameters, and never for a part of one.
@@ -59,7 +59,7 @@ class ExactPatterns:
         for test in tests:
             path = split_node_id(test)[0]
             # Without the slash, the pattern would also cover a file of that name in any subfolder.
-            text = test if path in self.unpinned_paths else f"/{test}"
+            text = ("" if path in self.unpinned_paths else "/") + with_masks(test)
             pattern = parsed_or_none(text.replace("::", "::/", 1) if test in anchored else text)
             if pattern and path.strip("./"):
                 parsed[test] = pattern
@@ -103,7 +103,7 @@ def compacted(groups: Sequence[Mapping[str, str]], known: Iterable[str]) -> list
 def _wider(test: str, exact: str) -> set[str]:
     """The patterns for this test that have a `*` in its name, or at the end of its class's."""
     path, names = exact.partition("::")[0], split_node_id(test)[1]
-    if not names or "*" in test:
+    if not names or "*" in exact:
         return set()
     *classes, name = names
     wider = {"::".join([path, *classes, wide]) for wide in _wider_names(name)}

@@ -1,140 +1,39 @@
-"""From the evidence to edits of the tables: what each failing test needs, and rules that give no more."""
+"""Turns the evidence into rules that give each failing test what it needs, and no more."""
 
 from __future__ import annotations
 
+import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 from itertools import chain
 from pathlib import Path, PurePosixPath
 
 from pytest_rockskip.files import read_text
-from pytest_rockskip.messages import RockskipError, counted
+from pytest_rockskip.messages import RockskipError, counted, shortened
 from pytest_rockskip.platform.value import Platform
 from pytest_rockskip.runs.result import Outcome
+from pytest_rockskip.secrecy import MASK, masked
 from pytest_rockskip.skips.index import Match, RuleIndex, winning_rule
 from pytest_rockskip.skips.pattern import split_node_id
-from pytest_rockskip.skips.policy import accepting_rule, accepts
-from pytest_rockskip.skips.raised import NO_MESSAGE, has_no_message
-from pytest_rockskip.skips.rule import ACTIONS, Expectation, Rule
-from pytest_rockskip.skips.unwrapping import TRACEBACK, raised_in_text
-from pytest_rockskip.upkeep.causes import error_pattern, is_small_mismatch, summary_of
+from pytest_rockskip.skips.raised import Raised
+from pytest_rockskip.skips.rule import ACTIONS, Rule
+from pytest_rockskip.upkeep.blame import broken_machine
 from pytest_rockskip.upkeep.conditions import Region, conditions_for, lifted, region_for, this_platform
-from pytest_rockskip.upkeep.device_errors import is_fatal
-from pytest_rockskip.upkeep.record.evidence import Evidence, Failure
+from pytest_rockskip.upkeep.record.evidence import Evidence, Trouble
+from pytest_rockskip.upkeep.record.needs import EXEMPTION, INSIST, Need, Wording, need_of
 from pytest_rockskip.upkeep.record.new_patterns import ExactPatterns, compacted
 from pytest_rockskip.upkeep.table_editor import TableEditor
 from pytest_rockskip.upkeep.table_writer import RuleDraft
-
-# How a test fails that passed under one of our own `xfail` rules.
-_UNEXPECTED_PASS = re.compile(r"(\[XPASS\(strict\)\]) .* - (.+):\d+")
-# The first that a test has met is its reason: one that timed out may be killed on its rerun.
-_FATAL = {
-    Outcome.RUINED: "Ruins the test process",
-    Outcome.TIMED_OUT: "Times out",
-    Outcome.CRASHED: "Crashes the test process",
-    Outcome.NOT_COLLECTED: "Cannot be imported",
-}
-_NO_ERROR = "Fails, and the results do not say why"
-_PASSED_UNDER_XFAIL = "Passed although a rule expects it to fail; an audit can lift both"
-
-_pattern_of = lru_cache(maxsize=4096)(error_pattern)
+from pytest_rockskip.upkeep.tightest import SharedCause, expectation_for, kind_of, tightest_rules
 
 _METHOD = re.compile(r"^[ \t]+(?:async )?def (\w+)", re.MULTILINE)
 _MAX_SOURCE_MEGABYTES = 16
 
-
-@dataclass(frozen=True)
-class Cause:
-    """What one rule says. Failures with the same `action` and `kind` share a rule."""
-
-    action: str
-    kind: str
-    error: str | tuple[str, ...] | None
-    reason: str
-    finite: bool = False
-
-
-_EXEMPTION = Cause("run", "", None, "Does not fail, but the pattern of a test that does matches it too")
-
-
-@dataclass(frozen=True)
-class Need:
-    action: str
-    missing: tuple[Cause, ...]  # Empty where the rules provide for it already.
-    # No `error` can be written for it, and a rule without one would hide any bug.
-    is_unexplained: bool = False
-
-
-def need_of(failure: Failure, passed: bool, rules: Sequence[Rule], forced: str | None) -> Need | None:
-    """`rules` are those that cover the test here. None if it needs no rule after all."""
-    winner = winning_rule(rules)
-    in_force = winner.action if winner else None
-    if in_force == "skip":
-        return Need("skip", ())
-    for outcome, reason in _FATAL.items():
-        if outcome in failure.outcomes:
-            # Anything but `skip` would run it again.
-            error = _fatal_error(failure, outcome)
-            reason = f"{reason}: {summary_of(error)}" if error else reason
-            return Need("skip", (Cause("skip", f"{outcome} {_pattern_of(error)}", None, reason),))
-
-    passes = [found for error in sorted(failure.errors) if (found := _UNEXPECTED_PASS.fullmatch(error))]
-    # One file may lack the error of an attempt that another has.
-    errors = sorted(failure.errors.difference(["", *(found[0] for found in passes)]))
-    if not errors and not passes:
-        errors = [""]
-    # After a failure in its teardown alone, an `xfail` rule would count the test as passed.
-    can_pass = passed or passes or failure.outcomes == {Outcome.FAILED_IN_TEARDOWN}
-    action = forced or ("flaky" if can_pass or in_force == "flaky" else "xfail")
-    if action == "skip" and errors:
-        return Need(action, tuple(_cause(action, error) for error in errors))
-
-    is_enough = in_force in (action, "flaky")
-    missing = [_cause(action, error) for error in errors if not (is_enough and _is_accepted(error, rules))]
-    if passes and not errors and in_force != "flaky":
-        # It accepts the pass, and no failure that was not accepted before.
-        accepted = [(rule.error, rule.finite) for rule in rules if rule.action == "xfail"]
-        of_markers = [(found[1], False) for found in passes if found[2].endswith(".py")]
-        accepted = accepted or list(of_markers)
-        if not accepted:
-            return None
-        action = "flaky"
-        expected, finite = accepted[0]
-        return Need(action, (Cause(action, f"pass {accepted[0]}", expected, _PASSED_UNDER_XFAIL, finite),))
-    # One file may have cut off an error that another has whole.
-    explained = tuple(cause for cause in missing if cause.error is not None)
-    return Need(action, explained, is_unexplained=not explained and len(missing) == len(errors) > 0)
-
-
-def _fatal_error(failure: Failure, outcome: Outcome) -> str:
-    if outcome is Outcome.RUINED:
-        return min(filter(is_fatal, failure.errors), default="") or min(failure.errors, default="")
-    return min(failure.errors, default="") if outcome is Outcome.NOT_COLLECTED else ""
-
-
-def _is_accepted(error: str, rules: Sequence[Rule]) -> bool:
-    # With no error to go by, any rule may be the right one.
-    expecting = [rule for rule in rules if rule.action != "run"]
-    return accepting_rule(expecting, raised_in_text(error)) is not None if error else bool(expecting)
-
-
-@lru_cache(maxsize=4096)
-def _cause(action: str, error: str) -> Cause:
-    pattern, reason = _pattern_of(error), summary_of(error) or _NO_ERROR
-    if action == "skip":
-        return Cause(action, pattern or "", None, reason)
-    if pattern and has_no_message(error):
-        pattern = f"{pattern.removesuffix(':')}: {NO_MESSAGE}"
-    finite = is_small_mismatch(error)
-    # A child's traceback that was cut off before its exception says only that something was raised.
-    is_specific = pattern is not None and TRACEBACK not in pattern
-    is_sound = is_specific and all(
-        accepts(Expectation(error=pattern, finite=finite), one) for one in raised_in_text(error)
-    )
-    return Cause(action, f"{finite} {pattern}", pattern if is_sound else None, reason, finite)
+# What tests still lack under one action and one condition.
+_Lacking = dict[str, list[Raised | Wording]]
 
 
 @dataclass(frozen=True)
@@ -166,7 +65,7 @@ def record(
     drafter = _Drafter(evidence, index, options)
     for draft in drafter.drafts(tags, warn):
         editors[0].add(draft, keep_wording=bool(options.reason or options.issue) and draft.action != "run")
-    return sorted(drafter.left_out)
+    return sorted(map(masked, drafter.problems()))
 
 
 def _exemptions(index: RuleIndex, test: str, platform: Platform) -> list[Match]:
@@ -193,31 +92,38 @@ def _end_exemptions(evidence: Evidence, editor: TableEditor) -> None:
 class _Drafter:
     def __init__(self, evidence: Evidence, index: RuleIndex, options: RuleOptions) -> None:
         self._evidence, self._index, self._options = evidence, index, options
-        self.left_out: set[str] = set()
+        self._left_out: dict[tuple[Platform | None, str], set[str]] = defaultdict(set)
         self._needs: dict[str, dict[Platform, Need]] = defaultdict(dict)
-        for test, failures in evidence.failures.items():
-            passed_on = evidence.passed_on(test)
-            for platform, failure in failures.items():
-                need = need_of(failure, platform in passed_on, self._rules(test, platform), options.action)
-                if exemptions := _exemptions(index, test, platform):
-                    self._leave_out(
-                        test, platform, f"the `run` rule at {exemptions[0].rule.place} exempts it"
-                    )
-                elif test.startswith("::"):
-                    self._leave_out(test, platform, "the results do not say which file it is in")
-                elif not _can_have_rule(test, failure.outcomes):
-                    self._leave_out(test, platform, "rules can keep only a whole file from being collected")
-                elif need is not None and need.is_unexplained:
-                    why = (
-                        "the results do not say how it failed, and a rule without an error would hide any bug"
-                    )
-                    self._leave_out(test, platform, f"{why}; record a run with --rockskip-log=DIR")
+        broken = {} if options.action else _broken_machines(evidence)
+        for test, troubles in evidence.failures.items():
+            for platform, trouble in troubles.items():
+                need = self._need_of(test, platform, trouble)
+                if platform in broken and isinstance(need, Need) and need.missing:
+                    need = f"{broken[platform]}; {INSIST}"
+                if isinstance(need, str):
+                    self._leave_out(test, platform, need)
                 elif need is not None:
                     self._needs[test][platform] = need
-        for test in evidence.cancelled:
-            self.left_out.add(f"{test} is not recorded: it was running when SIGTERM cancelled the job")
-        for (culprit, platform), victims in evidence.victims.items():
-            self.left_out.add(
+
+    def _need_of(self, test: str, platform: Platform, trouble: Trouble) -> Need | str | None:
+        if exemptions := _exemptions(self._index, test, platform):
+            return f"the `run` rule at {exemptions[0].rule.place} exempts it"
+        if test.startswith("::"):
+            return "the results do not say which file it is in"
+        if not _can_have_rule(test, trouble.errors):
+            return "rules can keep only a whole file from being collected"
+        if trouble.is_flaky and MASK in test:
+            return "a test that passed has the same id but for a secret; give the parameters ids"
+        return need_of(test, trouble, self._rules(test, platform), self._options.action)
+
+    def problems(self) -> Iterator[str]:
+        """Why failures got no rule, with one line for all that have the same reason."""
+        for (platform, why), tests in self._left_out.items():
+            names = shortened(sorted(tests))
+            where = f" on {platform}" if platform else ""
+            yield f"{', '.join(names)}{where} {'are' if len(tests) > 1 else 'is'} not recorded: {why}"
+        for (culprit, platform), victims in self._evidence.victims.items():
+            yield (
                 f"{counted(len(victims), 'test')} failed on {platform} after {culprit} had ruined "
                 "the process, and got no rule; `rockskip triage` tries them in a fresh one"
             )
@@ -226,33 +132,35 @@ class _Drafter:
         options = self._options
         self._spare_bystanders(self._exact_patterns())
         patterns = self._exact_patterns().patterns
-        groups: dict[tuple[str, str, frozenset[Region]], tuple[Cause, dict[str, str]]] = {}
+        lacking: dict[tuple[str, frozenset[Region]], _Lacking] = defaultdict(lambda: defaultdict(list))
         for test in self._wanting_rules():
             if test not in patterns:
-                self.left_out.add(f"{test} is not recorded: no pattern can name it")
+                self._leave_out(test, None, "no pattern can name it")
                 continue
-            if "*" in patterns[test]:
+            if "*" in patterns[test].replace(MASK, ""):
                 warn(
                     f"the * in {patterns[test]} is a wildcard, "
                     "so it may cover tests that the results do not name"
                 )
-            for (action, kind), (cause, where) in self._regions(test, options.by, tags).items():
-                # Skips differ only in their reasons.
-                key = action, "" if action == "skip" and options.reason else kind, frozenset(where)
-                groups.setdefault(key, (cause, {}))[1][test] = patterns[test]
+            for action, where, missing in self._regions(test, tags):
+                lacking[action, where][test] += missing
 
-        spelled = {key: list(exact.values()) for key, (_, exact) in groups.items()}
-        if wide := [key for key in groups if options.compact and key[0] == "xfail"]:
-            spelled |= zip(
-                wide, compacted([groups[key][1] for key in wide], self._evidence.passes), strict=True
-            )
-        for key, (cause, _) in groups.items():
-            draft = RuleDraft(
-                spelled[key], cause.reason, action=cause.action, error=cause.error, finite=cause.finite
-            )
-            if cause is not _EXEMPTION:
+        rules = [
+            (action, where, cause)
+            for (action, where), tests in lacking.items()
+            for cause in _causes(tests, has_one_reason=action == "skip" and bool(options.reason))
+        ]
+        rules.sort(key=lambda rule: rule[2].tests[0])
+        exact = [{test: patterns[test] for test in cause.tests} for _, _, cause in rules]
+        spelled = {number: list(dict.fromkeys(some.values())) for number, some in enumerate(exact)}
+        if wide := [number for number, rule in enumerate(rules) if options.compact and rule[0] == "xfail"]:
+            spelled |= zip(wide, compacted([exact[one] for one in wide], self._evidence.passes), strict=True)
+        conditions = cache(lambda where: list(conditions_for(where)))
+        for number, (action, where, cause) in enumerate(rules):
+            draft = RuleDraft(spelled[number], cause.reason, action=action, **vars(cause.expectation))
+            if action != "run":
                 draft = replace(draft, reason=options.reason or cause.reason, issue=options.issue)
-            for when, unless in conditions_for(key[2]):
+            for when, unless in conditions(where):
                 yield replace(draft, when=when, unless=unless)
 
     def _exact_patterns(self) -> ExactPatterns:
@@ -269,8 +177,8 @@ class _Drafter:
     def _rules(self, test: str, platform: Platform) -> list[Rule]:
         return [match.rule for match in self._index.matches(test) if match.rule.applies_on(platform)]
 
-    def _leave_out(self, test: str, platform: Platform, why: str) -> None:
-        self.left_out.add(f"{test} on {platform} is not recorded: {why}")
+    def _leave_out(self, test: str, platform: Platform | None, why: str) -> None:
+        self._left_out[platform, why].add(test)
 
     def _spare_bystanders(self, exact: ExactPatterns) -> None:
         """Exempt the other tests that a failing test's pattern covers, or else do without its rule."""
@@ -296,36 +204,80 @@ class _Drafter:
                     del self._needs[test][platform]
                     continue
                 for other in (other for other, action in actions.items() if action is None):
-                    self._needs[other][platform] = Need("run", (_EXEMPTION,))
+                    self._needs[other][platform] = EXEMPTION
 
     def _action_on(self, test: str, platform: Platform) -> str | None:
         outcome = self._needs[test].get(platform) or winning_rule(self._rules(test, platform))
         return outcome.action if outcome else None
 
     def _regions(
-        self, test: str, by: Collection[str], tags: Collection[str]
-    ) -> dict[tuple[str, str], tuple[Cause, set[Region]]]:
+        self, test: str, tags: Collection[str]
+    ) -> Iterator[tuple[str, frozenset[Region], list[Raised | Wording]]]:
+        """For each kind of failure that the test lacks a rule for: the action, where, and its occurrences."""
         needs = self._needs[test]
         ran_on = self._evidence.passed_on(test) if "::" in test else self._evidence.imported_on(test)
-        regions: dict[tuple[str, str], tuple[Cause, set[Region]]] = {}
+        kinds: dict[tuple[str, Hashable], dict[Platform, list[Raised | Wording]]] = defaultdict(dict)
         # Fewest tags first, since the region of such a platform may take in the tagged ones.
         for platform in sorted(needs, key=lambda platform: (len(platform.tags), str(platform))):
-            action = needs[platform].action
+            for kind, missing in _by_kind(needs[platform].missing).items():
+                kinds[needs[platform].action, kind][platform] = missing
+        for (action, _), seen in kinds.items():
             others = {other for other, need in needs.items() if need.action != action}
             others |= set() if action == "run" else ran_on.difference(needs)
-            for cause in needs[platform].missing:
-                where = regions.setdefault((action, cause.kind), (cause, set()))[1]
+            where: set[Region] = set()
+            for platform in seen:
                 if any(region.holds(platform) for region in where):
                     continue
-                alike = [
-                    one for one, need in needs.items() if any(c.kind == cause.kind for c in need.missing)
-                ]
-                if region := region_for(platform, by, tags, set(alike) - others, others):
+                if region := region_for(platform, self._options.by, tags, set(seen), others):
                     where.add(region)
                 else:
                     why = "it did otherwise on a platform that no condition can tell from this one"
                     self._leave_out(test, platform, why)
-        return regions
+            if where:
+                yield action, frozenset(where), list(chain(*seen.values()))
+
+
+def _broken_machines(evidence: Evidence) -> dict[Platform, str]:
+    whys = {
+        platform: broken_machine(
+            [troubles[platform].all_errors for troubles in evidence.failures.values() if platform in troubles]
+        )
+        for platform in evidence.platforms
+        if platform not in evidence.working
+    }
+    return {platform: why for platform, why in whys.items() if why}
+
+
+def _by_kind(missing: Iterable[Raised | Wording]) -> dict[Hashable, list[Raised | Wording]]:
+    """With the power of ten of its bound, so that one platform's large error excuses none on another."""
+    kinds: dict[Hashable, list[Raised | Wording]] = defaultdict(list)
+    for one in missing:
+        kinds[kind_of(one) if isinstance(one, Raised) else replace(one, reason="")].append(one)
+
+    def magnitude(some: Iterable[Raised | Wording]) -> int | None:
+        expectations = filter(None, (expectation_for(one) for one in some if isinstance(one, Raised)))
+        bound = max((expected.within or 0 for expected in expectations), default=0)
+        return math.floor(math.log10(bound)) if bound else None
+
+    return {(kind, magnitude(some)): some for kind, some in kinds.items()}
+
+
+def _causes(
+    tests: Mapping[str, list[Raised | Wording]], *, has_one_reason: bool
+) -> Iterator[SharedCause[str]]:
+    yield from tightest_rules(
+        {test: [one for one in some if isinstance(one, Raised)] for test, some in tests.items()}
+    )
+    worded: dict[Wording, dict[str, Wording]] = defaultdict(dict)
+    for test, some in tests.items():
+        for one in some:
+            if isinstance(one, Wording):
+                worded[replace(one, cause="" if has_one_reason else one.cause, reason="")].setdefault(
+                    test, one
+                )
+    for wordings in worded.values():
+        first = next(iter(wordings.values()))
+        yield SharedCause(tuple(wordings), first.expectation, first.reason)
 
 
 def _namesakes_on_disk(tests: Iterable[str]) -> Iterator[str]:

@@ -1,3 +1,5 @@
+import json
+
 from tests.skips.project import rule
 
 PLATFORM = "os=windows,backend=rocm,gpu=gfx1151,torch=2.13,rocm=7.1,python=3.12,machine=x86_64"
@@ -46,6 +48,12 @@ def test_every_writer_gets_the_platform_and_the_failing_ids(project):
     for file in ("junit.xml", "reruns.xml"):
         suite, cases = project.junit(file)
         assert suite == {"rockskip.platform": PLATFORM}
+        errors = {name: json.loads(given.pop("rockskip.errors", "[]")) for name, given in cases}
+        assert errors["test_broken"] == ["ImportError"]
+        assert [(error["text"], error["statements"]) for error in errors["test_both"]] == [
+            ("AssertionError: assert False", ["assert False"]),
+            ("OSError", ["raise OSError"]),
+        ]
         assert cases == [
             ("test_broken", labels("test_broken.py")),
             ("test_teardown", labels("test_a.py::test_teardown")),

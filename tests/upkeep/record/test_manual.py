@@ -3,25 +3,20 @@
 import shlex
 from pathlib import Path
 
-from tests.command import rockskip, write
+from tests.command import rockskip
 from tests.docs_examples import blocks
-from tests.upkeep.record.results import GFX942, GFX950, action, junit
+from tests.upkeep.record.results import GFX942, GFX950, junit
 
 PAGE = "docs/recording.md"
 
 
 def test_the_recorded_rule():
     failures = [
-        ("test_ops.py::test_add", "RuntimeError: aten.add.Tensor has no kernel for layout 3"),
-        ("test_ops.py::test_mul", "RuntimeError: aten.mul.Scalar has no kernel for layout 5"),
+        ("test_ops.py::test_fft", "NotImplementedError: Could not run 'aten::fft_c2c'"),
+        ("test_ops.py::test_svd", "NotImplementedError: Could not run 'aten::linalg_svd'"),
     ]
     rockskip("record", junit("a.xml", GFX942, *failures), junit("b.xml", GFX950, *failures), "--write")
     assert Path("rockskip.toml").read_text() == "version = 1\n\n" + blocks(PAGE, "toml")[0]
-
-
-def test_the_log():
-    rockskip("record", write("a.jsonl", blocks(PAGE, "json")[0]), "--write")
-    assert action("test_ops.py::test_add", GFX942) == "xfail"
 
 
 def test_the_compact_command():

@@ -27,7 +27,6 @@ def record():
 def test_every_kind_of_failure(pytester, output, style):
     pytester.makepyfile(
         test_broken="import no_such_module",
-        test_syntax="def (",
         test_x="""
         import subprocess, unittest, pytest
 
@@ -82,7 +81,7 @@ def test_every_kind_of_failure(pytester, output, style):
         p.text for rule in rules() if rule.action != "skip" and not rule.error for p in rule.patterns
     ]
     assert errorless == []
-    assert "RuntimeError: kernel launch aborted" in [rule.error for rule in rules()]
+    assert ("RuntimeError: kernel launch aborted",) in [rule.error for rule in rules()]
 
 
 @both_formats
@@ -250,7 +249,9 @@ def test_a_recorded_error_accepts_no_other_bug(pytester, output, monkeypatch):
     pytester.runpytest(*arguments, output)
     record()
     assert pytester.runpytest(*arguments).ret == 0
-    assert [rule.error for rule in rules() if rule.finite] == ["AssertionError: Scalars are not close!"]
+    assert [rule.error for rule in rules() if rule.finite] == [
+        ("AssertionError: Scalars are not close! Expected 1.0 but got 1.*.",)
+    ]
     monkeypatch.setenv("NEW", "1")
     pytester.runpytest(*arguments).assert_outcomes(failed=6, errors=1, xfailed=1, passed=1)
 
@@ -310,7 +311,7 @@ def test_a_subtest_that_passes_on_the_rerun(pytester, output, monkeypatch):
     """)
     pytester.runpytest(HERE, output, "--reruns=1")
     record()
-    assert [(rule.action, rule.error) for rule in rules()] == [("flaky", "OSError: cold start")]
+    assert [(rule.action, rule.error) for rule in rules()] == [("flaky", ("OSError: cold start",))]
 
 
 @both_formats

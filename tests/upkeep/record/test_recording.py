@@ -36,7 +36,7 @@ def record(*arguments, status=0):
 def test_without_write_it_only_prints_the_change():
     result = rockskip("record", junit("a.xml", GFX942, (A, ERROR)))
     assert result.status == 1
-    assert f'+error = "{ERROR}"' in result.out
+    assert f'+error = ["{ERROR}"]' in result.out
     assert not Path("rockskip.toml").exists()
 
 
@@ -77,10 +77,10 @@ def test_conditions_do_not_merge_into_platforms_never_seen():
 
 
 def test_an_error_is_expected_only_on_its_own_platform():
-    record(junit("a.xml", GFX942, (A, ERROR)), junit("b.xml", GFX950, (A, "OSError: disk quota exceeded")))
-    assert {(rule.error, str(rule.when)[-6:]) for rule in rules()} == {
+    record(junit("a.xml", GFX942, (A, ERROR)), junit("b.xml", GFX950, (A, "OSError: the queue is closed")))
+    assert {(*rule.errors, str(rule.when)[-6:]) for rule in rules()} == {
         (ERROR, "gfx942"),
-        ("OSError: disk quota exceeded", "gfx950"),
+        ("OSError: the queue is closed", "gfx950"),
     }
 
 
@@ -107,7 +107,7 @@ def test_a_crash_or_timeout_is_skipped_whatever_else_is_seen_or_asked(error):
 
 def test_both_outcomes_on_one_platform_are_flaky():
     record(junit("a.xml", GFX942, (A, ERROR)), junit("b.xml", GFX942, A))
-    assert [(rule.action, rule.error) for rule in rules()] == [("flaky", ERROR)]
+    assert [(rule.action, *rule.errors) for rule in rules()] == [("flaky", ERROR)]
 
 
 @pytest.mark.parametrize(
@@ -261,9 +261,9 @@ def test_a_mismatch_with_nan_gets_a_rule_of_its_own():
     mismatch = "AssertionError: Tensor-likes are not close!\n\nGreatest absolute difference: {} at index (0,)"
     record(junit("a.xml", GFX942, (A, mismatch.format(0.01))))
     record(junit("a.xml", GFX942, (A, mismatch.format(0.02)), (B, mismatch.format("nan"))))
-    assert [(rule.finite, *map(str, rule.patterns)) for rule in rules()] == [
-        (True, f"/{A}"),
-        (False, f"/{B}"),
+    assert [(rule.within, *map(str, rule.patterns)) for rule in rules()] == [
+        (0.1, f"/{A}"),
+        (None, f"/{B}"),
     ]
 
 
@@ -335,7 +335,7 @@ def test_compact_rules_cover_what_exact_ones_do(errors):
         junit("a.xml", GFX942, *((test, one) if one else test for test, one in cases.items())), "--compact"
     )
     index = RuleIndex(rules())
-    assert {test: {match.rule.error for match in index.matches(test)} for test in cases} == {
+    assert {test: {match.rule.errors[0] for match in index.matches(test)} for test in cases} == {
         test: {error} - {None} for test, error in cases.items()
     }
 

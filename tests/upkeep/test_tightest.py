@@ -1,0 +1,290 @@
+"""A rule made from a failure accepts that failure again, and no other."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pytest_rockskip.skips.policy import accepts
+from pytest_rockskip.skips.raised import Raised
+from pytest_rockskip.upkeep.blame import broken_machine, no_platforms_fault
+from pytest_rockskip.upkeep.tightest import expectation_for, tightest_rules
+
+
+def mismatch(difference, **fields):
+    text = (
+        "AssertionError: Tensor-likes are not close!\n\nMismatched elements: 3 / 9 (33.3%)\n"
+        f"Greatest absolute difference: {difference} at index (4,) (up to 1e-05 allowed)\n"
+        "Greatest relative difference: inf at index (0,) (up to 1.3e-06 allowed)"
+    )
+    return Raised(text, **fields)
+
+
+def accepted(seen, later):
+    return accepts(expectation_for(Raised(seen).stored()), Raised(later))
+
+
+NUMPY = "AssertionError: \nNot equal to tolerance rtol=1e-07, atol=0\n\nMismatched elements: 1 / 2 (50%)\nMax absolute difference among violations: {}\n ACTUAL: array([1., 2.])"  # noqa: E501
+# A message, what stood in it when it was recorded, and what stands there for another bug.
+OTHER_BUGS = [
+    ("NotImplementedError: Could not run 'aten::{}' on 'NPU'", "fft_c2c", "empty_strided"),
+    ("NotImplementedError: no kernel for aten::{}", "add", "addmm"),
+    ("NotImplementedError: no kernel for aten::{}", "add", "add.out"),
+    ("NotImplementedError: no kernel for aten::{}", "add", "add_"),
+    ("RuntimeError: \"addmm\" not implemented for '{}'", "Half", "Float"),
+    ("RuntimeError: no kernel for torch.{}", "float16", "float32"),
+    ("RuntimeError: the child ended with status {}", "1", "139"),
+    ("RuntimeError: the child ended with status {}", "11", "-11"),
+    ("RuntimeError: exit code {}", "3221225477", "3221226505"),
+    ("RuntimeError: the launch failed, error code is {}", "161002", "507035"),
+    ("OSError: the driver returned {}", "0x80004005", "0xC0000005"),
+    ("OSError: the driver gave status {}", "c0000005", "c0000409"),
+    ("RuntimeError: tensors of rank {} are not supported", "5", "6"),
+    ("OSError: cannot open /opt/rocm/lib/{}", "libz.so", "libblas.so"),
+    ("OSError: cannot open /opt/rocm/lib/{}", "z.so", "libz.so"),
+    ("{}: out of luck", "MemoryError", "OutOfMemoryError"),
+    ("RuntimeError: the build failed\nerror: unknown intrinsic {}", "fma", "dot"),
+    ("RuntimeError: the build failed.\n\nIts code is {}", "7", "8"),
+    ("BackendCompilerFailed: backend='inductor' raised:\n{}\n\nSet TORCH_LOGS", "KeyError: 1", "KeyError: 2"),
+    ("AssertionError: assert {} < 0.001", "0.00213", "812.5312"),
+    ("AssertionError: assert {} < 0.001", "0.00213", "0.2113"),
+    ("AssertionError: assert {} < 1e-07", "2.131e-06", "2.131e-02"),
+    ("AssertionError: outputs differ\nmax abs diff: {}", "0.0021", "nan"),
+    ("AssertionError: assert False\n +  where False = <function {} at 0x7f>(1)", "allclose", "isfile"),
+    ("AssertionError: the child failed\nassert {} == 0\n +  where 1 = run()", "1", "139"),
+    (NUMPY.format(0.1).replace("atol=0\n", "atol=0\n{}"), "the output", "the gradient"),
+    ("AssertionError{}", "", ": a new bug"),
+    (mismatch("{}").text, "0.0002", "812.5"),
+    (mismatch("{}").text, "0.0002", "0.0021"),
+    (mismatch("{}").text, "0.0002", "nan"),
+    (mismatch("{}").text, "0.0002", "inf"),
+    (mismatch("{}").text, "nan", "0.5"),
+    (mismatch("{}").text, "inf", "nan"),
+    (NUMPY, "0.001", "3."),
+    (
+        "AssertionError: Scalars are not close!\n\nExpected 1.0 but got 1.1.\nAbsolute difference: {}",
+        "0.1",
+        "2",
+    ),
+    (
+        "AssertionError: compiled and eager results differ\n"
+        + "x\n" * 3000
+        + "Greatest absolute difference: {}",
+        "1",
+        "11",
+    ),
+]
+# The same, for how another run words one bug.
+SAME_BUGS = [
+    ("MemoryError: Tried to allocate 2.00 GiB; {} is free", "1.20 GiB", "980.00 MiB"),
+    ("MemoryError: Tried to allocate 2.00 GiB; {} is free", "1.20 GiB", "0 bytes"),
+    ("torch.OutOfMemoryError: Tried to allocate 2 GiB. GPU {}", "0 has a total capacity. Process 5 has", "3"),
+    ("OSError: process {} cannot map it", "412", "99120"),
+    ("RuntimeError: [ERROR] (PID:{}, Device:0) ERR01100", "412", "99120"),
+    ("RuntimeError: page fault at {} in gemm", "0x7f00ab", "0x7f3a5c00d000"),
+    ("TypeError: <Kernel {}> is not callable", "0x7f3a5c00d000", "0x55d0c0ffee00"),
+    ("OSError: cannot map {}/lib.so", "/tmp/pytest-of-ann/pytest-3/a0", "/var/folders/x y/T/tmpq1w2e3r4"),
+    ("OSError: cannot map '/tmp/{}.so'", "kernel_abcdefgh", "kernel_x_9yz0kq"),
+    ("OSError: cannot map /work/{}", "tmpabcdefgh", "tmpz_1x2c3v"),
+    ("OSError: cannot load {}\\x.dll", "C:\\Users\\Ann B\\build", "D:\\a"),
+    ("OSError: no such file: '{}/weights.bin'", "/home/ann", "/root"),
+    ("OSError: no such folder: {}", "/home/ann", "/Users/bob"),
+    ("OSError: bad cache /c/{}.py", "c" + "q3k7" * 13, "c" + "zz2a" * 13),
+    ("TimeoutError: no answer after {} from the queue", "3.2 s", "900ms"),
+    ("RuntimeError: {} the watchdog fired", "2026-12-01 12:00:03.123", "2027-01-09 03:14:59.000"),
+    ("ConnectionError: cannot reach localhost:{}", "29500", "41233"),
+    ('RuntimeError: INTERNAL ASSERT FAILED at "/src/Blas.cpp":{}, please report', "120", "131"),
+    ("RuntimeError: found cpu and {}", "cuda:0", "cuda:3"),
+    ("ConnectionError: 403 for https://ci:{}@hub.example.org/model", "old-password", "new-password"),
+    ("RuntimeError: HIP error: invalid device function{}", "\nFor debugging consider passing X=3", ""),
+    ("ValueError: {}broken pipe", "\x1b[31m", ""),
+    ("ValueError: {} pipe", "#x1B[31mbroken#x1B[0m#x00", "\x1b[1mbroken\0"),
+    ("AssertionError: assert {} < 0.001", "0.00213", "0.00871"),
+    ("AssertionError: assert [1, 2, {}] == []", "...", "3, 4"),
+    (
+        "AssertionError: Regex pattern did not match.\n {}: 'b'",
+        "Regex: 'a'\n Input",
+        "Expected regex: 'a'\n Actual message",
+    ),
+    (mismatch("{}").text, "0.0002", "0.0019"),
+    (mismatch("{}").text, "0.0002", "1e-05"),
+    (NUMPY, "0.001", "0.004"),
+    ("AssertionError: assert [{}] == approx([1.0])\n  Max absolute difference: 0.5", "0.51234", "-1.41234"),
+    ("GradcheckError: Jacobian mismatch for output 0,\nnumerical:tensor([[{}]])", "0.5", "-3.25"),
+]
+
+
+@pytest.mark.parametrize(("message", "seen", "later"), OTHER_BUGS, ids=range(len(OTHER_BUGS)))
+def test_another_bug_is_refused(message, seen, later):
+    assert accepted(message.format(seen), message.format(seen))
+    assert not accepted(message.format(seen), message.format(later))
+
+
+@pytest.mark.parametrize(("message", "seen", "later"), SAME_BUGS, ids=range(len(SAME_BUGS)))
+def test_the_same_bug_is_accepted(message, seen, later):
+    assert accepted(message.format(seen), message.format(later))
+    assert not accepted(message.format(seen), message.partition(":")[0] + ": something else")
+
+
+# Each line holds errors of one cause.
+CAUSES = [
+    [
+        "RuntimeError: aten.add.Tensor - no meta function",
+        "RuntimeError: aten._svd.default - no meta function",
+    ],
+    [
+        "NotImplementedError: Could not run 'aten::nonzero'",
+        "NotImplementedError: Could not run 'aten::i0.out'",
+    ],
+    [f"RuntimeError: \"{op}\" not implemented for 'Half'" for op in ("addmm", "dot_cuda")],
+    ["RuntimeError: \"addmm\" not implemented for 'Long'"],
+    ["TypeError: pool1d(): argument 2 must be ints", "TypeError: max_pool(): argument 1 must be ints"],
+    ["RuntimeError: torch.empty: no such layout", "RuntimeError: torch.linalg.svd: no such layout"],
+    ["RuntimeError: torch.fft.fft needs MKL", "RuntimeError: torch.fft.irfft needs MKL"],
+    ["RuntimeError: torch.compile needs MKL"],
+    [f"RuntimeError: no kernel image for torch.{op} here" for op in ("add", "mul")],
+    ["RuntimeError: no kernel image for torch.float16 here"],
+    [f"RuntimeError: torchvision::{op} does not exist" for op in ("nms", "roi_align")],
+    [f"RuntimeError: {op} does not have a deterministic version" for op in ("put_", "cumsum_cuda_kernel")],
+    [f"RuntimeError: no MIOpen kernel for op {op}" for op in ("conv2d", "max_pool")],
+    [f"ValueError: The operator '{op}' is unsupported" for op in ("cat", "i0")],
+    ["ValueError: The operator is unsupported"],
+    ["RuntimeError: operator max_pool failed"],
+    ["RuntimeError: operator lookup has failed"],
+    ["RuntimeError: page fault at 0x7f00ab on gfx942", "RuntimeError: page fault at 0x1 on gfx90a"],
+    ["RuntimeError: shape [2, 3] is too small", "RuntimeError: shape [4, -1, 16] is too small"],
+    ["OSError: cannot open /tmp/a/lib.so", r"OSError: cannot open C:\Users\b\x.dll"],
+    ["RuntimeError: HIP error: 719"],
+    ["RuntimeError: HIP error: 720"],
+    ["AssertionError: assert 1 == 2\n +  where 1 = f()", "AssertionError: assert 1 == 2"],
+    ["AssertionError: assert 1 == 3"],
+    ["KeyError: 'weight'"],
+    ["KeyError: 'bias'"],
+]
+
+
+def test_one_cause_is_one_rule_that_accepts_only_its_own_errors():
+    errors = [error for cause in CAUSES for error in cause]
+    rules = tightest_rules({error: [Raised(error).stored()] for error in errors})
+    assert [list(rule.tests) for rule in rules] == CAUSES
+    assert [[one for one in errors if accepts(rule.expectation, Raised(one))] for rule in rules] == CAUSES
+    assert rules[1].reason == "NotImplementedError: Could not run 'aten::*'"
+
+
+def test_tests_share_a_rule_only_with_equal_statements_and_subtests_and_like_bounds():
+    here = ("check(x)",)
+    rules = tightest_rules(
+        {
+            "a": [mismatch(0.0009, statements=here)],
+            "b": [mismatch(0.0011, statements=here), mismatch(0.00001, statements=here)],
+            "large": [mismatch(0.01, statements=here)],
+            "elsewhere": [mismatch(0.001, statements=("check(y)", "assert_close(a, b)"))],
+            "c": [mismatch(0.001, statements=here, subtest=f"n={n}") for n in (1, 2)],
+            "d": [mismatch(size, statements=here, subtest=f"n={n}") for n, size in ((1, 0.001), (2, 5))],
+        }
+    )
+    fields = [
+        (rule.tests, rule.expectation.at, rule.expectation.subtests, rule.expectation.within)
+        for rule in rules
+    ]
+    assert fields == [
+        (("a", "b"), here, (), 0.011),
+        (("large",), here, (), 0.1),
+        (("elsewhere",), ("check(y) -> assert_close(a, b)",), (), 0.01),
+        (("c",), here, ("n=1", "n=2"), 0.01),
+        (("d",), here, ("n=1",), 0.01),
+        (("d",), here, ("n=2",), 50),
+    ]
+
+
+def test_an_error_that_a_log_places_is_not_loosened_by_a_junit_file_that_does_not():
+    [rule] = tightest_rules({"a": [mismatch(1), mismatch(1, statements=("check(x)",), subtest="n=1")]})
+    assert (rule.expectation.at, rule.expectation.subtests) == (("check(x)",), ("n=1",))
+
+
+def test_a_number_is_masked_once_runs_show_that_it_changes():
+    def errors(*seeds, **fields):
+        failures = [Raised(f"RuntimeError: code 7 under seed {seed}", **fields) for seed in seeds]
+        return [rule.expectation.error for rule in tightest_rules({"a": failures})]
+
+    assert errors(11, 22, 33) == [("RuntimeError: code 7 under seed *",)]
+    assert [len(listed) for listed in errors(11, 22)] == [2]
+    assert [len(listed) for listed in errors(11, 22, 33, wrappers=(("", "ExceptionGroup: ranks"),))] == [3]
+
+
+def test_a_subtest_keeps_its_parameters_but_for_addresses_and_temporary_folders():
+    name = "size='1 GB', on='cuda:0', f=<function f at 0x7f3a>, data='/data/a/x', out='/tmp/pytest-3/a/x'"
+    assert expectation_for(Raised("KeyError: 1", subtest=name)).subtests == (
+        "size='1 GB', on='cuda:0', f=<function f at 0x*>, data='/data/a/x', out='*/x'",
+    )
+
+
+def test_a_traceback_is_told_by_its_last_exception():
+    start = 'Traceback (most recent call last):\n  File "a.py", line 1\n    f()\n'
+    text = f"{start}KeyError: 1\n\nDuring handling:\n\n{start}ValueError: no kernel 5"
+    assert expectation_for(Raised(text)).error == ("ValueError: no kernel 5",)
+
+
+@pytest.mark.parametrize("text", ["", " \n", "...", "\x1b[0m"])
+def test_a_text_that_says_nothing_gives_no_rule(text):
+    assert expectation_for(Raised(text)) is None
+
+
+@pytest.mark.parametrize("unit", ["a/", "1.", "a", "*, ", "'/", "a.", "x:\n", "0x", "1,", "/a "])
+def test_the_entry_for_a_huge_text_is_short(unit):
+    text = "RuntimeError: " + unit * 20_000
+    expected = expectation_for(Raised(text).stored())
+    assert len(expected.error[0]) <= 500 and accepts(expected, Raised(text))
+
+
+FRAGMENTS = st.sampled_from(
+    [
+        *"/\\.:'\"*[](), \n\t-_~",
+        *(
+            "Error",
+            "a.B",
+            "aten.x",
+            "12",
+            "0.12345",
+            "0xff",
+            "\x1b[1m",
+            "assert ",
+            "kernel",
+            "/tmp/",
+            "3 GiB",
+        ),
+        *("/home/ann", "pid ", "absolute difference: ", "nan", "Regex: ", "hf_" + "a1" * 17),
+    ]
+)
+
+
+@given(st.lists(FRAGMENTS | st.text(max_size=3), max_size=25).map("".join))
+def test_the_rule_for_a_stored_error_accepts_the_live_one(message):
+    raised = Raised(f"RuntimeError: x {message}")
+    stored = raised.stored()
+    assert Raised.from_json(stored.to_json()) == stored
+    assert accepts(expectation_for(stored), raised)
+
+
+@pytest.mark.parametrize(
+    ("error", "test", "why"),
+    [
+        ("SnapshotError: the budget is broken: breaks 0 -> 1", "t.py::test", "budget"),
+        ("AssertionError: assert [+ received] == [- snapshot]", "t.py::test", "snapshot"),
+        ("OSError: [Errno 28] No space left on device", "t.py::test", "disk"),
+        ("RuntimeError: cannot compile:\nfatal error: No space left on device", "t.py", "disk"),
+        ("IndentationError: unexpected indent", "t.py", "syntax"),
+        ("SyntaxError: invalid syntax (generated.py)", "t.py::test", None),
+        ("ImportError: no module named triton", "t.py", None),
+        ("AssertionError: compiled and eager results differ", "t.py::test", None),
+    ],
+)
+def test_what_is_no_platforms_fault(error, test, why):
+    found = no_platforms_fault(error, test)
+    assert why in found if why else found is None
+
+
+def test_a_machine_is_broken_if_many_tests_all_have_one_error():
+    same = [[Raised(f"RuntimeError: no driver in process {n}")] for n in range(20)]
+    assert "no driver" in broken_machine(same)
+    assert broken_machine(same[:19]) is None
+    assert broken_machine([*same, [Raised("KeyError: 1")]]) is None
