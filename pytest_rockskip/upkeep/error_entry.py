@@ -39,7 +39,7 @@ _BARE_ASSERT = re.compile(r"(?:AssertionError: )?assert (?:False|None|not True)"
 _CALLED = re.compile(r"\+ +(where \w+ = (?:<(?:built-in |bound )?(?:method|function) )?[\w.]+)(?=[ (])")
 
 # JUnit files spell a control character as `#x1B`.
-UNPRINTABLE = re.compile(r"#x[0-9A-F]{2,4}|[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffd-\uffff]")
+_UNPRINTABLE = re.compile(r"#x[0-9A-F]{2,4}|[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffd-\uffff]")
 # An absolute path, also within options and lists.
 MACHINE_PATH = re.compile(
     r"""(?<=['"])(?:~?/|[A-Za-z]:[\\/]|~?\\)[^'"]+(?=['"])"""
@@ -112,7 +112,7 @@ def telling_lines(text: str) -> list[str]:
         lines = lines[next(message, 0) :]
     is_mismatch = DIFFERENCE.search(text) is not None
     kept: list[str] = []
-    for whole in filter(None, (" ".join(UNPRINTABLE.sub("*", line.expandtabs()).split()) for line in lines)):
+    for whole in filter(None, (" ".join(_UNPRINTABLE.sub("*", line.expandtabs()).split()) for line in lines)):
         line = whole if kept else _MODULE_OF_TYPE.sub("", whole)
         if kept and _BARE_ASSERT.fullmatch(kept[0]):
             return [*kept, *(f"\0{called}" for called in _CALLED.findall(line)[:1])]

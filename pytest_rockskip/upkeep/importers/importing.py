@@ -13,9 +13,8 @@ from pytest_rockskip.files import read_text
 from pytest_rockskip.messages import RockskipError, counted
 from pytest_rockskip.platform.keys import key_named, tells_its_vendor
 from pytest_rockskip.platform.value import Overrides
-from pytest_rockskip.secrecy import masked as with_masks
 from pytest_rockskip.skips.condition import Clause, Condition
-from pytest_rockskip.skips.pattern import parse_pattern
+from pytest_rockskip.skips.pattern import parse_pattern, with_masks
 from pytest_rockskip.skips.raised import Raised
 from pytest_rockskip.skips.unwrapping import raised_in_text
 from pytest_rockskip.upkeep.blame import no_platforms_fault
