@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 from functools import lru_cache
+from itertools import chain
 
 from pytest_rockskip.skips.wildcard import wildcard_matches
 
 # JUnit files spell a control character as `#x1B`.
 _COLOUR = re.compile(r"(?:\x1b|#x1B)\[[0-9;?]*[A-Za-z]")
 _WORD = re.compile(r"\w+")
-_WHOLE_WORD = re.compile(r"(?<![\w*])\w+(?![\w*])")
+_BESIDE_A_STAR = re.compile(r"(?<!\w)\w*\*[\w*]*")
 # Both edges lie within one word. `aten::add.out` and `1.5` are single words.
 _INSIDE_AT_START = re.compile(r"(?<=\w)\w")
 _INSIDE_AT_END = re.compile(r"(?<=\w)(?:\.|::)?\w")
@@ -35,18 +36,23 @@ def plain(text: str) -> str:
 
 
 def without_colours(text: str) -> str:
-    return _COLOUR.sub("", text)
+    return _COLOUR.sub("", text) if "[" in text else text
 
 
 @lru_cache(maxsize=4096)
 def _index_of(entries: tuple[str, ...]) -> dict[str, list[str]]:
     """Each entry under its rarest whole word, which any text that it matches must have."""
-    words = {entry: _WHOLE_WORD.findall(without_colours(entry)) for entry in entries}
-    counts = Counter(word for some in words.values() for word in some)
+    words = {entry: _WORD.findall(_without_stars(entry)) for entry in entries}
+    counts = Counter(chain.from_iterable(words.values()))
     index = defaultdict(list)
     for entry, some in words.items():
         index[min(some, key=counts.__getitem__, default="")].append(entry)
     return index
+
+
+def _without_stars(entry: str) -> str:
+    entry = without_colours(entry)
+    return _BESIDE_A_STAR.sub(" ", entry) if "*" in entry else entry
 
 
 def _occurs(entry: str, text: str) -> bool:

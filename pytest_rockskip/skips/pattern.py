@@ -55,6 +55,7 @@ def split_node_id(node_id: str) -> tuple[str, tuple[str, ...]]:
     return path.replace("\\", "/"), _split_names(names) if names else ()
 
 
+@lru_cache(maxsize=65536)
 def with_masks(test: str) -> str:
     """A test as a pattern spells it: with `***` for each secret or home folder in its names."""
     start = _NAMES.search(test)
