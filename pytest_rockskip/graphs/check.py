@@ -47,7 +47,7 @@ class StoredFile:
     """The file that a platform compares with."""
 
     located: Located
-    path: Path
+    path: Path  # for messages; if its name holds a secret, the name that it gets when it is written
     variant: Variant | None = None  # None if the check has no file yet
     snapshot: Snapshot | None = None
     damage: RockskipError | None = None
@@ -91,9 +91,10 @@ def read_stored(snapshots: Path, located: Located, platform: Variant) -> StoredF
     variant = nearest(located.paths, platform)
     if variant is None:
         return StoredFile(located, snapshots / located.check.path(destination({}, platform)))
-    path = located.paths[variant]
+    source = located.paths[variant]
+    path = snapshots / located.check.path(variant) if located.former else source
     try:
-        return StoredFile(located, path, variant, formats.read(path))
+        return StoredFile(located, path, variant, formats.read(source))
     except formats.NewerFormatError:
         raise
     except RockskipError as error:

@@ -56,7 +56,7 @@ class _Copy:
 
 
 @dataclass(frozen=True)
-class _Run:
+class _DumpedRun:
     compiles: list[Compiled]
     order: list[str]
 
@@ -110,9 +110,9 @@ def _dynamo_text(compiled: Compiled) -> tuple[Section, ...]:
     return render(Program((compiled,), ()), ("dynamo",), "full")[0].sections
 
 
-def _read_run(folder: Path) -> _Run:
+def _read_run(folder: Path) -> _DumpedRun:
     callers = [(file.name, _text(file)) for file in sorted(folder.glob("__transformed_code*.py"))]
-    run, resumed = _Run([], []), set()
+    run, resumed = _DumpedRun([], []), set()
     for number, files in _last_run(folder).items():
         called = re.compile(rf"\b{_function_name(number, files.get('dynamo'))}\b")
         name, source = next(((name, text) for name, text in callers if called.search(text)), ("", ""))
