@@ -7,6 +7,7 @@ matches, and loses it when it is written again.
 from __future__ import annotations
 
 import re
+import string
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from urllib.parse import unquote
@@ -16,9 +17,10 @@ from pytest_rockskip.graphs.snapshot import Fact, Section, Snapshot, in_order
 from pytest_rockskip.graphs.statements import parse_statements
 from pytest_rockskip.secrecy import digest, masked
 
-_STRING = re.compile(r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\"""")
-# A step of a name is percent-encoded. The shortest that can hold something is `%2Froot`.
-_TOKEN = re.compile(rf"{_STRING.pattern}|[\w%]{{7,}}")
+_STRING = re.compile(r"""'[^'\\\n]*(?:\\.[^'\\\n]*)*'|"[^"\\\n]*(?:\\.[^"\\\n]*)*\"""")
+_SHORTEST_STEP = len("%2Froot")  # of a name, which is percent-encoded, if it is to hold anything
+_TOKEN = re.compile(rf"{_STRING.pattern}|[\w%]{{{_SHORTEST_STEP},}}")
+_PUNCTUATION = {ord(mark): " " for mark in string.punctuation if mark not in "_%"}
 _CHARACTER_CODE = re.compile(r"\\(?:x([0-9a-f]{2})|u([0-9a-f]{4})|U00((?:0[0-9a-f]|10)[0-9a-f]{4}))")
 _PLACEHOLDER = re.compile(r"hidden[:_]([0-9a-f]{10})")
 
@@ -26,11 +28,12 @@ _PLACEHOLDER = re.compile(r"hidden[:_]([0-9a-f]{10})")
 def concealed(snapshot: Snapshot) -> Snapshot:
     """Also puts the facts in order."""
     snapshot = replace(snapshot, facts=in_order(_without_strings(snapshot.facts)))
-    tokens = _tokens(snapshot)
-    # One search for all, as hardly any snapshot holds a secret.
-    if not _holds_a_secret("\n".join(tokens)):
+    # Hardly any snapshot holds a secret, so one quick search through all its strings and words comes first.
+    text = "\n".join(_texts(snapshot))
+    words = (word for word in set(text.translate(_PUNCTUATION).split()) if len(word) >= _SHORTEST_STEP)
+    if not _holds_a_secret("\n".join([*set(_STRING.findall(text)), *words])):
         return snapshot
-    return _hiding(snapshot, set(filter(_holds_a_secret, tokens)))
+    return _hiding(snapshot, set(filter(_holds_a_secret, _tokens(snapshot))))
 
 
 def concealed_like(snapshot: Snapshot, other: Snapshot) -> Snapshot:
