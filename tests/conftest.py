@@ -16,7 +16,7 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True, scope="session")
 def one_copy_of_each_module():
     """An in-process run forgets what it imports, but a package that outlives it keeps the old copy."""
-    for name in ("hooks", "skips", "upkeep", "report", "graphs.store"):
+    for name in ("hooks", "skips", "runs", "upkeep", "report", "graphs.store"):
         package = importlib.import_module(f"pytest_rockskip.{name}")
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
             with contextlib.suppress(ImportError):  # The snapshot hooks need a newer syrupy than pytest 7's.

@@ -57,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
         with contextlib.suppress(OSError):  # The folder may hold other runs' logs.
             triage.log.unlink()
             triage.log.parent.rmdir()
-    print(printable(triage.last_word()))
+    print(printable(triage.last_word(is_recorded=status == 0)))
     return status
 
 

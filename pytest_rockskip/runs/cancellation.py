@@ -58,16 +58,24 @@ class CancellationMark:
         self.renew()
 
     def renew(self) -> None:
-        """Take SIGTERM if nobody handles it. A test that puts "the default" back has removed our handler."""
-        if sys.platform != "win32" and self._socket and self._handler_of(signal.SIGTERM) is None:
-            faulthandler.unregister(signal.SIGTERM)
-            faulthandler.register(signal.SIGTERM, self._socket.fileno(), all_threads=True, chain=True)
-            self._handler = self._handler_of(signal.SIGTERM)
+        """Get in front of SIGTERM's handler again. A test that sets one of its own has removed ours."""
+        if sys.platform != "win32" and self._socket:
+            current = self._handler_of(signal.SIGTERM)
+            # A C library's handler is left alone, as Python could not put it back.
+            if current is None or (current != self._handler and callable(signal.getsignal(signal.SIGTERM))):
+                self._withdraw()
+                faulthandler.register(signal.SIGTERM, self._socket.fileno(), all_threads=True, chain=True)
+                self._handler = self._handler_of(signal.SIGTERM)
 
     def close(self) -> None:
-        if sys.platform != "win32" and self._socket:
-            # Unregistering would remove a handler that has been installed since.
-            if self._handler and self._handler_of(signal.SIGTERM) in (self._handler, None):
-                faulthandler.unregister(signal.SIGTERM)
+        if self._socket:
+            if self._handler and self._handler == self._handler_of(signal.SIGTERM):
+                self._withdraw()
             self._socket.close()
             self._socket = None
+
+    def _withdraw(self) -> None:
+        # faulthandler puts back the handler that it once found, which may since have been replaced.
+        if sys.platform != "win32" and faulthandler.unregister(signal.SIGTERM):
+            with contextlib.suppress(ValueError):  # Not in the main thread.
+                signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM) or signal.SIG_DFL)

@@ -116,7 +116,7 @@ def read_log(text: TextIO, path: Path, warn: Callable[[str], None]) -> Iterator[
                 if result := log.end(line):
                     yield result
             elif "cancelled" in line:
-                log.is_cancelled = True
+                log.is_cancelled, log.cancelled_in = True, log.running
             elif "finished" in line:
                 if log.running is not None and not log.is_cancelled:
                     warn(f"{path}: the run was interrupted in {log.running}, which is no evidence against it")
@@ -145,6 +145,7 @@ class _Log:
         self.run = Run(platform, time, commit, run, bool(first.get("overridden")), command, audit)
         self.running: str | None = None
         self.is_cancelled = False
+        self.cancelled_in: str | None = None
         self._version = version
         self._not_run: dict[str, None] = {}
 
@@ -159,6 +160,8 @@ class _Log:
             return None
         self._not_run.pop(line["end"], None)
         result = result_in(line, self.run)
+        if result.test == self.cancelled_in and result.failed:  # A handler has raised an exception in it.
+            return Result(result.test, Outcome.CANCELLED, run=self.run)
         return _from_version_1(result) if self._version == 1 and result.errors else result
 
     def rest(self) -> Iterator[Result]:

@@ -1,4 +1,4 @@
-"""Which failures can be trusted: running tests again until those that ruin their process are known.
+"""Runs tests again until it is known which failures are real, which are flaky, and which ruin their process.
 
 A pass proves that a test can pass. A failure may be the doing of an earlier test in its process. So failures
 are run again in other company. Where several then go otherwise, the tests before them are tried as
@@ -13,6 +13,7 @@ from dataclasses import replace
 
 from pytest_rockskip.runs.process import Process
 from pytest_rockskip.runs.result import DEADLY, Outcome, Result
+from pytest_rockskip.upkeep.blame import no_platforms_fault
 from pytest_rockskip.upkeep.rounds import Batch, Plan, Round, kind_of_result
 from pytest_rockskip.upkeep.trials import WITNESSES, Spread, culprit_of, spreads_in
 
@@ -22,7 +23,7 @@ _REPEAT = "repeat"
 
 
 class Inquiry:
-    """Into the tests of one platform, from the processes of a first run of them all."""
+    """For the tests of one platform. It starts from the processes of a first run of them all."""
 
     def __init__(self, tests: Sequence[str], processes: list[Process]) -> None:
         self._tests = tuple(dict.fromkeys(tests))
@@ -98,7 +99,8 @@ class Inquiry:
         """Run each failing test `times` times, since only one that always fails may get a strict rule.
 
         Flaky tests come in crowds, and one run shows few of them. So their files run again, until `times`
-        rounds in a row have shown no further one.
+        rounds in a row have shown no further one. Among more than `times` of them, a straggler is likely
+        enough to wait twice as long.
         """
         flaky: set[str] = set()
         quiet_rounds = 0
@@ -107,8 +109,13 @@ class Inquiry:
             deadly = self._deadly(seen)
             new = {test for test, own in seen.items() if _is_flaky(own)} - deadly - flaky
             flaky, quiet_rounds = flaky | new, 0 if new else quiet_rounds + 1
-            files = {_file_of(test) for test in flaky} if quiet_rounds < times else set()
-            owed = {test for test in self._failing(seen) if len(seen[test]) < times}
+            is_over = quiet_rounds >= (2 * times if len(flaky) > times else times)
+            files = set() if is_over else set(map(_file_of, flaky))
+            owed = {
+                test
+                for test in self._failing(seen)
+                if len(seen[test]) < times and _may_get_rule(seen[test][-1])
+            }
             tests = [t for t in self._tests if t in owed or (_file_of(t) in files and t not in deadly)]
             if not tests:
                 return
@@ -135,7 +142,7 @@ class Inquiry:
         return self._rounds[-1]
 
     def _unasked(self, stage: str, tests: Iterable[str]) -> list[str]:
-        """Asking once is enough: a test whose id differs in each process would never answer."""
+        """The tests not yet run for this stage. Once is enough, as an id may differ in each process."""
         new = [test for test in tests if test not in self._asked[stage] and test not in self._culprits]
         self._asked[stage].update(new)
         return new
@@ -166,7 +173,7 @@ class Inquiry:
             self._asked[stage].clear()
 
     def _blame_proven(self, trusted: dict[Process, list[Result]]) -> None:
-        """The device has said so, or no other test came before."""
+        """Blame the tests whose ruin the device confirmed, or that ran first in their process."""
         for process, attempts in trusted.items():
             for attempt in attempts:
                 if attempt.outcome is Outcome.RUINED and (attempt.is_proven or attempt is process.results[0]):
@@ -187,14 +194,14 @@ class Inquiry:
         return [test for test in self._failing(seen) if test not in confirmed]
 
     def _samples(self, seen: dict[str, list[Result]]) -> list[str]:
-        """Between two culprits, victims fail in either order. Then those in the middle are among them."""
+        """A few from the middle of each kind. Victims between two culprits fail in either order."""
         alike: dict[Hashable, list[str]] = defaultdict(list)
         for test in self._failing(seen):
             alike[kind_of_result(seen[test][0])].append(test)
         return [test for tests in alike.values() for test in tests[max(len(tests) // 2, 1) : -1][:WITNESSES]]
 
     def _spreads(self, trusted: dict[Process, list[Result]]) -> Iterator[Spread]:
-        """The most telling first: those whose tests passed elsewhere."""
+        """Those that are still unexplained. Those whose tests passed elsewhere tell most, and come first."""
         seen = _by_test(trusted)
         passing = {
             test for test, attempts in seen.items() if any(a.outcome is Outcome.PASSED for a in attempts)
@@ -231,6 +238,10 @@ class Inquiry:
 
 def _file_of(test: str) -> str:
     return test.partition("::")[0]
+
+
+def _may_get_rule(result: Result) -> bool:
+    return not any(no_platforms_fault(error.text, result.test) for error in result.errors)
 
 
 def _is_flaky(results: list[Result]) -> bool:

@@ -149,7 +149,8 @@ class _Follower:
 
     def _take(self, line: LogLine) -> None:
         if "process" not in line:  # The controller's own.
-            self._limit, self.status = line.get("longest_silence", self._limit), line.get("status")
+            self._limit = line.get("longest_silence", self._limit)
+            self.status = line.get("status", self.status)
             return
         results = self.processes.add(line["process"], line)
         process = self.processes.by_name[line["process"]]

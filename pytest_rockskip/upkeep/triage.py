@@ -11,6 +11,7 @@ from pytest_rockskip.messages import RockskipError, counted, shortened
 from pytest_rockskip.platform.value import Platform
 from pytest_rockskip.runs.process import Suite
 from pytest_rockskip.runs.result import DEADLY, Outcome, Result
+from pytest_rockskip.upkeep.blame import broken_machine
 from pytest_rockskip.upkeep.inquiry import Inquiry
 from pytest_rockskip.upkeep.kept_log import KeptLog
 from pytest_rockskip.upkeep.rounds import Plan
@@ -62,10 +63,13 @@ class Triage:
             if victims := sum(not any(one.failed for one in results.get(test, ())) for test in failed):
                 yield f"  {counted(victims, 'test')} failed only in a ruined process, and so got no rule."
 
-    def last_word(self) -> str:
+    def last_word(self, *, is_recorded: bool) -> str:
+        """`is_recorded`: the tables now have a rule for each failure."""
         new = [test for suite in self.suites for test in self._inquiry(suite).new_in_last_round()]
+        if not new and is_recorded:
+            return "The last round was green: no test failed in a way that earlier rounds had not shown."
         if not new:
-            return "The last round was green: it had no failure that an earlier round had not shown."
+            return "The last round was not green, as failures still lack a rule. It showed no new ones."
         return (
             f"The last round was not green: {counted(len(new), 'test')} failed in a new way "
             f"({', '.join(shortened(new))}). The next run may be red; if so, run triage again."
@@ -104,6 +108,11 @@ class Triage:
 def rounds_of(inquiry: Inquiry, repeat: int) -> Plan[None]:
     """All that follow the first run of the suite."""
     yield from inquiry.settle()
+    results = inquiry.results().values()
+    failures = [own[-1].errors for own in results if own[-1].failed]
+    # No rule will be written, so further evidence is of no use.
+    if not any(one.outcome is Outcome.PASSED for own in results for one in own) and broken_machine(failures):
+        return
     yield from inquiry.rehearse()
     yield from inquiry.repeat(repeat)
 

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -107,6 +108,77 @@ def test_each_platform_gets_its_own_rules(pytester):
     assert rockskip("triage", "--write", "--repeat=1", "--", *workers).status == 0
     found = [action(f"test_x.py::test_{name}", platform) for name in "ab" for platform in (GFX942, GFX950)]
     assert found == [None, "xfail", "xfail", None]
+
+
+@in_workers
+@pytest.mark.parametrize(
+    ("dist", "workers"), [("loadgroup", ["-n2"]), ("loadfile", ["--tx=2*popen"]), ("loadscope", ["-n2"])]
+)
+def test_the_tests_of_a_group_run_in_one_worker(pytester, dist, workers):
+    pytester.makeini(f"[pytest]\naddopts = --dist={dist}")
+    # The first test waits for both workers, so that the other could take the rest.
+    pytester.makepyfile(
+        test_x="""
+        import glob, os, time, pytest
+        open(f"ready-{os.getpid()}", "w").close()
+        @pytest.mark.xdist_group("gpu")
+        @pytest.mark.parametrize("n", range(8))
+        def test_a(n):
+            while len(glob.glob("ready-*")) < 2: time.sleep(0.05)
+            time.sleep(0.1)
+            open(f"ran-{os.getpid()}", "w").close()
+        """
+    )
+    assert "8 passed" in triage("--", *workers).out
+    assert len(list(Path().glob("ran-*"))) == 1
+
+
+@in_workers
+@pytest.mark.skipif(sys.platform == "win32", reason="sends signals")
+def test_sigterm_to_a_worker_blames_only_a_test_that_meets_it_twice(pytester):
+    """Also, two tests whose ids differ only in a secret both run, and the log holds neither."""
+    pytester.makepyfile(
+        test_x="""
+        import os, signal, pytest
+        def test_unlucky():
+            if not os.path.exists("once"):
+                open("once", "w").close()
+                os.kill(os.getpid(), signal.SIGTERM)
+        def test_guilty(): os.kill(os.getpid(), signal.SIGTERM)
+        @pytest.mark.parametrize("token", ["hf_" + letter * 34 for letter in "ab"])
+        def test_token(token): open("tokens", "a").write(token[-1])
+        """
+    )
+    assert triage("--write", "--", "--rockskip-log=logs").status == 0
+    assert (actions(), Path("tokens").read_text()[:2]) == ({"test_guilty": "skip"}, "ab")
+    assert "hf_" not in next(Path("logs").iterdir()).read_text()
+
+
+@in_process
+def test_a_failure_that_is_no_platforms_fault_gets_no_rule_and_no_green(pytester):
+    pytester.makepyfile(
+        test_typo="def test_it(:", test_x="def test_a(): raise OSError(28, 'No space left on device')"
+    )
+    result = triage("--write")
+    assert (result.status, Path("rockskip.toml").exists()) == (1, False)
+    assert "syntax error" in result.err and "disk was full" in result.err
+    assert result.out.splitlines()[-1].startswith("The last round was not green")
+
+
+@in_process
+def test_flaky_tests_that_the_first_run_missed_are_found(pytester):
+    pytester.makepyfile(
+        test_x="""
+        import pathlib, pytest
+        @pytest.mark.parametrize("n", [1, 2, 3, 5, None])
+        def test_ranks(n):
+            with open(f"runs-{n}", "a") as file: file.write(".")
+            if len(pathlib.Path(f"runs-{n}").read_text()) == n: raise TimeoutError("the ranks did not meet")
+        """
+    )
+    result = triage("--write", "--repeat=2")
+    assert actions() == {f"test_ranks[{n}]": "flaky" for n in (1, 2, 3, 5)}
+    assert result.out.splitlines()[-1].startswith("The last round was green")
 
 
 @in_process
@@ -241,6 +313,7 @@ def test_a_green_suite_gets_no_table_and_an_empty_one_is_an_error(pytester):
     ("argument", "cause"),
     [
         ("--timeout=-1", "--timeout"),
+        ("--repeat=0", "--repeat"),
         ("--by=gpus", "gpus"),
         ("--reason=", "--reason"),
         ("--table=bad.toml", "bad.toml:1"),

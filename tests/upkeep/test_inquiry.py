@@ -9,6 +9,7 @@ from pytest_rockskip.runs.process import Process
 from pytest_rockskip.runs.result import Outcome, Result
 from pytest_rockskip.skips.raised import Raised
 from pytest_rockskip.upkeep.inquiry import Inquiry
+from pytest_rockskip.upkeep.triage import rounds_of
 
 BROKEN, MISSING = Raised("RuntimeError: the driver is wedged"), Raised("NotImplementedError: no kernel")
 
@@ -19,9 +20,9 @@ BROKEN, MISSING = Raised("RuntimeError: the driver is wedged"), Raised("NotImple
 
 
 class Machine:
-    def __init__(self, suite, *, words_are_known=False, seed=0):
+    def __init__(self, suite, *, words_are_known=False, seed=0, chance=0.5):
         self.suite, self.words_are_known = suite, words_are_known
-        self.tests = [str(index) for index in range(len(suite))]
+        self.tests, self.chance = [str(index) for index in range(len(suite))], chance
         self.calls, self.processes, self.random = Counter(), 0, random.Random(seed)
 
     def run(self, tests):
@@ -37,7 +38,7 @@ class Machine:
         return processes
 
     def _attempt(self, test, is_ruined):
-        letter = self.suite[int(test)]
+        letter = self.suite[int(test.rpartition(":")[2])]
         self.calls[test] += 1
         if (is_ruined and letter != "-") or letter == "R":
             if self.words_are_known:
@@ -47,17 +48,16 @@ class Machine:
             return Result(test, Outcome.CRASHED), False
         if letter == "X":
             return Result(test, Outcome.FAILED, (Raised("ValueError: bad index"),)), True
-        fails = {"f": True, "1": self.calls[test] == 1, "?": self.random.random() < 0.5}.get(letter)
+        fails = {"f": True, "1": self.calls[test] == 1, "?": self.random.random() < self.chance}.get(letter)
         attempt = Result(test, Outcome.FAILED, (MISSING,)) if fails else Result(test, Outcome.PASSED)
         return attempt, is_ruined or letter == "S"
 
-    def triage(self):
+    def triage(self, repeat=1):
         """A letter for each test: R for a culprit, ? for a flaky one, and ! for one with a victim's error."""
         inquiry = Inquiry(self.tests, self.run(self.tests))
-        for plan in (inquiry.settle(), inquiry.rehearse()):
-            for one in plan:
-                one.processes.extend(self.run(one.batch.tests))
-        results = inquiry.results()
+        for one in rounds_of(inquiry, repeat):
+            one.processes.extend(self.run(one.batch.tests))
+        results, self.new_in_last_round = inquiry.results(), inquiry.new_in_last_round()
         return "".join(letter_for(results[test]) for test in self.tests)
 
 
@@ -114,6 +114,37 @@ def test_tests_that_fail_at_random_get_no_healthy_test_blamed():
     for seed in range(100):
         found = Machine("....????????....", seed=seed).triage()
         assert found[:4] + found[-4:] == "........"
+
+
+def in_one_file(machine):
+    machine.tests = [f"test_x.py::{test}" for test in machine.tests]
+    return machine
+
+
+def test_a_crowd_of_flaky_tests_is_found_whole_and_none_is_taken_for_a_steady_failure():
+    suite = ".." + "?" * 40 + "f."
+    for seed in range(4):
+        machine = in_one_file(Machine(suite, seed=seed, chance=0.3))
+        assert (machine.triage(repeat=10), machine.new_in_last_round) == (suite, [])
+        assert machine.processes < 100
+
+
+def test_a_steady_failure_runs_as_often_as_asked_and_a_pass_in_a_steady_file_once():
+    machine = in_one_file(Machine(".ff."))
+    assert machine.triage(repeat=7) == ".ff."
+    assert list(machine.calls.values()) == [1, 7, 7, 1]
+
+
+def test_a_last_round_that_finds_more_is_known():
+    machine = in_one_file(Machine("?" * 300, chance=0.02))
+    machine.triage(repeat=1)
+    assert machine.new_in_last_round
+
+
+def test_a_machine_on_which_all_fails_alike_is_not_tried_ten_times():
+    machine = Machine("f" * 30)
+    machine.triage(repeat=10)
+    assert machine.processes == 3
 
 
 def test_a_test_that_disturbs_one_other_has_not_ruined_the_process():

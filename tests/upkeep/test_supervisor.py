@@ -6,10 +6,13 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partialmethod
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from pytest_rockskip.upkeep import process_tree, rounds, supervisor
 from tests.command import rockskip, table, write
 from tests.supervised import findings, quick_workers  # noqa: F401
 from tests.upkeep.record.results import GFX942, action
@@ -103,6 +106,45 @@ def test_progress_tells_how_long_is_left(pytester):
     )
     result = rockskip("triage", f"--platform={GFX942}")
     assert re.search(r"Running the suite: \d+ of 20 tests, 0 failed, about \d+ s left", result.err)
+
+
+@pytest.mark.parametrize("where", ["conftest.py", "unit/conftest.py"])
+def test_a_conftest_that_hangs_ends_the_command(monkeypatch, capfd, where):
+    """pytest itself loads the first, and only a worker the second."""
+    monkeypatch.setattr(supervisor, "DEFAULT_TIME_LIMIT", 0 if where == "conftest.py" else 300)
+    monkeypatch.setattr(rounds.Orders, "__init__", partialmethod(rounds.Orders.__init__, least_import_time=2))
+    write("pytest.ini", "[pytest]\nfaulthandler_timeout = 1")
+    write(where, "import time; time.sleep(600)")
+    write("unit/test_x.py", "def test_a(): pass")
+    result = rockskip("triage", f"--platform={GFX942},torch=")
+    assert (result.status, Path("rockskip.toml").exists()) == (2, False)
+    assert re.search("hung for 2 s outside any test.*conftest.py", result.err + capfd.readouterr().err)
+
+
+def test_a_pytest_that_cannot_exit_has_still_given_its_results(pytester, monkeypatch):
+    pytester.makeconftest(
+        """
+        import atexit, os, time
+        if "PYTEST_XDIST_WORKER" not in os.environ:
+            from pytest_rockskip.hooks.supervised import duties
+            duties._SECONDS_TO_EXIT = 0.2
+            atexit.register(time.sleep, 600)
+        """
+    )
+    pytester.makepyfile(test_x="def test_a(): pass")
+    result = rockskip("triage", f"--platform={GFX942}")
+    assert (result.status, "1 passed" in result.out) == (0, True)
+
+
+def test_on_windows_a_process_is_ended_with_its_children(monkeypatch):
+    """Windows is simulated."""
+    commands = []
+    monkeypatch.setattr(process_tree, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(
+        subprocess, "run", lambda words, **_: commands.append(words) or SimpleNamespace(returncode=0)
+    )
+    assert process_tree.kill_tree(1234)
+    assert commands == [["taskkill", "/F", "/T", "/PID", "1234"]]
 
 
 def test_a_pytest_that_cannot_start_is_an_error_in_its_own_words(pytester, capfd):

@@ -63,6 +63,7 @@ class Controller:
         """`add` gives a worker's line to the processes. `folder` is the command's, if there is one."""
         self._orders, self._processes, self._add, self._folder = orders, processes, add, folder
         self._time_limit, self._import_time_limit = time_limit, orders.import_time_limit(time_limit)
+        self._has_logs = bool(config.option.rockskip_log)
         self._dist: str = config.option.dist
         self._workers: dict[str, _Worker] = {}
         self._workloads: dict[str, Workload] = {}
@@ -88,6 +89,11 @@ class Controller:
         """No signal to this process or its group reaches a worker, and one that hangs may notice nothing."""
 
         def end(number: int, frame: object) -> None:
+            if self._has_logs:  # Each worker marks its own as cancelled.
+                for pid in filter(None, [worker.pid for worker in self._workers.values()]):
+                    with contextlib.suppress(OSError):
+                        os.kill(pid, number)
+                time.sleep(_SECONDS_BETWEEN_LOOKS)
             self._end_workers()
             signal.signal(number, signal.SIG_DFL)
             signal.raise_signal(number)

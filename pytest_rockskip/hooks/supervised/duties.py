@@ -30,6 +30,7 @@ from pytest_rockskip.upkeep.rounds import (
 )
 
 _RUNNER, _CONTROLLER = "rockskip-runner", "rockskip-controller"
+_SECONDS_TO_EXIT = 10  # Once pytest is done, only a driver or a stray thread keeps the process longer.
 _ORDERS = pytest.StashKey[tuple[Orders, Path]]()
 
 
@@ -128,6 +129,7 @@ class _RoundLog:
         self.write({"status": int(exitstatus)})
 
     def _close(self) -> None:
+        self.write({"longest_silence": _SECONDS_TO_EXIT})
         with self._lock:
             if self._file:
                 self._file.close()

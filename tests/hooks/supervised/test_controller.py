@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from pytest_rockskip.hooks.supervised import controller
 from pytest_rockskip.upkeep.rounds import Orders
 from tests.command import rockskip, table
 from tests.supervised import FAKE_GPU, findings, quick_workers  # noqa: F401
@@ -104,6 +105,27 @@ def test_a_forked_child_does_not_wait_for_the_workers_timer(pytester):
     table('tests = ["test_a"]')
     result = run_pytest(pytester, *AUDIT, "-n1", "-o", "faulthandler_timeout=20")
     assert findings(result.stdout.str()) == {"test_a": "fixed"}
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="stops a process")
+@pytest.mark.parametrize("can_be_killed", [True, False])
+def test_a_worker_that_cannot_end_itself_costs_one_test(pytester, monkeypatch, can_be_killed):
+    """A stopped process stands in for one that is stuck in a driver."""
+    monkeypatch.setattr(controller, "_SECONDS_TO_DIE", 0.5)
+    monkeypatch.setattr("xdist.workermanage.NodeManager.EXIT_TIMEOUT", 1)
+    if not can_be_killed:
+        monkeypatch.setattr(controller, "kill_tree", lambda pid: True)
+    pytester.makepyfile(
+        test_x="""
+        import os, signal
+        def test_stuck(): os.kill(os.getpid(), signal.SIGSTOP)
+        def test_fine(): pass
+        """
+    )
+    table('tests = ["test_stuck", "test_fine"]')
+    result = run_pytest(pytester, *AUDIT, "-n1", "-o", "faulthandler_timeout=1")
+    assert findings(result.stdout.str())["test_stuck"] == "still needed"
+    assert ("timed out" in result.stdout.str(), result.parseoutcomes()["passed"]) == (True, 1)
 
 
 def test_a_gpu_that_is_broken_before_any_test_ends_the_audit(pytester):
