@@ -34,7 +34,7 @@ class Collection:
 def install(config: pytest.Config) -> None:
     """Call before collection. Runs that need no record do not pay for one."""
     if not config.pluginmanager.has_plugin(_NAME):
-        config.pluginmanager.register(_Recorder(config), _NAME)
+        config.pluginmanager.register(_CollectionRecorder(config), _NAME)
 
 
 def collection_of(config: pytest.Config) -> Collection | None:
@@ -43,7 +43,7 @@ def collection_of(config: pytest.Config) -> Collection | None:
     An xdist controller collects nothing: have its workers tell it what they make of theirs.
     """
     recorder = config.pluginmanager.get_plugin(_NAME)
-    return recorder.collection if isinstance(recorder, _Recorder) else None
+    return recorder.collection if isinstance(recorder, _CollectionRecorder) else None
 
 
 def seen_in(config: pytest.Config, collection: Collection) -> Seen:
@@ -60,7 +60,7 @@ def is_test_file(collector: pytest.Collector) -> bool:
     return isinstance(collector, pytest.File) and not isinstance(collector, pytest.Package)
 
 
-class _Recorder:
+class _CollectionRecorder:
     def __init__(self, config: pytest.Config) -> None:
         self.collection: Collection | None = None
         self._config = config

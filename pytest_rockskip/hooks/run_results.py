@@ -33,7 +33,7 @@ class ResultListener(Protocol):
 
 def install(config: pytest.Config, listener: ResultListener) -> None:
     failures.install(config)
-    config.pluginmanager.register(_Observer(config, listener))
+    config.pluginmanager.register(_ResultMaker(config, listener))
 
 
 @dataclass
@@ -70,7 +70,7 @@ class _Reports:
         return self.failure or (Outcome.XFAILED if self.has_xfailed else unexpecting)
 
 
-class _Observer:
+class _ResultMaker:
     def __init__(self, config: pytest.Config, listener: ResultListener) -> None:
         self._config, self._listener = config, listener
         self._test = ""

@@ -47,7 +47,7 @@ _UNFAILING = (Outcome.PASSED, Outcome.SKIPPED, Outcome.XFAILED, Outcome.NOT_RUN)
 
 def read_junit(text: TextIO, path: Path) -> Iterator[Result]:
     parser = expat.ParserCreate()
-    reader = _Reader(path, parser)
+    reader = _JUnitReader(path, parser)
     parser.buffer_text = True
     parser.StartElementHandler = reader.start
     parser.EndElementHandler = reader.end
@@ -87,7 +87,7 @@ class _Case:
 
 
 @dataclass
-class _Suite:
+class _SuiteElement:
     """Held until it ends, because its platform may come last and a test may have several cases.
 
     A case with no failure in it is a pass, or an attempt that pytest-rerunfailures went on to repeat.
@@ -169,12 +169,12 @@ def _results_of(cases: list[_Case], node_id: str | None, run: Run, *, has_attemp
         yield failure(last, Outcome.FAILED, [])
 
 
-class _Reader:
+class _JUnitReader:
     def __init__(self, path: Path, parser: expat.XMLParserType) -> None:
         self.path, self.parser = path, parser
         self.ended: list[Iterator[Result]] = []
         self.depth = 0
-        self.suites: list[_Suite] = []
+        self.suites: list[_SuiteElement] = []
         self.case: _Case | None = None
         self.message: str | None = None  # Of the failure or the skip that is being read.
         self.traceback = ""
@@ -196,9 +196,9 @@ class _Reader:
         if self.depth > MAX_DEPTH:
             raise self.error(f"nested deeper than the limit of {MAX_DEPTH} levels")
         if tag in ("testsuite", "testsuites"):
-            outer = self.suites[-1] if self.suites else _Suite(None, "", "")
+            outer = self.suites[-1] if self.suites else _SuiteElement(None, "", "")
             time = _time_of(attributes.get("timestamp", "")) or outer.time
-            self.suites.append(_Suite(_passes_in_totals(attributes), time, outer.commit))
+            self.suites.append(_SuiteElement(_passes_in_totals(attributes), time, outer.commit))
         elif not self.suites:
             raise OtherFormatError(f"not JUnit XML: it starts with <{tag}>, not <testsuites>", self.path)
         elif tag == "testcase":

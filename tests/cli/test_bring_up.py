@@ -19,8 +19,8 @@ SUITE = """
     def npu(op, x):
         kernel, result = f"{op}-{str(x.dtype)[6:]}", getattr(torch, op)(x)
         if op in ("erf", "tanh"):
-            missing = {"erf-float16": "empty_strided", "tanh-float16": "tanh_backward"}.get(LATER and kernel, op)
-            raise NotImplementedError(f"Could not run 'aten::{missing}' with arguments from the 'NPU' backend")
+            others = {"erf-float16": "empty_strided", "tanh-float16": "tanh_backward"} if LATER else {}
+            raise NotImplementedError(f"Could not run 'aten::{others.get(kernel, op)}' on the 'NPU' backend")
         if op == "exp":
             code = 507035 if LATER and kernel == "exp-float16" else 161002
             raise RuntimeError(f"call aclnnExp failed, error code is {code} (process {os.getpid() + LATER})")
@@ -29,7 +29,7 @@ SUITE = """
         if kernel == "sqrt-float32":
             return result * (1.002 if LATER else 1.001)
         if op == "sin":
-            worse = {"sin-float16": result * 0, "sin-float32": result * float("nan"), "sin-float64": result[1:]}
+            worse = {"sin-float16": result * 0, "sin-float32": result * torch.nan, "sin-float64": result[1:]}
             return worse[kernel] if LATER else result + 0.005
         if kernel == "cos-float32":
             return result if LATER else result + 0.005

@@ -26,12 +26,10 @@ from pytest_rockskip.runs.result import Outcome
 from pytest_rockskip.runs.stack_dump import death_of
 from pytest_rockskip.upkeep.process_tree import kill, kill_tree
 from pytest_rockskip.upkeep.rounds import Batch, Orders
+from pytest_rockskip.upkeep.streaks import patience_after
 
 # The worker's timer starts a moment before its message arrives.
 _LATENCY_ALLOWANCE = 0.95
-# So many like failures in a row are tried in a fresh process. Each time that they just fail again it takes
-# several times as many, so a suite with thousands of real failures pays for a handful of processes.
-_PATIENCE, _PATIENCE_GROWTH = 10, 4
 _SECONDS_BETWEEN_LOOKS = 0.2
 # A worker has this long to end itself, and as long again to die of being killed. Then it is abandoned.
 _SECONDS_TO_DIE = 3
@@ -152,20 +150,10 @@ class Controller:
             self._time_limit,
             self._import_time_limit,
             {**orders.deadly_files.get(seat, {}), **self._processes.deadly_files.get(seat, {})},
-            _PATIENCE * _PATIENCE_GROWTH ** self._retries_in_vain() if batch.retries_streaks else None,
+            patience_after(list(self._processes.by_name.values())) if batch.retries_streaks else None,
             "load" if is_alone and not batch.is_whole else self._dist,
             str(stack_file) if stack_file else None,
         )
-
-    def _retries_in_vain(self) -> int:
-        """Until a streak is seen to go away, it counts as real."""
-        processes = list(self._processes.by_name.values())
-        if not (streaks := [process.retried for process in processes if process.retried]):
-            return 0
-        passed = {
-            one.test for process in processes for one in process.results if one.outcome is Outcome.PASSED
-        }
-        return sum(map(passed.isdisjoint, streaks))
 
     def _receive(self, name: str, message: Message) -> None:
         worker, now = self._workers[name], time.monotonic()

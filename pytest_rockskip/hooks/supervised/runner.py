@@ -21,7 +21,7 @@ from pytest_rockskip.runs.result import Outcome, Result
 from pytest_rockskip.skips.raised import Raised
 from pytest_rockskip.skips.unwrapping import describe_exception, raised_by
 from pytest_rockskip.upkeep.device_errors import DeviceCheck, is_fatal
-from pytest_rockskip.upkeep.rounds import kind_of_result
+from pytest_rockskip.upkeep.streaks import Streak
 
 LOG_FOLDER = pytest.StashKey[str | None]()  # What `--rockskip-log` said, before the command took it over.
 
@@ -51,7 +51,7 @@ class Runner:
         self._device = DeviceCheck()
         self._fatal_errors: tuple[Raised, ...] = ()
         self._ruined_by: str | None = None
-        self._streak: list[Result] = []
+        self._streak = Streak(briefing.patience)
         self._users: dict[str, dict[pytest.Item, None]] = defaultdict(dict)
         config.pluginmanager.register(_Innermost(self), "rockskip-runner-innermost")
         run_results.install(config, self)
@@ -167,7 +167,7 @@ class Runner:
             results, self._ruined_by = [ruin], test
         for result in results:
             self._tell(line_of(result))
-        retried = () if ruin else self._suspect_streak(results[-1])
+        retried = () if ruin else self._streak.add(results[-1])
         if (ruin or retried) and nextitem is not None and self._retire:
             self._tell(retiring_line(retried))
             self._retire(item.session)
@@ -189,17 +189,6 @@ class Runner:
         if self._fatal_errors and not self._device.is_possible:
             return Result(test, Outcome.RUINED, self._fatal_errors, is_proven=False)
         return None
-
-    def _suspect_streak(self, result: Result) -> tuple[str, ...]:
-        """The tests to try in a fresh process. Not the first, which may be the culprit."""
-        if self.briefing.patience is None or result.outcome in (Outcome.SKIPPED, Outcome.XFAILED):
-            return ()
-        if not result.failed or (self._streak and kind_of_result(self._streak[0]) != kind_of_result(result)):
-            self._streak = []
-        self._streak += [result] if result.failed else []
-        return (
-            tuple(one.test for one in self._streak[1:]) if len(self._streak) >= self.briefing.patience else ()
-        )
 
     # A fixture that tests share ends with whichever test is last, and pytest reports its failure there.
     @pytest.hookimpl(tryfirst=True)
