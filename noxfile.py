@@ -17,6 +17,7 @@ WITHOUT_TORCH = [
     "tests/hooks/skipping",
     "tests/hooks/supervised",
     "tests/platform",
+    "tests/runs",
     "tests/skips",
     "tests/upkeep",
     "tests/hooks/test_account.py",

@@ -86,6 +86,8 @@ def result_in(line: LogLine, run: Run = _NO_RUN) -> Result:
                 raise RockskipError(f"{key} cannot be {value!r:.50}")
             fields[known[0]] = value
     if "by" in line:
+        if line["by"] not in ("rule", "source"):
+            raise RockskipError(f"by is 'rule' or 'source', not {line['by']!r:.50}")
         fields["excuse"] = Excuse(line["by"] == "rule", _text(line, "at"), _text(line, "reason"))
     if run.command:
         # The command has tried its failures again, so their order says nothing more.

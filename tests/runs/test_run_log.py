@@ -156,7 +156,14 @@ def test_a_result_is_read_as_it_was_written(result):
 
 @pytest.mark.parametrize(
     "fields",
-    [{"seconds": "long"}, {"errors": "one"}, {"errors": [1]}, {"by": "rule", "at": 3}, {"tests": [1]}],
+    [
+        {"seconds": "long"},
+        {"errors": "one"},
+        {"errors": [1]},
+        {"by": "rule", "at": 3},
+        {"by": "Rule"},
+        {"tests": [1]},
+    ],
 )
 def test_a_bad_field_is_refused_with_its_line(fields):
     with pytest.raises(RockskipError, match=r"a\.jsonl:2: "):
