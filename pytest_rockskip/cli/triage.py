@@ -90,4 +90,6 @@ def _record_command(log: Path, args: argparse.Namespace) -> list[str]:
     words += [] if args.table == [Path(DEFAULT_NAME)] else [f"--table={one.as_posix()}" for one in args.table]
     words += [f"--{name}" for name in ("bundled", "compact") if getattr(args, name)]
     words += [f"--by={args.by}"] if args.by != record.DEFAULT_KEYS else []
-    return words + [f"--{name}={text}" for name in ("reason", "issue") if (text := getattr(args, name))]
+    return words + [
+        f"--{name}={text}" for name in ("action", "reason", "issue") if (text := getattr(args, name))
+    ]
