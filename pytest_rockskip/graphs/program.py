@@ -176,6 +176,8 @@ class CompileEvent:
     file: str = ""
     line: int = 0
     function: str = ""
+    source: str = ""  # the text of that line
+    hints: tuple[str, ...] = ()  # torch's, for a break
 
 
 @dataclass(frozen=True)

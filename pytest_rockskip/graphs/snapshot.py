@@ -89,7 +89,10 @@ class Note:
     file: str  # within the project, or from the package's name on
     function: str
     cause: str
-    place: Place | None = field(default=None, compare=False)  # only if it is fresh from a capture
+    # Only if it is fresh from a capture:
+    place: Place | None = field(default=None, compare=False)
+    source: str = field(default="", compare=False)  # the user's line there
+    hints: tuple[str, ...] = field(default=(), compare=False)  # torch's, for a break
 
 
 @dataclass(frozen=True)

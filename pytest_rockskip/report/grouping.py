@@ -28,6 +28,7 @@ from pytest_rockskip.graphs.diff.edits import (
 )
 from pytest_rockskip.graphs.diff.fact_points import fact_changes
 from pytest_rockskip.graphs.diff.graph_points import op_changes, saved_growth
+from pytest_rockskip.graphs.parts import overruns
 from pytest_rockskip.graphs.snapshot import BUDGETS, STAGES, Modules
 from pytest_rockskip.graphs.statements import SOURCES, Statement
 from pytest_rockskip.report.changes import ChangeGroup, OwnStage, SnapshotChange
@@ -256,7 +257,9 @@ def _beside_the_text(change: SnapshotChange, text_differs: bool) -> Iterator[Has
     yield change.old is None, change.new is None, change.fault, change.damage, new.detail
     yield options[0] != options[1] and tuple(options)
     yield new.detail not in BUDGETS and new.graphs - old.graphs, new.graphs == 0
-    yield tuple(fact_changes(old, new))
+    yield tuple(
+        overruns(comparison.old, comparison.new) if comparison.is_over_budget else fact_changes(old, new)
+    )
     before, after = old.modules or Modules(), new.modules or Modules()
     yield after.compiled - before.compiled, after.total - before.total, after.models - before.models
     for kind, increase, events in (

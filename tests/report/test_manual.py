@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sysconfig
+from dataclasses import replace
 
 import pytest
 
@@ -43,7 +44,9 @@ def test_the_failures():
     activation, new_break, *_ = blocks(PAGE, "text")
     assert "\n".join(describe_change(old, placed(new, gelu_0=16))).startswith(activation)
     old = noted(note("item"), detail="budget")
-    new = noted(note("item", 3), note("Failed to trace builtin operator", 42), detail="budget")
+    hint = "Use `torch.cond` to express dynamic control flow."
+    branch = replace(note("Data-dependent branching: ...", 42), source="if x.sum() > 0:", hints=(hint,))
+    new = noted(note("item", 3), branch, detail="budget")
     assert describe_change(old, new) == new_break.splitlines()
 
 

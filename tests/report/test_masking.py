@@ -48,6 +48,7 @@ def test_nothing_in_a_review_leaks_wherever_it_is_cut_or_quoted(written):
         SnapshotChange(text, "failed", old, placed(snapshot(mlp("gelu")), f"{HOME}/m.py", gelu_0=3), text),
         SnapshotChange("damaged", "failed", None, old, fault="damaged", damage=text),
         *(SnapshotChange("break", "failed", noted(), noted(note(one, 3, file="m.py"))) for one in long),
+        SnapshotChange("line", "failed", noted(), noted(replace(note("if", 3), source=text, hints=(text,)))),
         SnapshotChange("gone", "failed", noted(note(text, file=f"{HOME}/m.py")), noted()),
         items=[rule(text, "https://example.org/1?token=hunter22", text)],
     )

@@ -11,7 +11,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from pytest_rockskip.alignment import gaps, matches
-from pytest_rockskip.graphs import formats
+from pytest_rockskip.graphs import formats, parts
 from pytest_rockskip.graphs.diff.alignment import pair_graphs
 from pytest_rockskip.graphs.snapshot import STAGES, Event, Note, Snapshot
 from pytest_rockskip.graphs.statements import Place, Statement
@@ -84,6 +84,10 @@ class Comparison:
     shared_old: Snapshot
     shared_new: Snapshot
     diffs: tuple[Diff, ...]  # by stage, then graph
+
+    @cached_property
+    def is_over_budget(self) -> bool:
+        return parts.are_budgets(self.old, self.new) and parts.is_worse(self.old, self.new)
 
     @property
     def earliest(self) -> list[Diff]:
@@ -211,6 +215,8 @@ class Interruption:
     where: str  # its file and function
     cause: str
     times: int = 1
+    source: str = ""  # the user's line
+    hints: tuple[str, ...] = ()
 
 
 def new_interruptions(
@@ -294,7 +300,9 @@ def _where_a_graph_was_cut(comparison: Comparison, kind: str) -> int | None:
 
 
 def _interruption(label: str, note: Note) -> Interruption:
-    return Interruption(label, note.place, written_place(note), note.cause)
+    return Interruption(
+        label, note.place, written_place(note), note.cause, source=note.source, hints=note.hints
+    )
 
 
 def written_place(note: Note) -> str:

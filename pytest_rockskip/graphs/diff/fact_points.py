@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from pytest_rockskip.graphs.diff.comparison import (
 )
 from pytest_rockskip.graphs.diff.edits import shown_place
 from pytest_rockskip.graphs.diff.points import HEADLINE_WIDTH, LINE_ITEMS, Point, cut, first_few, transition
-from pytest_rockskip.graphs.parts import are_budgets, overruns
+from pytest_rockskip.graphs.parts import overruns
 from pytest_rockskip.graphs.snapshot import BUDGETS, Event, Snapshot
 from pytest_rockskip.messages import counted
 
@@ -56,6 +57,8 @@ _SENTENCES = {
     ),
 }
 
+_EXPLANATION_WIDTH = 500
+
 _OUTPUT = re.compile(r"\bgraph\d+\.out\d+")
 _INDEX = re.compile(r"(?<=[.\[])\d+\b")
 
@@ -78,7 +81,7 @@ def structure_points(
             continue
         text = f"{before} -> {after}" if before != after else "moved"
         found = new_interruptions(comparison, kind, events.get(kind, ()), after - before)
-        notes = [_interruption(one, whole) for one in found]
+        notes = list(_explained(found, whole))
         if after < before:
             notes += [
                 cut(f"gone: {written_place(note)}: {note.cause}", whole) + _times(count)
@@ -99,9 +102,16 @@ def _positions(snapshot: Snapshot, kind: str) -> list[int]:
     return [at for at, entry in enumerate(snapshot.order) if entry == kind]
 
 
-def _interruption(one: Interruption, whole: bool) -> str:
-    label = f"{one.label}: " if one.label else ""
-    return cut(label + _located(one), whole) + _times(one.times)
+def _explained(found: Sequence[Interruption], whole: bool) -> Iterator[str]:
+    """Each with the user's line under it, and with those of torch's hints that no earlier one had."""
+    given: set[str] = set()
+    for one in found:
+        label = f"{one.label}: " if one.label else ""
+        lines = [cut(label + _located(one), whole, _EXPLANATION_WIDTH) + _times(one.times)]
+        lines += [cut(f"> {one.source}", whole)] if one.source else []
+        lines += [cut(f"hint: {hint}", whole, _EXPLANATION_WIDTH) for hint in one.hints if hint not in given]
+        given.update(one.hints)
+        yield "\n  ".join(lines)
 
 
 def _located(one: Interruption) -> str:
@@ -135,8 +145,6 @@ def fact_changes(old: Snapshot, new: Snapshot) -> Iterator[FactChange]:
 
 def overrun_points(comparison: Comparison, whole: bool) -> Iterator[Point]:
     """For each measure that a budget keeps as facts, the ways in which it is exceeded."""
-    if not are_budgets(comparison.old, comparison.new):
-        return
     for label, found in groupby(overruns(comparison.old, comparison.new), lambda pair: pair[0]):
         first, *others = (cut(sentence, whole) for _, sentence in found)
         brief = cut(f"{label}: {first}", False, HEADLINE_WIDTH) + ", and more" * bool(others)
@@ -155,8 +163,8 @@ def fact_points(comparison: Comparison, whole: bool, graphs_changed: bool) -> li
         brief = cut(text if first.kind in _SENTENCES else f"{first.kind} {text}", False, HEADLINE_WIDTH)
         notes = [_fact_text(other) for other in others] if whole else []
         if first.kind == "next call" and (causes := new_interruptions(comparison, first.kind, (), 1)):
-            notes = [cut(_located(cause), whole) for cause in causes]
-            brief += f" ({cut(notes[0], False, HEADLINE_WIDTH)})"
+            notes = list(_explained([replace(cause, label="") for cause in causes], whole))
+            brief += f" ({cut(_located(causes[0]), False, HEADLINE_WIDTH)})"
         # Other ops bring their numbers along, and shift which output is which.
         follows = first.kind in ("result", "assigns") or (first.kind == "number" and None in first[2:])
         points.append(

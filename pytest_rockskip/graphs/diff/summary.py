@@ -18,7 +18,7 @@ from pytest_rockskip.graphs.diff.graph_points import (
 )
 from pytest_rockskip.graphs.diff.points import LINE_ITEMS, Point, listed, transition
 from pytest_rockskip.graphs.diff.sameness import harmless_difference
-from pytest_rockskip.graphs.parts import are_budgets, is_better, is_worse
+from pytest_rockskip.graphs.parts import are_budgets, is_better
 from pytest_rockskip.graphs.snapshot import STAGES, Event, Snapshot
 
 _HEADLINE_FACTS = 2
@@ -32,7 +32,10 @@ class Summary:
     def lines(self) -> list[str]:
         lines = []
         for point in self.points:
-            lines += [f"{point.label}: {point.text}", *(f"    {note}" for note in point.notes)]
+            lines += [
+                f"{point.label}: {point.text}",
+                *(f"    {line}" for note in point.notes for line in note.split("\n")),
+            ]
         return lines
 
 
@@ -50,8 +53,10 @@ def summarise(
     ops = {stage: op_changes(old, new, stage) for stage in STAGES}
     limit = None if whole else LINE_ITEMS
     op_points = [Point(f"ops in {stage}", listed(found, limit)) for stage, found in ops.items() if found]
-    exceeded = list(overrun_points(comparison, whole))
-    facts = exceeded or fact_points(comparison, whole, graphs_changed=bool(structure or op_points))
+    if comparison.is_over_budget:  # Its other facts are free to change.
+        facts = list(overrun_points(comparison, whole))
+    else:
+        facts = fact_points(comparison, whole, graphs_changed=bool(structure or op_points))
     saved = list(saved_points(old, new))
     literals = [*scalar_points(comparison, whole), *dtype_points(comparison)]
     lines = list(line_points(comparison))
@@ -88,9 +93,9 @@ def summarise(
 
 def _against_budget(comparison: Comparison) -> str:
     old, new = comparison.old, comparison.new
-    if not are_budgets(old, new):
-        return ""
-    return "over budget: " if is_worse(old, new) else "under budget: " if is_better(old, new) else ""
+    if comparison.is_over_budget:
+        return "over budget: "
+    return "under budget: " if are_budgets(old, new) and is_better(old, new) else ""
 
 
 def _options(old: Snapshot, new: Snapshot) -> Iterator[Point]:

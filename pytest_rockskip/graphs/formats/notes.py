@@ -43,7 +43,8 @@ def note_of(event: CompileEvent, root: Path | None) -> Note:
             )
     cause = _PATH.sub(lambda match: _file_in(match[0], root), cause)
     cause = _IDENTITY.sub("...", _OF_THIS_PROCESS.sub("", cause))
-    return cleaned(Note(event.kind, _portable(Path(event.file), root), event.function, cause, place))
+    file = _portable(Path(event.file), root)
+    return cleaned(Note(event.kind, file, event.function, cause, place, event.source, event.hints))
 
 
 def cleaned(note: Note) -> Note:

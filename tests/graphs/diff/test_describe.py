@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from pytest_rockskip.graphs.diff.describe import describe_change
 from pytest_rockskip.graphs.formats import FIRST_PARTS, parse, write
 from pytest_rockskip.graphs.snapshot import DETAILS, Event, Fact, Modules
+from pytest_rockskip.graphs.statements import Place
 from tests.graphs.diff.samples import chain, mlp, note, noted, placed, snapshot
 
 
@@ -263,6 +264,18 @@ def test_only_the_new_break_is_named(kept, torch):
         "breaks 1 -> 2 (model.py:9: print)",
         "  breaks: 1 -> 2",
         "      new: model.py:9: print",
+    ]
+
+
+def test_a_new_break_has_the_users_line_and_each_hint_is_given_once():
+    first = replace(note("Branching: not supported", 3), source="if x.sum() > 0:", hints=("Use torch.cond.",))
+    second = replace(first, place=Place("model.py", 9), source="while x.any():")
+    assert describe_change(noted(), noted(first, second))[2:] == [
+        "      new: model.py:3: Branching: not supported",
+        "        > if x.sum() > 0:",
+        "        hint: Use torch.cond.",
+        "      new: model.py:9: Branching: not supported",
+        "        > while x.any():",
     ]
 
 
