@@ -177,6 +177,7 @@ def test_the_table_holds_no_secret_and_still_matches(pytester, monkeypatch):
     table = Path("rockskip.toml").read_text()
     assert not [word for word in ("s3cr3", "hunter2", "abc123", "/home/", str(Path.cwd())) if word in table]
     assert len(parse_table(table).rules) == 8
+    assert imported("list.txt", "test_a[/home/ann/x]\ntest_b[~]").patterns == ["test_a[***/x]", "test_b[~]"]
 
     monkeypatch.setenv("HUB_TOKEN", "another-value")
     pytester.makepyfile(

@@ -13,6 +13,7 @@ from pytest_rockskip.files import read_text
 from pytest_rockskip.messages import RockskipError, counted
 from pytest_rockskip.platform.keys import key_named, tells_its_vendor
 from pytest_rockskip.platform.value import Overrides
+from pytest_rockskip.secrecy import masked
 from pytest_rockskip.skips.condition import Clause, Condition
 from pytest_rockskip.skips.pattern import parse_pattern, with_masks
 from pytest_rockskip.skips.raised import Raised
@@ -229,7 +230,8 @@ def _drafts(entries: Iterable[ListEntry]) -> list[RuleDraft]:
     seen: dict[tuple[object, ...], ListEntry] = {}
     groups: dict[tuple[RuleDraft, Condition, bool], dict[str, list[Raised]]] = {}
     for entry in entries:
-        pattern, source = with_masks(str(entry.pattern)), entry.source
+        pattern, source = str(entry.pattern), entry.source
+        pattern = with_masks(pattern) if "[" in pattern and masked(pattern) != pattern else pattern
         first = seen.setdefault((entry.pattern, entry.when, entry.action, entry.failure), entry)
         if first is not entry:
             problem = f"{pattern} repeats {first.source.path}:{first.line}"

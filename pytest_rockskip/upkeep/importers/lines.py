@@ -24,6 +24,7 @@ _OUTCOME_BEFORE = re.compile(
     rf"(?<![^\s\]])({_OUTCOMES})(?:\[[^\]]*\])?(?: ?\([^)]*\))?:? +(?:\[[\d.]+s\] +)?"
 )
 _OUTCOME_AFTER = re.compile(rf"(?:@\S+)? +(?:<- \S+ )?({_OUTCOMES})\b")
+_WORDS_FOLLOW = re.compile(rf"[^\[\]]*\] +(?:{_OUTCOMES}|SKIP|XFAIL|[-(#]|\S*::).*\[")
 _FAILED = ("FAIL", "ERROR", "SUBFAIL")
 
 # Code is matched in order to be kept. Only a comment that starts a line or ends a row can span lines.
@@ -62,7 +63,11 @@ def is_pytest_output(text: str) -> bool:
 def read(source: SkipList, table_lines: Collection[int] = ()) -> Iterator[ListEntry]:
     """`table_lines` have been read as the rows of a table."""
     pairs = zip(source.text.split("\n"), without_html_comments(source.text).split("\n"), strict=True)
-    lines = [_parsed(n, *pair) for n, pair in enumerate(pairs, 1) if n not in table_lines and pair[0].strip()]
+    filled = [(n, *pair) for n, pair in enumerate(pairs, 1) if n not in table_lines and pair[0].strip()]
+    is_bare = all(
+        "#" in text or looks_like_test(text.strip().removesuffix("@regexp")) for _, text, _ in filled
+    )
+    lines = [(is_bare and _whole(*line[:2])) or _parsed(*line) for line in filled]
     named = [line for line in lines if line.mentions and not line.is_withdrawn]
     listed = sum(not line.outcome and not line.mentions[0].before for line in named)
     # A log also names healthy tests, such as those that warned, so it must never pass for a list.
@@ -77,6 +82,17 @@ def read(source: SkipList, table_lines: Collection[int] = ()) -> Iterator[ListEn
         yield from _failures(source, [line for line in lines if line.outcome])
 
 
+def _whole(number: int, written: str) -> _TextLine | None:
+    """In a list of nothing but ids, the parameters may hold anything, even what looks like their end."""
+    function, bracket, parameters = written.strip().partition("[")
+    if not parameters.endswith("]") or _WORDS_FOLLOW.match(parameters) or not re.match(r"[\w.]", function):
+        return None
+    before, test, after = next(mentions_in(function), ("?", "", ""))
+    if before or after or _OUTCOME_BEFORE.search(function):
+        return None
+    return _TextLine(number, written, [Mention("", test + bracket + parameters, "")])
+
+
 def _parsed(number: int, written: str, shown: str) -> _TextLine:
     text = written.strip()
     if not looks_like_test(text) or "\x1b" in text:  # An id's parameters may hold anything.
@@ -88,9 +104,8 @@ def _parsed(number: int, written: str, shown: str) -> _TextLine:
     lead = re.split(r"::|\.py\b|\b[Tt]est[_A-Z]|\w/", text, maxsplit=1)[0]
     is_comment = not shown.strip() or _COMMENT.match(text) or " # " in before
     if is_comment or is_struck_out(f"{lead} {before}{test[:2]}") or rest.lstrip(" `|-").startswith(_TICKS):
-        return _TextLine(
-            number, written, list(mentions_in(re.sub(r"<!--|-->|[#~]|^//|</?\w+>", " ", text))), "", True
-        )
+        unmarked = re.sub(r"<!--|-->|[#~]|^//|</?\w+>", " ", text)
+        return _TextLine(number, written, list(mentions_in(unmarked)), is_withdrawn=True)
     after = None if word else _OUTCOME_AFTER.match(rest)
     outcome = word or after
     mentions = [Mention("", test, "")] if after else mentions
@@ -100,10 +115,6 @@ def _parsed(number: int, written: str, shown: str) -> _TextLine:
 def _listed(source: SkipList, lines: Sequence[_TextLine], has_table: bool) -> Iterator[ListEntry]:
     named = [line for line in lines if line.mentions and not line.is_withdrawn]
     is_plain = not has_table and all(map(_starts_with_its_test, named))
-    # Where no line has words after its id, a space after a bracket is a part of the id.
-    is_bare = is_plain and all(
-        looks_like_test(line.written.strip()) or line.mentions[0].after.strip()[:1] in "#" for line in named
-    )
     comments: list[str] = []
     above: Why | None = None
     section = ""
@@ -111,32 +122,36 @@ def _listed(source: SkipList, lines: Sequence[_TextLine], has_table: bool) -> It
         text = line.written.strip()
         if not line.mentions and (heading := _heading_in(source, text, is_plain)):
             section = heading
-        if text.startswith("#"):
+        if text.startswith("#") and not text.startswith("#!/"):
             comments.append(text)
         elif comments:
             above, comments = explained_by(comments), []
         if line.is_withdrawn or not line.mentions or labels.says_healthy(section):
             _account_for(source, line, is_plain, section)
             continue
-        mentions = line.mentions
-        if is_bare and looks_like_test(text) and re.search(r"\] (?![-(A-Z]|\S*::)", text):
-            mentions = [Mention("", text, "")]
-        if line.written != line.written.rstrip() and not mentions[-1].after:
+        if line.written != line.written.rstrip() and not line.mentions[-1].after:
             source.warn(line.number, "spaces", f"{text!r} has trailing spaces; removed them")
-        for before, test, after in mentions:
+        for before, test, after in line.mentions:
             if "::" not in test and following and following.mentions and _is_under(following, line):
                 source.set_aside(line.number, "heading", f"{test} only heads the tests below it")
                 continue
-            conditions = [section] * (labels.is_narrowing(section) and bool(section))
-            conditions += [before.strip()] * bool(
-                re.fullmatch(r"\w+:\S+", before) or labels.is_condition(before)
-            )
-            pattern = mended_node_id(source, line.number, test)
             entry = ListEntry(
-                source=source, line=line.number, pattern=pattern, why=above, unread=tuple(conditions)
+                source=source,
+                line=line.number,
+                pattern=mended_node_id(source, line.number, test),
+                why=above,
+                unread=tuple(_conditions_in(section, before)),
+                action="xfail" if "XFAIL" in before else None,
             )
-            if found := labels.with_words(after, labels.with_action_of("xfail" * ("XFAIL" in before), entry)):
+            if found := labels.with_words(after, entry):
                 yield found
+
+
+def _conditions_in(section: str, before: str) -> Iterator[str]:
+    if section and labels.is_narrowing(section):
+        yield section
+    if before and (re.fullmatch(r"\w+:\S+", before) or labels.is_condition(before)):
+        yield before.strip()
 
 
 def _starts_with_its_test(line: _TextLine) -> bool:
@@ -166,7 +181,9 @@ def _account_for(source: SkipList, line: _TextLine, is_plain: bool, section: str
         source.set_aside(line.number, "struck out", "the line is struck out, ticked or in a comment")
     elif line.mentions:
         source.set_aside(line.number, "section", f"the section {section!r} is not one of failures")
-    elif not line.is_withdrawn and re.search(r"\w" if is_plain else r"::|\btest_|\w/\S* SKIP\b", text):
+    elif not line.is_withdrawn and re.search(
+        r"\w" if is_plain else r"::|\btest_|\w/\S* SKIP\b|--ignore|--deselect", text
+    ):
         source.leave_out(line.number, "not a test", f"{text[:200]!r} is not a test's name or id")
 
 

@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given
+from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 from pytest_rockskip.upkeep.importers.node_ids import mentions_in
@@ -55,6 +55,7 @@ def test_a_simple_regexp_becomes_wildcards(regexp, parameters):
         "Skipped tests",
         "06-fused-attention",
         "test_a.py -k slow",
+        "--ignore=unit/slow",
         "Most of test_a.py is fine",
         "test_a.py has these failures",
         "test_a.py::test_b (fixed)",
@@ -269,3 +270,13 @@ def test_a_folder_of_empty_files_is_a_list_of_their_names():
     assert (result.patterns, result.rules[0].action) == (["TestA::test_two_cpu", "TestB::test_one"], "xfail")
     write("tests/test_a.py", "")
     assert "is a folder" in rockskip("import", "tests").err
+
+
+@given(
+    st.lists(st.sampled_from([*"[]{}'\",|~ a", "::", "--deselect ", "FAILED", "<!--", "test\\_"]), max_size=6)
+)
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+def test_a_list_of_nothing_but_ids_keeps_any_parameters(pieces):
+    test = f"unit/test_a.py::test_b[{''.join(pieces)}]"
+    assume("] " not in test)
+    assert imported("list.txt", f"{test}\ntest_c").patterns == [test, "test_c"]

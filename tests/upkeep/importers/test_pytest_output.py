@@ -69,6 +69,12 @@ def test_one_line(line, pattern, action, error):
     )
 
 
+def test_outcomes_without_messages_are_no_list_of_ids():
+    assert imported("job.log", "PASSED u/a.py::test_a[1]\nERROR u/a.py::test_b[1]").patterns == [
+        "u/a.py::test_b[1]"
+    ]
+
+
 def test_a_green_log_is_no_list_of_ids():
     result = imported("job.log", "test_m.py::test_warns\n=== 1 passed, 1 warning in 0.1s ===")
     assert (result.status, result.out) == (2, "")
