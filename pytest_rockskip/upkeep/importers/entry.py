@@ -16,7 +16,8 @@ from pytest_rockskip.skips.condition import ALWAYS, Condition
 _MAX_REASON_LENGTH = 1000
 
 _COMMENTED_OUT = re.compile(
-    r"""(["'])[\w ().\[\]-]+\1,?(?:\s*#.*)?|(?:- )?["']?[\w./\\-]+\.py::\w[\w:]*(?:\[.*\])?(?:["'](?:[,:].*)?)?"""
+    r"""(["'])[\w ().\[\]-]+\1,?(?:\s*#.*)?"""
+    r"""|(?:- )?["']?[\w./\\-]+\.py::\w[\w:]*(?:\[.*\])?(?:["'](?:[,:].*)?)?"""
 )
 _LINK = re.compile(r"""https?://[^\s<>"'`|]+""")
 

@@ -62,12 +62,18 @@ def is_pytest_output(text: str) -> bool:
 
 def read(source: SkipList, table_lines: Collection[int] = ()) -> Iterator[ListEntry]:
     """`table_lines` have been read as the rows of a table."""
-    pairs = zip(source.text.split("\n"), without_html_comments(source.text).split("\n"), strict=True)
-    filled = [(n, *pair) for n, pair in enumerate(pairs, 1) if n not in table_lines and pair[0].strip()]
+    written = source.text.split("\n")
+    texts = [text for text in map(str.strip, written) if text[:1] not in "#" and not text.endswith("@regexp")]
     is_bare = all(
-        "#" in text or looks_like_test(text.strip().removesuffix("@regexp")) for _, text, _ in filled
+        looks_like_test(text.partition(" #")[0].rstrip()) or looks_like_test(text) for text in texts
     )
-    lines = [(is_bare and _whole(*line[:2])) or _parsed(*line) for line in filled]
+    is_bare = is_bare and not any(text.startswith("<!--") for text in texts)
+    shown = written if is_bare else without_html_comments(source.text).split("\n")
+    lines = [
+        (is_bare and _whole(number, text)) or _parsed(number, text, shown[number - 1])
+        for number, text in enumerate(written, 1)
+        if text.strip() and number not in table_lines
+    ]
     named = [line for line in lines if line.mentions and not line.is_withdrawn]
     listed = sum(not line.outcome and not line.mentions[0].before for line in named)
     # A log also names healthy tests, such as those that warned, so it must never pass for a list.

@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import HealthCheck, assume, given, settings
+from hypothesis import HealthCheck, assume, example, given, settings
 from hypothesis import strategies as st
 
 from pytest_rockskip.upkeep.importers.node_ids import mentions_in
@@ -275,6 +275,7 @@ def test_a_folder_of_empty_files_is_a_list_of_their_names():
 @given(
     st.lists(st.sampled_from([*"[]{}'\",|~ a", "::", "--deselect ", "FAILED", "<!--", "test\\_"]), max_size=6)
 )
+@example(["|", "<!--"])
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 def test_a_list_of_nothing_but_ids_keeps_any_parameters(pieces):
     test = f"unit/test_a.py::test_b[{''.join(pieces)}]"
