@@ -76,6 +76,7 @@ class CancellationMark:
 
     def _withdraw(self) -> None:
         # faulthandler puts back the handler that it once found, which may since have been replaced.
-        if sys.platform != "win32" and faulthandler.unregister(signal.SIGTERM):
+        if sys.platform != "win32":
+            faulthandler.unregister(signal.SIGTERM)
             with contextlib.suppress(ValueError):  # Not in the main thread.
                 signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM) or signal.SIG_DFL)

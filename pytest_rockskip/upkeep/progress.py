@@ -46,6 +46,7 @@ class Progress:
         # The clock starts with the tests, as collecting says nothing of their pace.
         if self._start is None and processes.suites:
             self._start = now, done
+            self._next_line = now + 1  # A short round gets only its last line.
         if is_last:
             if processes.suites:
                 self._write(line, stays=True)
