@@ -29,7 +29,7 @@ _EPILOGUE = re.compile(
     r"|Falsifying example|The failure occurred for|.*\b(?:tensor|array)\(\["
 )
 # A comparison's figures, for which a rule has its bound.
-_FIGURES = re.compile(r"Mismatch|Expected \S+ but got|.*(?i:absolute difference)")
+_FIGURES = re.compile(r"Mismatch|Expected \S+ but got|.*(?i:absolute difference|\d elements differ)")
 # The same within a line. How full a GPU is, and which backends a build has, are no part of a bug.
 _ASIDE = re.compile(r" GPU \d+ has a total capac| This could be because the operator")
 # `pytest.raises` says what it expected before what it got, under labels that differ between its versions.
@@ -123,6 +123,9 @@ def telling_lines(text: str) -> list[str]:
             line = "\0" + line[label.end() :]
         if difference := DIFFERENCE.search(line):
             line = line[: difference.start(1)].rstrip()
+        # The operands of `pytest.approx` are the test's data, and the bound speaks for them.
+        if is_mismatch and (asserted := PYTEST_ASSERT.match(line)):
+            line = f"{asserted[0]}*"
         line = _ASIDE.split(line)[0]
         kept.append(line if len(line) <= _MAX_LINE_LENGTH else line[:_MAX_LINE_LENGTH] + "*")
         is_cut = difference or len(whole) > _MAX_LINE_LENGTH or _ASIDE.search(whole)

@@ -24,6 +24,7 @@ def accepted(seen, later):
 
 
 NUMPY = "AssertionError: \nNot equal to tolerance rtol=1e-07, atol=0\n\nMismatched elements: 1 / 2 (50%)\nMax absolute difference among violations: {}\n ACTUAL: array([1., 2.])"  # noqa: E501
+PARITY = "ParityError: compiled and eager results differ in output\n{}\nGreatest absolute difference: 0.1"
 # A message, what stood in it when it was recorded, and what stands there for another bug.
 OTHER_BUGS = [
     ("NotImplementedError: Could not run 'aten::{}' on 'NPU'", "fft_c2c", "empty_strided"),
@@ -108,6 +109,8 @@ SAME_BUGS = [
     (mismatch("{}").text, "0.0002", "0.0019"),
     (mismatch("{}").text, "0.0002", "1e-05"),
     (NUMPY, "0.001", "0.004"),
+    ("AssertionError: assert {} == approx([1.0])\n  Max absolute difference: 0.5", "[0...34]", "[1.5]"),
+    (PARITY, "3 of 3 elements differ; at [0]: compiled 0.5", "2 of 3 elements differ; at [1]: compiled 7"),
     ("AssertionError: assert [{}] == approx([1.0])\n  Max absolute difference: 0.5", "0.51234", "-1.41234"),
     ("GradcheckError: Jacobian mismatch for output 0,\nnumerical:tensor([[{}]])", "0.5", "-3.25"),
 ]
