@@ -60,6 +60,7 @@ def _is_foreign(frame: Frame) -> bool:
 
 def statement_at(frame: Frame) -> str:
     """On one line and without comments. Empty where the source is not at hand."""
+    linecache.checkcache(frame.file)  # One process may run pytest again after an edit.
     # A child's traceback is text, and may name any file.
     lines = linecache.getlines(frame.file) if frame.file.endswith(".py") else []
     pieces = [_source_of(lines, span) for span in _spans_in("".join(lines)).get(frame.line, ())]

@@ -62,11 +62,11 @@ _CHANGING = tuple(
         # Generated names: ids, hashes, temporary files and generated code.
         (r"\b[0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12}\b", "*"),
         (
-            r"(?<![A-Za-z\d])(?<!code )(?<!status )(?<!error )"
+            r"(?<![A-Za-z\d])(?<!\d\.)(?<!code )(?<!status )(?<!error )"
             r"(?=\d*[a-f])(?=[a-f]*\d)[0-9a-f]{8,}(?![A-Za-z\d])",
             "*",
         ),
-        (r"\b(?:\d{12,}|[a-z2-7]{40,})\b", "*"),
+        (r"(?<!\d\.)\b(?:\d{12,}|[a-z2-7]{40,})\b", "*"),
         (r"\b(tmp|pymp-)[a-z\d_]{8}(?![a-z\d])", r"\1*"),
         (r"(\bpytest-of-|<eval_with_key>\.|__compiled_fn_|\bpytest-(?=\d)|\bpopen-gw)\w+", r"\1*"),
         # Which process, thread or device ran the test.

@@ -142,6 +142,13 @@ def test_at_is_the_same_for_a_live_failure_and_a_stored_one(failure_of, at, is_a
     assert accepts(expected, raised) == accepts(expected, raised.stored()) == is_accepted
 
 
+def test_an_edited_file_is_read_again(failure_of, tmp_path):
+    raised = failure_of("test_library")
+    assert raised.stored().statements == ('json.loads("")',)
+    (tmp_path / "test_source.py").write_text(textwrap.dedent(SOURCE).replace("loads", "load"))
+    assert raised.stored().statements == ('json.load("")',)
+
+
 def test_at_may_name_a_librarys_statement(failure_of):
     assert accepts(Expectation(at=("raise JSONDecodeError",)), failure_of("test_library"))
 
