@@ -89,7 +89,11 @@ def structure_points(
             ]
         brief = f"{label} {text}"
         if after > before and found and found[0].label == "new":
-            brief += f" ({cut(_located(found[0]), False, HEADLINE_WIDTH)}{', and more' * (len(found) > 1)})"
+            # A break's cause is a title and then torch's explanation, which is left to the note.
+            first = (
+                replace(found[0], cause=found[0].cause.partition(": ")[0]) if kind == "break" else found[0]
+            )
+            brief += f" ({cut(_located(first), False, HEADLINE_WIDTH)}{', and more' * (len(found) > 1)})"
         yield Point(label, text, first_few(notes, whole), brief)
     if old.modules and new.modules and old.modules != new.modules:
         had, has = (f"{side.compiled} of {side.total}" for side in (old.modules, new.modules))
