@@ -27,6 +27,7 @@ from pytest_rockskip.graphs.program import (
     Type,
     refs,
 )
+from pytest_rockskip.secrecy import masked
 
 _OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv",
@@ -112,7 +113,7 @@ class _Parser:
             case ast.AnnAssign(ast.Name(name), annotation, ast.expr() as value):
                 self._assignment(name, value, annotation)
             case _:
-                raise DumpError(f"not FX code: {ast.unparse(statement)[:60]!r}", statement.lineno)
+                raise DumpError(f"not FX code: {masked(ast.unparse(statement))[:60]!r}", statement.lineno)
 
     def _assignment(self, name: str, value: ast.expr, annotation: ast.expr | None) -> None:
         if self._in_place:  # FX writes `x += y;  iadd = x`
@@ -149,7 +150,7 @@ class _Parser:
                 return self._operator("getitem", container, key)
             case ast.Attribute(value, attribute):
                 return Call("getattr", (self._argument(value), Literal(repr(attribute))))
-        raise DumpError(f"not FX code: {ast.unparse(tree)[:60]!r}", tree.lineno)
+        raise DumpError(f"not FX code: {masked(ast.unparse(tree))[:60]!r}", tree.lineno)
 
     def _operator(self, name: str, *operands: ast.expr) -> Call:
         return Call(f"operator.{name}", tuple([self._argument(operand) for operand in operands]))
