@@ -29,12 +29,12 @@ NAMES = {path.relative_to(PACKAGE).as_posix(): set(names_used_in(path)) for path
     [
         (r"pytest(\.|$)", r"hooks/|plugin\.py"),
         (r"_pytest(\.|$)|execnet\b", r"hooks/private\.py"),
-        (r"torch(\.\w+)*\._[^_]", r"graphs/capture/|graphs/parity/torch_internals\.py"),
+        (r"torch(\.\w+)*\._[^_]", r"graphs/torch_api/|graphs/parity/torch_internals\.py"),
         (r"pytest_rockskip\.hooks\b", r"hooks/|cli/|plugin\.py|__init__\.py"),
         (r"pytest_rockskip\.(skips|upkeep)\b", r"(?!graphs/|platform/)"),
         (r"pytest_rockskip\.graphs\.diff\b", r"(?!graphs/store/)"),
         (r"pytest_rockskip\.graphs\.store\b", r"(?!graphs/diff/)"),
-        (r"pytest_rockskip\.graphs\.formats\b", r"(?!graphs/capture/)"),
+        (r"pytest_rockskip\.graphs\.formats\b", r"(?!graphs/(torch_api|observers)/)"),
     ],
 )
 def test_only_these_use_it(name, users):

@@ -42,16 +42,13 @@ def check_versions(who: str, packages: tuple[str, ...] = tuple(_FLOORS)) -> None
 
 @functools.cache
 def load_capture() -> None:
-    """Import the modules that need torch, or say what stands in the way."""
+    """Import torch and Dynamo, or say what stands in the way."""
     check_versions("graph_snapshot")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # torch warns on import, without numpy for one
-        from pytest_rockskip.graphs.capture.patching import InternalsMovedError
+        from pytest_rockskip.graphs.torch_api.manifest import require
 
-        try:
-            import pytest_rockskip.graphs.capture.torch_state  # noqa: F401
-        except ImportError as error:
-            raise InternalsMovedError(str(error)) from error
+        require("dynamo")
 
 
 def check_snapshot(name: object, stages: object, detail: object) -> None:

@@ -14,7 +14,7 @@ import transformers
 from models import llama, tokens
 from torch._subclasses.fake_tensor import FakeTensorMode
 
-from pytest_rockskip.graphs.capture.recorder import Recorder
+from pytest_rockskip.graphs.torch_api import frames
 from pytest_rockskip.hooks.snapshots import fixture
 
 
@@ -86,7 +86,7 @@ def test_depyf(tmp_path):
 def own_work_by_layers(graph_snapshot, monkeypatch, meter):
     """Meter the plugin's two steps themselves. The difference of two compiles would be mostly noise."""
     readings = []
-    for owner, name in ((Recorder, "_on_graph"), (fixture, "_compare")):
+    for owner, name in ((frames, "tell_of_graph"), (fixture, "_compare")):
         monkeypatch.setattr(owner, name, meter(readings)(getattr(owner, name)))
     for layers in (1, 2, 20):
         readings.clear()

@@ -11,7 +11,7 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._inductor.compile_fx import compile_fx
 from torch._subclasses.fake_tensor import FakeTensorMode
 
-from pytest_rockskip.graphs.capture.patching import intercepted
+from pytest_rockskip.graphs.torch_api.patching import intercepted
 from tests.graphs.rendering import captured
 
 H100 = types.SimpleNamespace(

@@ -5,7 +5,7 @@ import shutil
 import pytest
 import torch
 
-from pytest_rockskip.graphs.capture.session import Capture
+from pytest_rockskip.graphs.capture import Capture
 from pytest_rockskip.graphs.formats import parse, render, write
 from pytest_rockskip.graphs.parts import torch_settings
 

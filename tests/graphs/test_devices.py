@@ -5,12 +5,12 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from pytest_rockskip.graphs.capture.findings import origin_of
-from pytest_rockskip.graphs.capture.session import Capture
+from pytest_rockskip.graphs.capture import Capture
 from pytest_rockskip.graphs.formats import render
 from pytest_rockskip.graphs.fx_code import parse_dump
 from pytest_rockskip.graphs.parts import torch_settings
 from pytest_rockskip.graphs.program import Compiled, Program, main_device
+from pytest_rockskip.graphs.torch_api.reading.origin import origin_of
 from tests.docs_examples import blocks
 from tests.graphs.rendering import needs_a_compiler
 

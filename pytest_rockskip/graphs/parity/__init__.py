@@ -12,7 +12,6 @@ from typing import Any
 import torch
 from torch import nn
 
-from pytest_rockskip.graphs.capture.patching import without_trace_log
 from pytest_rockskip.graphs.parity import torch_internals
 from pytest_rockskip.graphs.parity.compare import Difference, Tolerance
 from pytest_rockskip.graphs.parity.failure import ParityError, describe, describe_unsteady
@@ -20,6 +19,7 @@ from pytest_rockskip.graphs.parity.mismatch import OWN_RANDOM_NUMBERS, Mismatche
 from pytest_rockskip.graphs.parity.named_values import NO_VALUES
 from pytest_rockskip.graphs.parity.observation import Observation
 from pytest_rockskip.graphs.parity.replay import Function, Replay, eagerly
+from pytest_rockskip.graphs.torch_api.patching import without_trace_log
 from pytest_rockskip.messages import RockskipError
 
 __all__ = ["ParityError", "run_checked"]

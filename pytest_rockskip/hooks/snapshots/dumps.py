@@ -17,8 +17,8 @@ from pytest_rockskip.hooks import workers
 from pytest_rockskip.messages import RockskipError
 
 if TYPE_CHECKING:
-    from pytest_rockskip.graphs.capture.depyf_dump import DepyfDump
-    from pytest_rockskip.graphs.capture.recorder import Watcher
+    from pytest_rockskip.graphs.observers.dump import DepyfDump
+    from pytest_rockskip.graphs.torch_api.events import Observer
 
 # In each folder: where it was written, and the digest of each file. Only what still fits it is ever deleted.
 _LISTING = ".rockskip-dump.json"
@@ -43,9 +43,9 @@ def install(config: pytest.Config) -> None:
         _remove(folder, top)
 
 
-def watchers_for(item: pytest.Item) -> tuple[Watcher, ...]:
+def observers_for(item: pytest.Item) -> tuple[Observer, ...]:
     """For a capture that is about to start."""
-    return (_new_dump(item).watching,) if item.config.option.rockskip_dump else ()
+    return (_new_dump(item),) if item.config.option.rockskip_dump else ()
 
 
 def add_traced(item: pytest.Item, graph: object) -> None:
@@ -87,7 +87,7 @@ def settle(item: pytest.Item, name: str | None, failure: str | None) -> str:
 
 
 def _new_dump(item: pytest.Item) -> DepyfDump:
-    from pytest_rockskip.graphs.capture.depyf_dump import DepyfDump
+    from pytest_rockskip.graphs.observers.dump import DepyfDump
 
     dump = DepyfDump()
     item.config.stash[_LAST_CAPTURE] = item, dump

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from pytest_rockskip.graphs import requirements
-from pytest_rockskip.graphs.capture.session import Capture
+from pytest_rockskip.graphs.capture import Capture
 from pytest_rockskip.graphs.requirements import DEFAULT_STAGES, load_capture
 from pytest_rockskip.graphs.snapshot import Graphs
 from pytest_rockskip.hooks import account
@@ -54,16 +54,18 @@ class GraphSnapshot:
         state are left as they were.
         """
         __tracebackhide__ = True
+        import torch
+
         from pytest_rockskip.graphs.parity import ParityError, run_checked
 
         def run(settings: TorchSettings, *, parity: bool = False) -> Program:
             __tracebackhide__ = True
-            capture = self._new_capture(settings, stages, detail)
+            capture = self._new_capture(settings, stages, detail, one_call=True)
             not_compared = run_checked(
                 fn,
                 tuple(args),
                 dict(kwargs or {}),
-                compile=functools.partial(capture.compile, backend=backend, **(compile_options or {})),
+                compile=functools.partial(torch.compile, backend=backend, **(compile_options or {})),
                 recording=capture,
                 parity=parity,
                 rtol=rtol,
@@ -103,7 +105,7 @@ class GraphSnapshot:
     def assert_match(self, graph: object, *, name: str | None = None, detail: str = "full") -> Graphs:
         """Compare an `fx.GraphModule`, an `fx.Graph` or an `ExportedProgram` with the snapshot."""
         __tracebackhide__ = True
-        from pytest_rockskip.graphs.capture.traced import read_traced
+        from pytest_rockskip.graphs.torch_api.reading.traced import read_traced
 
         graphs = Graphs()
         with _plain_errors():
@@ -112,9 +114,13 @@ class GraphSnapshot:
             _compare(check, program, graphs)
         return graphs
 
-    def _new_capture(self, settings: TorchSettings, stages: Sequence[str], detail: str) -> Capture:
-        watchers = dumps.watchers_for(self._item)
-        return Capture(settings=settings, stages=stages, light=detail == "budget", watchers=watchers)
+    def _new_capture(
+        self, settings: TorchSettings, stages: Sequence[str], detail: str, *, one_call: bool = False
+    ) -> Capture:
+        observers = dumps.observers_for(self._item)
+        return Capture(
+            settings=settings, stages=stages, detail=detail, one_call=one_call, observers=observers
+        )
 
     def _new_check(
         self, name: str | None, stages: Sequence[str], detail: str, backend: object = None

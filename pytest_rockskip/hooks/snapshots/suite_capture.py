@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pytest_rockskip.graphs.capture.session import Capture
+from pytest_rockskip.graphs.capture import Capture
 from pytest_rockskip.graphs.store import snapshot_folder
 from pytest_rockskip.messages import RockskipError, unknown
 
 if TYPE_CHECKING:
-    from pytest_rockskip.graphs.capture.recorder import Watcher
+    from pytest_rockskip.graphs.torch_api.events import Observer
     from pytest_rockskip.hooks.snapshots.comparing import CheckOfTest
 
 _NAME = "rockskip_capture"  # Of the option, the ini key and the marker.
@@ -113,20 +113,13 @@ class _CapturedTest:
         self._item, self._may_have_file = item, may_have_file
         self._has_started = False
         self._check = None if detail == "budget" else _check_for(item, detail)
-        watchers: tuple[Watcher, ...] = ()
+        observers: tuple[Observer, ...] = ()
         if item.config.option.rockskip_dump:
-            from pytest_rockskip.hooks.snapshots.dumps import watchers_for
+            from pytest_rockskip.hooks.snapshots.dumps import observers_for
 
-            watchers = watchers_for(item)
-        if self._check:
-            self._capture = Capture(
-                settings=self._check.torch_settings(),
-                stages=self._check.stages,
-                unasked=True,
-                watchers=watchers,
-            )
-        else:
-            self._capture = Capture(light=True, unasked=True, watchers=watchers)
+            observers = observers_for(item)
+        settings = self._check.torch_settings() if self._check else None
+        self._capture = Capture(settings=settings, detail=detail, unasked=True, observers=observers)
 
     def start(self) -> None:
         if not self._has_started:

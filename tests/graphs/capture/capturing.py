@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
-from pytest_rockskip.graphs.capture.session import Capture
+import torch
+
+from pytest_rockskip.graphs.capture import Capture
 from pytest_rockskip.graphs.formats import render
 from pytest_rockskip.graphs.formats.fact_lines import folded
 
@@ -14,13 +16,13 @@ def snapshot_of(capture, detail="full", older_parts=None):
 
 
 def checked(fn, *args, kwargs=None, detail="full", older_parts=None, backend="eager", **options):
-    with Capture(stages=STAGES, light=detail == "budget") as capture:
-        capture.compile(fn, backend=backend, **options)(*args, **kwargs or {})
+    with Capture(stages=STAGES, detail=detail, one_call=True) as capture:
+        torch.compile(fn, backend=backend, **options)(*args, **kwargs or {})
     return snapshot_of(capture, detail, older_parts)
 
 
 def captured(body, detail="full", **options):
-    with Capture(stages=STAGES, light=detail == "budget", **options) as capture:
+    with Capture(stages=STAGES, detail=detail, **options) as capture:
         body()
     return snapshot_of(capture, detail)
 

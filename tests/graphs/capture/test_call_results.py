@@ -12,7 +12,7 @@ from torch._dynamo import graph_break
 from pytest_rockskip.graphs import formats
 from pytest_rockskip.secrecy import digest
 from tests.docs_examples import blocks
-from tests.graphs.capture.capturing import checked, facts
+from tests.graphs.capture.capturing import captured, checked, facts
 
 Pair = collections.namedtuple("Pair", "low high")
 
@@ -191,3 +191,23 @@ def test_the_manual_shows_the_facts_of_its_example():
     snapshot = checked(example["Norm"](), torch.randn(4, 8), dynamic=True)
 
     assert blocks("docs/graph-snapshots.md", "text")[0] in formats.write(snapshot)
+
+
+def test_a_block_describes_each_call_that_compiles_however_many_steps_follow():
+    def loop(steps):
+        model, pair = (
+            torch.compile(Keeping(), backend="eager"),
+            torch.compile(lambda x: (x.sin(), x), backend="eager"),
+        )
+        return captured(lambda: [model(torch.ones(4)), *(pair(torch.ones(4)) for _ in range(steps))])
+
+    snapshot = loop(1)
+
+    assert facts(snapshot, "assigns") == {f"self.{key}": value for key, value in KEPT.items()}
+    assert facts(snapshot, "result") == {
+        "result": "arg0",
+        "result in call 2": "tuple of 2",
+        "result.0 in call 2": "graph2.out0",
+        "result.1 in call 2": "arg0",
+    }
+    assert loop(3) == snapshot

@@ -13,10 +13,10 @@ from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing._internal.distributed.fake_pg import FakeStore
 
-from pytest_rockskip.graphs.capture.traced import read_traced
 from pytest_rockskip.graphs.formats import FIRST_PARTS
 from pytest_rockskip.graphs.formats.meanings import group_text
 from pytest_rockskip.graphs.snapshot import Fact
+from pytest_rockskip.graphs.torch_api.reading.traced import read_traced
 from tests.graphs.rendering import captured, compiled, needs_a_compiler, rendered, text_of
 
 

@@ -1,5 +1,6 @@
 """Breaks, recompiles and frames left to eager mode, in full captures and in budgets alike."""
 
+import functools
 import inspect
 import threading
 from dataclasses import replace
@@ -8,6 +9,7 @@ import pytest
 import torch
 from torch._dynamo import graph_break
 
+from pytest_rockskip.graphs.capture import Capture
 from pytest_rockskip.graphs.formats.notes import note_of
 from pytest_rockskip.graphs.program import CompileEvent
 from tests.graphs.capture.capturing import captured, checked
@@ -140,3 +142,70 @@ def test_a_note_is_the_same_on_every_machine(tmp_path, cause, expected):
     note = note_of(event, root)
 
     assert note == replace(note, file="pkg/model.py", function="forward", cause=expected)
+
+
+PRIVATE = "it's  # my pass"
+
+
+def announcing(x, word):
+    graph_break(f"halting for {word}")
+    return x.sin()
+
+
+class Rotating(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.word = PRIVATE
+
+    def forward(self, x):
+        self.word += "!"
+        return x.sin()
+
+
+def test_no_note_holds_a_string_of_the_users():
+    def body():
+        for word in (PRIVATE, "other"):
+            compiled(lambda x, word: x + len(word))(torch.ones(2), word)
+            compiled(lambda x, table: x + table[next(iter(table))])(torch.ones(2), {word: 1})
+        compiled(announcing)(torch.ones(2), PRIVATE)
+        compiled(Rotating())(torch.ones(2))
+
+    causes = [(note.kind, note.cause) for note in captured(body).notes]
+    assert [kind for kind, _ in causes] == ["recompile", "recompile", "break", "next call"]
+    assert causes[0][1].endswith("word == '...'") and causes[3][1] == "self.word == '...'"
+    assert not any(part in cause for _, cause in causes for part in ("it's", "my pass"))
+
+
+def branching(x):
+    if x.sum() > 0:
+        return x.sin()
+    return x.cos()
+
+
+def test_a_break_has_torchs_explanation_and_hints_and_the_users_line():
+    with Capture(detail="budget") as capture:
+        compiled(branching)(torch.ones(2))
+
+    (event,) = capture.program.events_of("break")
+    assert event.cause.startswith("Data-dependent branching") and event.source == "if x.sum() > 0:"
+    if torch.__version__ >= "2.13":
+        assert "dynamic control flow" in event.cause and any("torch.cond" in hint for hint in event.hints)
+
+
+def test_a_recompile_is_blamed_on_the_users_function_behind_a_librarys_decorator():
+    library = {"functools": functools}
+    source = "def decorate(fn): return functools.wraps(fn)(lambda *args: fn(*args))"
+    exec(compile(source, "/env/site-packages/library/utils.py", "exec"), library)
+
+    class Model(torch.nn.Module):
+        @library["decorate"]
+        def forward(self, x):
+            return x.sin()
+
+    with Capture(detail="budget") as capture:
+        model = compiled(Model(), dynamic=False)
+        model(torch.ones(2)), model(torch.ones(3))
+
+    (event,) = capture.program.events_of("recompile")
+    assert (event.file, event.function) == (__file__, "forward")
+    assert "size mismatch at index 0" in event.cause and "args[1]" in event.cause

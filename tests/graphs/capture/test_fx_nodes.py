@@ -9,9 +9,9 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pytest_rockskip.graphs.capture.fx_nodes import NodeReader
 from pytest_rockskip.graphs.fx_code import parse_dump
 from pytest_rockskip.graphs.program import Call, Group, Literal, Ref
+from pytest_rockskip.graphs.torch_api.reading.fx_nodes import NodeReader
 
 INPUT = object()
 Mode = enum.Enum("Mode", ["FAST"])

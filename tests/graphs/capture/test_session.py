@@ -10,7 +10,7 @@ import pytest
 import torch
 from torch._dynamo.utils import counters
 
-from pytest_rockskip.graphs.capture.session import Capture
+from pytest_rockskip.graphs.capture import Capture
 from tests.graphs.capture.capturing import captured
 
 unasked = pytest.mark.parametrize("detail", ["budget", "full"])
@@ -86,7 +86,7 @@ def test_a_spy_on_dynamo_and_a_faked_platform_do_no_harm():
 
 
 def test_an_unasked_capture_gives_way():
-    with Capture(light=True, unasked=True) as outer:
+    with Capture(detail="budget", unasked=True) as outer:
         assert captured(compile_and_call).graphs == 1
 
     assert outer.displaced
@@ -94,10 +94,10 @@ def test_an_unasked_capture_gives_way():
 
 LATE_IMPORT = """
 import sys, threading
-from pytest_rockskip.graphs.capture.session import Capture
+from pytest_rockskip.graphs.capture import Capture
 
 finders = list(sys.meta_path)
-with Capture(light=True, unasked=True) as idle:
+with Capture(detail="budget", unasked=True) as idle:
     pass
 assert idle.program is None and "torch" not in sys.modules and sys.meta_path == finders
 

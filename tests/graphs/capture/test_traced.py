@@ -10,7 +10,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.passes.shape_prop import ShapeProp
 from torch.fx.passes.split_module import split_module
 
-from pytest_rockskip.graphs.capture.traced import read_traced
+from pytest_rockskip.graphs.torch_api.reading.traced import read_traced
 from pytest_rockskip.messages import RockskipError
 from tests.graphs.rendering import rendered, text_of
 

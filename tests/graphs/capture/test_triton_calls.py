@@ -9,8 +9,8 @@ import pytest
 import torch
 from torch._higher_order_ops.triton_kernel_wrap import kernel_side_table, triton_kernel_wrapper_mutation
 
-from pytest_rockskip.graphs.capture.traced import read_traced
 from pytest_rockskip.graphs.diff.describe import describe_change
+from pytest_rockskip.graphs.torch_api.reading.traced import read_traced
 from tests.graphs.fake_gpu import compile_only
 from tests.graphs.rendering import rendered, text_of
 

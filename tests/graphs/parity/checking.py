@@ -4,8 +4,8 @@ import contextlib
 
 import torch
 
-from pytest_rockskip.graphs.capture.patching import without_trace_log
 from pytest_rockskip.graphs.parity import run_checked
+from pytest_rockskip.graphs.torch_api.patching import without_trace_log
 
 
 @contextlib.contextmanager

@@ -113,7 +113,7 @@ def test_a_retry_replaces_its_folder_and_the_users_files_get_out_of_nobodys_way(
     folder = pytester.path / "out/test_a/test_b"
 
     def check(failure):
-        dumps.watchers_for(item)
+        dumps.observers_for(item)
         return dumps.settle(item, None, failure)
 
     assert check("first") == check("second") == "\ndump: out/test_a/test_b"

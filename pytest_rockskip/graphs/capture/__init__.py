@@ -1,1 +1,0 @@
-"""Watching `torch.compile`. Only this package touches private names of torch and depyf."""

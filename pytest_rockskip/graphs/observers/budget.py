@@ -1,0 +1,108 @@
+"""Counts what every snapshot holds: graphs, breaks, recompiles, frames left to eager mode, and modules."""
+
+from __future__ import annotations
+
+import threading
+from collections import Counter
+from dataclasses import replace
+from weakref import WeakKeyDictionary
+
+import torch
+
+from pytest_rockskip.graphs.program import Compiled, CompileEvent, Program
+from pytest_rockskip.graphs.snapshot import Fact
+from pytest_rockskip.graphs.torch_api.events import (
+    DynamoGraph,
+    FrameCompiled,
+    GraphBreak,
+    GraphMade,
+    GraphRun,
+    Observer,
+)
+from pytest_rockskip.graphs.torch_api.reading.fx_nodes import value_of
+from pytest_rockskip.graphs.torch_api.reading.modules import ModuleCounter, Outermost, outermost_modules
+from pytest_rockskip.graphs.torch_api.reading.origin import origin_of
+from pytest_rockskip.graphs.wanted import Wanted
+from pytest_rockskip.messages import RockskipError
+
+
+class BudgetObserver(Observer):
+    def __init__(self, wanted: Wanted) -> None:
+        self.needs = frozenset({"splits"} if wanted.graphs else ())
+        # A test may expect a compile to fail, or run into the limit on recompiles. Only one that has asked
+        # for its graphs is held to account for that.
+        self._is_strict = wanted.graphs and not wanted.unasked
+        self._events: list[CompileEvent] = []
+        self._graphs = 0
+        self._splits: list[Fact] = []
+        self._last_break: dict[int, GraphBreak] = {}  # by thread
+        self._modules = ModuleCounter()
+        self._outermost: WeakKeyDictionary[DynamoGraph, list[Outermost]] = WeakKeyDictionary()
+        self._devices: Counter[torch.device] = Counter()
+
+    def graph_made(self, made: GraphMade) -> None:
+        if made.stage == "dynamo":
+            self._outermost[made.graph] = outermost_modules(made)
+            values = map(value_of, made.module.graph.nodes)
+            self._devices.update(value.device for value in values if isinstance(value, torch.Tensor))
+
+    def frame_compiled(self, done: FrameCompiled) -> None:
+        if done.raised and not self._is_strict:
+            return
+        if done.limit and done.recompile:
+            self._reach_the_limit(done, done.recompile)
+        elif done.recompile:
+            self._events.append(done.recompile)
+        if done.graph:
+            self._graphs += 1
+            self._events.append(CompileEvent("graph"))
+            self._modules.add_run(self._outermost[done.graph], done.frame.variables)
+            if done.parts > 1:
+                subject = f"graph {self._graphs} at DDP's buckets"
+                self._splits.append(Fact("splits", subject, f"{done.parts} parts"))
+
+    def broke(self, found: GraphBreak) -> None:
+        if found.raised and not self._is_strict:
+            return
+        thread = threading.get_ident()
+        # Of threads that call a function at once, one may compile it and another the function that it calls.
+        for other in (thread, *self._last_break):
+            if (last := self._last_break.get(other)) and _repeats(found, last):
+                self._events = [event for event in self._events if event is not last.event]
+                del self._last_break[other]
+                break
+        self._last_break[thread] = replace(found, call=None)  # which would keep the arguments alive
+        self._events += filter(None, (found.event, found.fallback))
+
+    def graph_began(self, run: GraphRun) -> None:
+        self._modules.add_run(self._outermost.get(run.graph, ()), run.variables)
+
+    def finish(self, program: Program) -> Program:
+        accelerators = (
+            str(each) for each, _ in self._devices.most_common() if each.type not in ("cpu", "meta")
+        )
+        return replace(
+            program,
+            compiles=(Compiled(()),) * self._graphs,
+            events=tuple(self._events),
+            facts=(*program.facts, *self._splits, *self._modules.facts()),
+            modules=self._modules.counts(),
+            origin=origin_of(next(accelerators, "cpu")),
+        )
+
+    def _reach_the_limit(self, done: FrameCompiled, last: CompileEvent) -> None:
+        if self._is_strict:
+            raise RockskipError(
+                f"{done.frame.variables.code.co_name} reached Dynamo's recompile limit "
+                f"(torch._dynamo.config.{done.limit}), past which it runs eagerly and unseen. "
+                f"The last reason: {last.cause}",
+                last.file,
+                last.line,
+            )
+        cause = f"it reached Dynamo's recompile limit. The last reason: {last.cause}"
+        self._events.append(replace(last, kind="fallback", cause=cause))
+
+
+def _repeats(found: GraphBreak, earlier: GraphBreak) -> bool:
+    """A break inside a call breaks each function on the way to it, one after the other."""
+    return 0 < len(found.stack) < len(earlier.stack) and earlier.stack[-len(found.stack) :] == found.stack

@@ -1,0 +1,1 @@
+"""Reads live graphs, sources and objects of torch's into values."""
