@@ -64,7 +64,7 @@ def log():
 
 def assert_no_test_is_blamed():
     result = rockskip("record", "logs", "--write")
-    assert (result.status, "SIGTERM" in result.err, "test_running" in result.err) == (1, True, True)
+    assert (result.status, "job was cancelled" in result.err, "test_running" in result.err) == (1, True, True)
     assert [action(f"test_x.py::test_{name}", GFX942) for name in ("fails", "running")] == ["xfail", None]
     assert os.getcwd() not in log()
 
