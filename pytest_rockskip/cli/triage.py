@@ -9,31 +9,21 @@ import sys
 from pathlib import Path
 
 from pytest_rockskip.cli import audit, common, record
-from pytest_rockskip.messages import RockskipError, printable, shell_command
+from pytest_rockskip.messages import printable, shell_command
 from pytest_rockskip.runs.process import Suite
 from pytest_rockskip.skips.table import DEFAULT_NAME
-from pytest_rockskip.upkeep.rounds import DEFAULT_REPEAT
 from pytest_rockskip.upkeep.supervisor import ending_on_signals
 from pytest_rockskip.upkeep.triage import DEFAULT_LOG_FOLDER, Triage
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     record.add_rule_options(parser)
-    parser.add_argument(
-        "--repeat",
-        type=int,
-        default=DEFAULT_REPEAT,
-        metavar="N",
-        help="how many rounds count as evidence (default: %(default)s)",
-    )
     audit.add_run_options(parser)
 
 
 @ending_on_signals()
 def run(args: argparse.Namespace) -> int:
     record.check_rule_options(args)
-    if args.repeat < 1:
-        raise RockskipError("--repeat takes a number of rounds, which is at least 1")
     # The first table is where new rules go, so it need not exist yet.
     named = common.named_table_paths(args)
     existing = named[1:] if named and not os.path.lexists(named[0]) else named

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from pytest_rockskip.messages import counted
 from pytest_rockskip.report.changes import Command
-from pytest_rockskip.report.review import MAX_LISTED, Card, Listing, Tone
+from pytest_rockskip.report.review import MAX_LISTED, Banner, Card, Listing, Review, Tone
 from pytest_rockskip.skips.condition import ALWAYS, NEVER
 from pytest_rockskip.skips.coverage import Coverage, RuleCoverage
 from pytest_rockskip.skips.rule import Rule
-from pytest_rockskip.upkeep.verdicts import PatternAudit, Verdict
+from pytest_rockskip.upkeep.audit.verdicts import PatternAudit, Verdict, totals
 
 RULES_ARE_OFF = Listing("Rules are off", "--rockskip-mode=off ignores all rules, so none covered a test", ())
 
@@ -96,9 +96,21 @@ def audit_listings(audits: Iterable[PatternAudit], lifting_command: Sequence[str
     for platform, found in sorted(by_platform.items()):
         counts = Counter(audit.verdict for audit in found)
         total = ", ".join(f"{count:,} {verdict.value}" for verdict, count in counts.items())
-        commands = (lift,) if any(audit.passed for audit in found) else ()
+        commands = (lift,) if lifting_command and any(audit.passed for audit in found) else ()
         listings.append(Listing(platform, total, tuple(map(_audit_card, found)), commands))
     return listings
+
+
+def review_of_audit(listings: Sequence[Listing], verdicts: Iterable[Verdict], status: int) -> Review:
+    """What the command writes after its last round, given its exit status."""
+    reasons = tuple(filter(None, [totals(verdicts)]))
+    if status:
+        return Review(
+            "rockskip audit", Banner("This audit calls for a change", "bad", reasons), audit=listings
+        )
+    return Review(
+        "rockskip audit", Banner("This audit leaves nothing to do", "good", reasons), audit=listings
+    )
 
 
 def _audit_card(audit: PatternAudit) -> Card:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from pytest_rockskip.platform.value import Platform
 from pytest_rockskip.skips.dead import Seen, dead_patterns
-from pytest_rockskip.skips.index import Match, RuleIndex
+from pytest_rockskip.skips.index import Match, RuleIndex, winning_rule
 from pytest_rockskip.skips.pattern import Pattern
 from pytest_rockskip.skips.rule import Rule
 
@@ -40,20 +40,20 @@ def rule_coverages(
     seen: Seen | None,
 ) -> tuple[RuleCoverage, ...]:
     """One for each rule of `applying`. `index` holds the tables' rules that apply, and gave the matches."""
-    tests: dict[Rule, dict[str, None]] = defaultdict(dict)
-    for test, matches in selected:
-        exempting = [match for match in matches if match.rule.action == "run"]
-        for rule, _ in exempting or matches:
-            tests[rule][test] = None
+    covering = {test: [match.rule for match in matches] for test, matches in selected}
     for test, rule in marked:
-        if applying[rule]:
-            tests[rule][test] = None
+        covering.setdefault(test, []).extend([rule] if applying[rule] else [])
+    # A test under several rules counts for the one that wins.
+    tests: dict[Rule, list[str]] = defaultdict(list)
+    for test, rules in covering.items():
+        if winner := winning_rule(rules):
+            tests[winner].append(test)
     alive = {match for matches in collected for match in matches}
     files: dict[Rule, dict[str, None]] = defaultdict(dict)
     for file in sorted(skipped_files):
-        for match in index.whole_file_matches(file):
-            alive.add(match)
-            files[match.rule][file] = None
+        alive.update(matches := index.whole_file_matches(file))
+        if winner := winning_rule(match.rule for match in matches):
+            files[winner][file] = None
     dead = defaultdict(list)
     for rule, pattern in dead_patterns(index, alive, seen) if seen else ():
         dead[rule].append(pattern)

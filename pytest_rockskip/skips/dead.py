@@ -52,18 +52,18 @@ def _gone(index: RuleIndex, matches: Sequence[Match], roots: Sequence[Path] | No
         if not match.rule.bundled and not any(_is_below(root, match.pattern.path) for root in roots)
     }
     if gone:
-        gone.difference_update(index.pointing_into(file for root in roots for file in _all_files(root)))
+        gone.difference_update(index.pointing_into(file for root in roots for file in all_files(root)))
     return gone
 
 
 def _is_below(root: Path, path: PathPattern | None) -> bool:
-    """Also finds what `_all_files` does not visit: hidden folders, links, and paths that start with `..`."""
+    """Also finds what `all_files` does not visit: hidden folders, links, and paths that start with `..`."""
     assert path is not None
     parts = ("*".join(map(glob.escape, component.split("*"))) for component in path.components)
     return any(glob.iglob("/".join(parts), root_dir=root))
 
 
-def _all_files(root: Path) -> Iterator[str]:
+def all_files(root: Path) -> Iterator[str]:
     for folder, subfolders, files in os.walk(root):
         subfolders[:] = [
             name for name in subfolders if name[0] != "." and not is_environment(Path(folder, name))

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from pytest_rockskip.messages import RockskipError
@@ -18,12 +19,14 @@ from pytest_rockskip.platform.keys import (
     tells_its_vendor,
 )
 from pytest_rockskip.platform.value import Platform, keys_of
+from pytest_rockskip.platform.versions import release_of, series_of
 from pytest_rockskip.skips.condition import Clause, Condition, keys_in
 from pytest_rockskip.skips.rule import Rule, keys_named_by
 from pytest_rockskip.upkeep.table_writer import ConditionDraft
 
 # The runners of one pool may differ in their number of GPUs too, which is then seldom the cause.
 _LIKELIEST_KEYS = ("os", "gpu", "backend", "tag", "torch", "rocm", "cuda", "python")
+_LIFTED_VERSIONS = re.compile(r"\A[>=]=([^,]*)(?:,<[^,]*)?\Z")
 
 
 def tables_of(condition: Condition) -> list[ConditionDraft]:
@@ -84,25 +87,47 @@ def struck_out(rule: Rule, platform: Platform, other_tags: Collection[str]) -> l
             continue
         if not required.issubset(table) or any(own[key] not in map(str.lower, table[key]) for key in table):
             return None
-        # Each key in turn keeps its other values, and then stands at this platform's.
-        for key in table:
-            if others := [value for value in table[key] if value.lower() != own[key]]:
-                left.append({**table, key: others})
-            table = {**table, key: [own[key]]}
+        left += _without_values(table, {key: own[key] for key in table})
         if tags and not platform.tags:
-            left.append({**table, "tag": tags})
+            left.append({**{key: [own[key]] for key in table}, "tag": tags})
     rest = replace(rule, when=condition_of(merged(left)))
     if rest.applies_on(platform):
         return None
     return [] if _applies_nowhere(rest) else [rest]
 
 
+def without_machine(rule: Rule, platform: Platform) -> list[Rule]:
+    """What is left of a rule that an audit wrote without this machine, whatever its versions."""
+    left: list[ConditionDraft] = []
+    for table in tables_of(rule.when):
+        machine = {key: values for key, values in table.items() if not isinstance(key_named(key), Version)}
+        own = {key: platform.values(key) for key in machine}
+        if condition_of([machine]).holds(platform) and ("tag" in table) == (len(platform.tags) == 1):
+            left += _without_values(table, {key: values[0] for key, values in own.items()})
+        else:
+            left.append(table)
+    return [replace(rule, when=condition_of(left))] if left else []
+
+
+def _without_values(table: ConditionDraft, own: Mapping[str, str]) -> list[ConditionDraft]:
+    """Each key in turn keeps its other values, and then stands at its own."""
+    left: list[ConditionDraft] = []
+    for key in own:
+        if others := [value for value in table[key] if value.lower() != own[key]]:
+            left.append({**table, key: others})
+        table = {**table, key: [own[key]]}
+    return left
+
+
 def names_machines(table: ConditionDraft, *, needs_gpu: bool) -> bool:
-    """Whether it spells out single platforms, as an audit does, and no family or range."""
+    """Whether it spells out single platforms, as an audit does: no family, and no range but of versions."""
     try:
         for key, values in table.items():
             for value in values:
-                key_named(key).parse_value(value.lower())
+                is_version = isinstance(key_named(key), Version)
+                key_named(key).parse_value(
+                    _LIFTED_VERSIONS.sub(r"\1", value) if is_version else value.lower()
+                )
     except RockskipError:
         return False
     needs_gpu = needs_gpu or not {"rocm", "cuda"}.isdisjoint(table.get("backend", ()))
@@ -115,9 +140,16 @@ def _applies_nowhere(rule: Rule) -> bool:
     for table in tables_of(rule.when):
         for values in itertools.product(*table.values()):
             named = dict(zip(table, values, strict=True))
-            if not any(all(named.get(key) in one[key] for key in one) for one in exceptions):
+            if not any(all(_takes_in(key, one[key], named.get(key)) for key in one) for one in exceptions):
                 return False
     return True
+
+
+def _takes_in(name: str, wanted: Sequence[str], named: str | None) -> bool:
+    if named is None or named in wanted or not isinstance(key := key_named(name), Version):
+        return named in wanted
+    samples = (version for one in (named, *wanted) for version in key.near(one) if key.admits(named, version))
+    return all(any(key.admits(one, version) for one in wanted) for version in samples)
 
 
 @dataclass(frozen=True)
@@ -151,12 +183,46 @@ def clauses_for(platform: Platform, keys: Collection[str]) -> tuple[Clause, ...]
     return _in_order(Clause(key, key_named(key).spellings(value)[:1]) for key, value in values.items())
 
 
-def this_platform(platform: Platform, rules: Iterable[Rule]) -> list[ConditionDraft]:
-    """Where an edit for one platform holds: in all of these tables, of which there is one a tag."""
+def this_platform(
+    platform: Platform, rules: Iterable[Rule], further: Iterable[str] = ()
+) -> list[ConditionDraft]:
+    """Where an edit for one platform holds: in all of these tables, of which there is one a tag.
+
+    A version stands for its series and all later ones, or else the next upgrade would undo the edit.
+    """
     # The other keys seldom decide a failure, so they count only where a rule says that they do.
-    keys = {"os", "gpu", "torch", "rocm", "cuda"} | keys_named_by(rules) - {"backend"}
-    table = {clause.key: clause.values for clause in clauses_for(platform, keys)}
+    keys = {"os", "gpu", "torch", "rocm", "cuda"} | keys_named_by(rules) - {"backend"} | set(further)
+    table = {
+        clause.key: (f">={clause.values[0]}",)
+        if isinstance(key_named(clause.key), Version)
+        else clause.values
+        for clause in clauses_for(platform, keys)
+    }
     return [{**table, "tag": (tag,)} for tag in sorted(platform.tags)] or [table]
+
+
+def short_of(table: ConditionDraft, platform: Platform, others: Iterable[ConditionDraft]) -> ConditionDraft:
+    """One of `this_platform`, with ranges that leave out the single versions that the others spell out."""
+    ranges, others = {}, list(others)
+    for name in (name for name in table if isinstance(key_named(name), Version)):
+        own = platform.values(name)[0]
+        named = (one for other in others for one in other.get(name, ()) if one[:1].isdigit())
+        apart = [one for one in named if not key_named(name).admits(one, own)]
+        later = [str(release_of(one)) for one in apart if _numbers(one) > _numbers(own)]
+        has_earlier = any(series_of(one) == series_of(own) and _numbers(one) < _numbers(own) for one in apart)
+        start = release_of(own) if has_earlier else series_of(own)
+        ranges[name] = (f">={start},<{min(later, key=_numbers)}" if later else f">={start}",)
+    return {**table, **ranges}
+
+
+def _numbers(version: str) -> list[int]:
+    return list(map(int, (release_of(version) or "0").split(".")))
+
+
+def narrowed(table: ConditionDraft, platform: Platform, other: Platform) -> ConditionDraft | None:
+    """So that it no longer holds on the other platform. None if no key of this one tells them apart."""
+    region = _without(other, Region(condition_of([table]).alternatives[0]), platform)
+    return None if region is None or region.unless else {clause.key: clause.values for clause in region.when}
 
 
 def region_for(

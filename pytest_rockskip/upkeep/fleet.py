@@ -52,6 +52,11 @@ def always_applies(rule: Rule, on: FleetEntry) -> bool:
     return ways_to_apply(rule, on=on) == _ALWAYS_APPLIES
 
 
+def could_overlap(one: Rule, other: Rule, on: FleetEntry = _ANYWHERE) -> bool:
+    ways = ways_to_apply(one, other, on=on)
+    return ways is None or (True, True) in ways
+
+
 def could_hold(condition: Condition, on: FleetEntry) -> bool:
     return _ways(((condition, NEVER),), on) != _NEVER_APPLIES
 

@@ -109,14 +109,6 @@ class TableEditor:
             self._by_cause[_cause(rule)].append(rule)
         self._added: list[RuleText] = []
 
-    @classmethod
-    def of(cls, table: Table) -> TableEditor:
-        """For a table that was loaded earlier, and must not have changed since."""
-        editor = cls(table.path or Path(table.file), table.file)
-        if editor.table.rules != table.rules:
-            raise editor._changed()
-        return editor
-
     def add(self, draft: RuleDraft, *, keep_wording: bool = False) -> None:
         """Make use of rules that say the same of other platforms, or have the same cause; append the rest.
 
@@ -175,10 +167,11 @@ class TableEditor:
         """The table as it would be saved, loaded afresh and checked against what the edits meant."""
         return self._checked()[1]
 
-    def build_on_edits(self) -> None:
-        """Let `table` be the edited one, so that its rules can be edited further."""
-        if self.edited() is not self.table:
+    def build_on_edits(self) -> bool:
+        """Let `table` be the edited one, so that its rules can be edited further. Says whether it changed."""
+        if has_changed := self.edited() is not self.table:
             self._start_from(*self._checked())
+        return has_changed
 
     def diff(self) -> list[str]:
         if (text := self._checked()[0]) == self._original:
@@ -191,7 +184,7 @@ class TableEditor:
             return
         with locked(self.path):
             if self._read() != self._saved:
-                raise self._changed()
+                raise RockskipError("it changed while this command ran, so nothing was written", self.name)
             write_atomically(self.path, (self._saved or TextFile("")).encode(text))
 
     def _checked(self) -> tuple[str, Table]:
@@ -222,9 +215,6 @@ class TableEditor:
         for table in conditions:
             self.declare(table.get("tag", ()))
             self._backends |= set(table.get("backend", ())).difference(BACKENDS, self.table.backends)
-
-    def _changed(self) -> RockskipError:
-        return RockskipError("it changed while this command ran, so nothing was written", self.name)
 
     def _cannot_edit(self, cause: str) -> RockskipError:
         return RockskipError(f"cannot edit this table, and nothing was written: {cause}", self.name)

@@ -1,4 +1,4 @@
-"""Verdicts and lifting. pytest runs in this process here, and in workers in test_workers.py."""
+"""Audits from end to end. pytest runs in this process here, and in workers in test_controller.py."""
 
 import importlib.util
 from pathlib import Path
@@ -17,7 +17,7 @@ ELSEWHERE = [
     for change in [
         ("942", "950"),
         ("linux", "windows"),
-        ("2.13", "2.14"),
+        ("2.13", "2.12"),
         ("7.2", "7.1"),
         ("os=", "tag=asan,os="),
     ]
@@ -35,7 +35,7 @@ COUNTED = """
 
 
 def audit(*arguments, platform=HERE):
-    return rockskip("audit", f"--platform={platform}", *arguments)
+    return rockskip("audit", "--repeat=1", f"--platform={platform}", *arguments)
 
 
 def untagged(*rules):
@@ -72,6 +72,7 @@ def test_the_mode_runs_only_covered_tests_and_reports_each_pattern(pytester):
             def test_subtest(self):
                 with self.subTest(): self.fail("no")
             def test_subskip(self):
+                with self.subTest(): pass
                 with self.subTest(): self.skipTest("no device")
         """,
     )
@@ -151,13 +152,19 @@ def test_a_rule_for_this_platform_alone_is_deleted(pytester):
 
 
 @pytest.mark.parametrize(
-    ("kind", "failing_run", "kept"),
-    [("skip", 3, True), ("skip", 4, False), ("flaky", 10, True), ("flaky", 11, False)],
+    ("kind", "options", "failing_run", "kept"),
+    [
+        ("skip", [], 11, True),
+        ("flaky", [], 12, False),
+        ("flaky", ["--repeat=2"], 2, True),
+        ("skip", ["--repeat=2"], 4, False),
+    ],
 )
-def test_only_repeated_passes_lift(pytester, kind, failing_run, kept):
+def test_only_repeated_passes_lift(pytester, kind, options, failing_run, kept):
     pytester.makepyfile(test_x=f"{COUNTED}\n    def test_a(): assert count('runs') != {failing_run}")
     untagged(f'tests = ["test_a"]; action = "{kind}"')
-    assert findings(audit("--write").out) == {"test_a": "still needed" if kept else "fixed"}
+    result = rockskip("audit", "--write", f"--platform={HERE}", *options)
+    assert findings(result.out) == {"test_a": "still needed" if kept else "fixed"}
     assert action(A, HERE) == (kind if kept else None)
 
 
@@ -238,7 +245,13 @@ def test_an_interrupted_audit_writes_nothing(pytester):
 
 @pytest.mark.parametrize(
     ("argument", "cause"),
-    [("--timeout=0", "--timeout"), ("--table=none.toml", "none.toml"), ("--platform=os=beos", "beos")],
+    [
+        ("--timeout=0", "--timeout"),
+        ("--table=none.toml", "none.toml"),
+        ("--platform=os=beos", "beos"),
+        ("--repeat=0", "--repeat"),
+        ("--from=absent", "rockskip.toml"),
+    ],
 )
 def test_bad_usage(argument, cause):
     result = rockskip("audit", argument)
@@ -314,3 +327,83 @@ def test_an_entry_may_name_a_package_that_no_rule_does(pytester):
     write("rockskip.toml", f'version = 1\n{fleet}\n[[rule]]\ntests = ["{A}"]\nreason = "why"')
     assert audit("--write").status == 0
     assert not rules()
+
+
+SPELLED_OUT = 'when = { os = "linux", gpu = "gfx942" }'
+
+
+def test_a_test_keeps_its_skip_if_it_fails_behind_a_neighbour_or_makes_one_fail(pytester):
+    pytester.makepyfile(
+        test_x="""
+        state = set()
+        def test_first(): state.add("used")
+        def test_sensitive(): assert "used" not in state
+        def test_harmless(): pass
+        def test_careless(): state.add("dirty")
+        def test_victim(): assert "dirty" not in state
+        def test_broken_anyway(): assert False
+        def test_costly(): open("ran", "w").close()
+        """,
+        test_y="""
+        state = []
+        def test_set_up(): state.append(1)
+        def test_reliant(): state.pop()
+        """,
+    )
+    names = ["test_sensitive", "test_harmless", "test_careless", "test_reliant"]
+    untagged(f"tests = {names}; {SPELLED_OUT}", 'tests = ["test_costly"]; audit = false')
+    result = audit("--write")
+    assert [([str(one) for one in rule.patterns], rule.action) for rule in rules()] == [
+        (["test_sensitive", "test_careless", "test_reliant"], "skip"),
+        (["test_costly"], "skip"),
+    ]
+    assert "test_careless  (1 passed only at times)" in result.out
+    assert not Path("ran").exists()
+
+
+def test_a_rule_is_tightened_once_and_then_costs_one_run(pytester, monkeypatch):
+    pytester.makepyfile(
+        test_x=f"""{COUNTED}
+    import os
+    def test_a():
+        count("runs")
+        assert not os.environ.get("NEW")
+        assert sorted([2, 1]) == [2, 1]
+    def test_b():
+        raise RuntimeError("cannot fetch https://bot:hunter2secret@example.org/" + os.environ.get("NEW", "a"))
+    """
+    )
+    untagged(f'tests = ["{A}", "{B}"]; {SPELLED_OUT}')
+    assert audit("--write", "--repeat=4", "--", "--rockskip-log=results").status == 0
+    assert Path("runs").read_text() == "." * 5
+    assert all(
+        "hunter2" not in path.read_text() for path in [Path("rockskip.toml"), *Path("results").iterdir()]
+    )
+
+    Path("runs").unlink()
+    assert audit("--repeat=4").status == 0
+    assert Path("runs").read_text() == ".."  # Failures are confirmed in reverse order.
+    pytester.runpytest(f"--rockskip-platform={HERE}").assert_outcomes(xfailed=2)
+    monkeypatch.setenv("NEW", "b")
+    pytester.runpytest(f"--rockskip-platform={HERE}").assert_outcomes(failed=2)
+
+
+def test_the_page_shows_the_verdicts_of_the_last_round(pytester):
+    pytester.makepyfile(
+        test_x=f"{COUNTED}\n    def test_a(): assert count('runs') != 2\n    def test_b(): pass"
+    )
+    untagged('tests = ["test_a", "test_b"]')
+    audit("--repeat=2", "--", "--rockskip-report=audit.md")
+    page = Path("audit.md").read_text(encoding="utf-8")
+    assert "- still needed: `test_a`" in page and "**fixed**: `test_b`" in page
+    assert f"rockskip audit --write --platform={HERE} --repeat=2 --" in page
+
+
+def test_on_the_page_a_test_counts_for_the_rule_that_won(pytester):
+    pytester.makepyfile(
+        test_x="import pytest\n@pytest.mark.rockskip(action='flaky', reason='marked')\ndef test_a(): pass"
+    )
+    untagged('tests = ["test_a"]; action = "xfail"', 'tests = ["test_a"]')
+    pytester.runpytest("--rockskip-report=run.md")
+    page = Path("run.md").read_text(encoding="utf-8")
+    assert "rockskip.toml:6" in page and "rockskip.toml:2" not in page and "marked" not in page

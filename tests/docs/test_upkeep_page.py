@@ -25,7 +25,7 @@ def on_the_pages_platform(monkeypatch):
 def test_each_table_becomes_the_next(pytester, number):
     pytester.makepyfile(test_ops="def test_add(): pass\ndef test_mul(): assert False")
     write("rockskip.toml", f"version = 1\n\n{TABLES[number]}")
-    rockskip("audit", "--write")
+    rockskip("audit", "--write", "--repeat=1")
     assert Path("rockskip.toml").read_text() == f"version = 1\n\n{TABLES[number + 1]}"
 
 

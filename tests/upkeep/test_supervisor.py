@@ -87,7 +87,9 @@ def test_the_current_folder_comes_last_on_the_path(pytester, monkeypatch):
     write("not_installed.py", "")
     write("test/test_x.py", "def test_a():\n    import tomlkit, not_installed")
     table('tests = ["test_a"]')
-    assert findings(rockskip("audit", f"--platform={GFX942}", "--", "test").out) == {"test_a": "fixed"}
+    assert findings(rockskip("audit", "--repeat=1", f"--platform={GFX942}", "--", "test").out) == {
+        "test_a": "fixed"
+    }
 
 
 def test_a_remote_worker_moves_its_folder_to_the_end(monkeypatch):

@@ -152,8 +152,7 @@ def test_a_change_by_someone_else_is_not_overwritten(path):
     path.write_text("version = 1\n")
     with pytest.raises(RockskipError, match="changed while"):
         editor.save()
-    with pytest.raises(RockskipError, match="changed while"):
-        TableEditor.of(editor.table)
+    assert path.read_text() == "version = 1\n"
 
 
 def test_rules_in_an_inline_list_become_sections_when_edited(path):

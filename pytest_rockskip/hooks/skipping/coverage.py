@@ -24,7 +24,7 @@ def install(config: pytest.Config) -> None:
     """Other runs match a test only when it is about to run."""
     if is_strict(config) or config.option.rockskip_report or mode_of(config) == "audit":
         collection.install(config)
-        config.pluginmanager.register(_Survey(config), _NAME)
+        config.pluginmanager.register(_Counting(config), _NAME)
     if is_strict(config):
         at_end(config, Turn.JUDGE, _strict_notices)
 
@@ -43,7 +43,7 @@ def _strict_notices(session: pytest.Session) -> list[Notice]:
     return [Notice("--rockskip-strict fails this run", finding, fails=True) for finding in findings]
 
 
-class _Survey:
+class _Counting:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
 

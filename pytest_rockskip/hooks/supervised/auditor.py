@@ -1,44 +1,36 @@
-"""`--rockskip-mode=audit`: runs only the tests that rules cover, and reports on each pattern."""
+"""`--rockskip-mode=audit`: runs only the tests that rules cover, and tells what each pattern covers."""
 
 from __future__ import annotations
 
-import pickle
-from collections import Counter, defaultdict
-from collections.abc import Collection, Generator, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Generator, Iterator
 from dataclasses import replace
-from itertools import takewhile
 from typing import Any
 
 import pytest
 
 from pytest_rockskip.hooks import account, collection, workers
-from pytest_rockskip.hooks.account import Notice
-from pytest_rockskip.hooks.collection import node_id_of, path_in_root
+from pytest_rockskip.hooks.collection import logged_id, logged_names, path_in_root
 from pytest_rockskip.hooks.failures import raised_in
-from pytest_rockskip.hooks.skipping.loaded_rules import Skips, skips_of
+from pytest_rockskip.hooks.skipping.loaded_rules import skips_of
 from pytest_rockskip.hooks.supervised.runner import Runner
-from pytest_rockskip.messages import RockskipError, counted
-from pytest_rockskip.runs.printed_errors import last_exception
+from pytest_rockskip.messages import Notice, RockskipError, counted
+from pytest_rockskip.platform.value import Platform
+from pytest_rockskip.runs.printed_errors import last_exception, outcome_of
 from pytest_rockskip.runs.process import Processes, Suite
-from pytest_rockskip.runs.result import Outcome, Result
-from pytest_rockskip.skips.dead import Seen, fully_seen
+from pytest_rockskip.runs.result import Result
+from pytest_rockskip.skips.dead import fully_seen
 from pytest_rockskip.skips.index import Match
 from pytest_rockskip.skips.policy import accepting_rule
 from pytest_rockskip.skips.rule import Rule
 from pytest_rockskip.skips.unwrapping import raised_in_text
-from pytest_rockskip.upkeep.verdicts import (
-    Claim,
-    PatternAudit,
-    Survey,
-    Verdict,
-    judge,
-    summary_lines,
-    surveys_after_one_round,
-    surveys_in,
-)
+from pytest_rockskip.upkeep.audit.live import survey_of, surveys_after_one_round
+from pytest_rockskip.upkeep.audit.observations import NEIGHBOURS, inventory_of
+from pytest_rockskip.upkeep.audit.survey import Survey
+from pytest_rockskip.upkeep.audit.verdicts import PatternAudit, Verdict, judge, summary_lines
 
 _RULES = pytest.StashKey[list[Rule]]()
-_JOURNAL = pytest.StashKey[Processes]()
+_AUDITS = pytest.StashKey[list[PatternAudit]]()
 _TOPIC = "rockskip audit"
 
 
@@ -48,28 +40,28 @@ def install_auditor(config: pytest.Config, runner: Runner) -> None:
     config.pluginmanager.register(_Auditor(config, runner), "rockskip-auditor")
 
 
-def install_summary(config: pytest.Config, journal: Processes, *, is_shown: bool) -> None:
+def install_summary(config: pytest.Config, processes: Processes, *, is_shown: bool) -> None:
     """In the process that reports. Under the command, the verdicts wait for further rounds."""
 
     def close(session: pytest.Session) -> Iterator[Notice]:
-        if journal.suites:
+        if processes.suites:
             account.allow_no_tests(config)  # That no rule covers a test here is a fine result.
         if config.option.collectonly or not is_shown:
             return
-        surveys = surveys_after_one_round(journal)
+        surveys = surveys_after_one_round(processes)
+        audits = config.stash[_AUDITS] = judge(surveys)
         yield Notice(_TOPIC, "\n".join(summary_lines(surveys)))
         # A ruined process, or a shared fixture, fails no test of its own.
-        if count := sum(one.verdict is Verdict.FAILING_DIFFERENTLY for one in judge(surveys)):
+        if count := sum(one.verdict is Verdict.FAILING_DIFFERENTLY for one in audits):
             yield Notice(_TOPIC, f"The tests of {counted(count, 'pattern')} fail differently.", fails=True)
 
-    config.stash[_JOURNAL] = journal
     account.at_end(config, account.Turn.JUDGE, close)
-    config.pluginmanager.register(_Crashes(journal), "rockskip-audit")
+    config.pluginmanager.register(_Crashes(processes), "rockskip-audit")
 
 
 def audits_of(config: pytest.Config) -> list[PatternAudit]:
-    """On the controller, at the end of the session. Empty in any other mode."""
-    return judge(surveys_after_one_round(config.stash[_JOURNAL])) if _JOURNAL in config.stash else []
+    """On the controller, for the report. Empty under the command, which writes the final verdicts itself."""
+    return config.stash.get(_AUDITS, [])
 
 
 def lifting_command(config: pytest.Config) -> list[str]:
@@ -84,28 +76,34 @@ def lifting_command(config: pytest.Config) -> list[str]:
 
 
 class _Crashes:
-    def __init__(self, journal: Processes) -> None:
-        self._journal = journal
+    """A crash under a `skip` rule is what the rule says, and no failure of the run."""
+
+    def __init__(self, processes: Processes) -> None:
+        self._processes = processes
+        self._surveys: dict[Platform, Survey] = {}
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_handlecrashitem(self, report: Any) -> None:
-        history = self._journal.by_name[workers.worker_id(report.node)]
-        death = history.results[-1]
-        for claim in (
-            c for one in surveys_in(self._journal) if one.platform == history.platform for c in one.claims
-        ):
-            if claim.rule.action == "skip" and death.test in claim.tests:
-                report.outcome, report.wasxfail = "skipped", f"{death.outcome.value} - {claim.rule.place}"
+        process = self._processes.by_name[workers.worker_id(report.node)]
+        # Only the first round of an audit of rules tells what they cover, and only its reports are shown.
+        if (platform := process.platform) is None or "covered" not in self._processes.suites[platform].audit:
+            return
+        if platform not in self._surveys:
+            self._surveys[platform] = survey_of(self._processes.suites[platform], {})
+        survey, death = self._surveys[platform], process.results[-1]
+        if death.test in survey.rules_of and (rule := survey.winner(death.test)).action == "skip":
+            report.outcome, report.wasxfail = "skipped", f"{death.outcome.value} - {rule.place}"
 
 
 class _Auditor:
     def __init__(self, config: pytest.Config, runner: Runner) -> None:
         self._config, self._runner = config, runner
+        self._is_first_round = runner.briefing.batch.tests is None
         self._broken_files: set[str] = set()
-        self._covered: list[tuple[pytest.Item, list[Rule]]] = []
-        self._has_excused = False
-        runner.describe = self._survey
-        runner.amend = self._amend
+        self._covered: dict[pytest.Item, list[Rule]] = {}
+        self._neighbours: list[pytest.Item] = []
+        self._excused_phases: set[str] = set()
+        runner.describe, runner.amend = self._describe, self._amend
         runner.sets_shared_failures_aside = True
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -130,81 +128,60 @@ class _Auditor:
         skips = skips_of(self._config)
         try:
             # Counted before `-k` or a shard takes any away, since a pattern covers those too.
-            self._covered = [(item, rules) for item in items if (rules := skips.rules_for(item))]
+            self._covered = {item: rules for item in items if (rules := skips.rules_for(item))}
         except RockskipError as error:  # A bad marker.
             if link := workers.link_of(self._config):
                 link.stop_run(str(error))
             raise pytest.UsageError(str(error)) from None
-        for item, rules in self._covered:
+        for item, rules in self._covered.items():
             if all(rule.audit and rule.action != "run" for rule in rules):
                 item.stash[_RULES] = rules
         yield
-        self._config.hook.pytest_deselected(items=[item for item in items if _RULES not in item.stash])
-        items[:] = [item for item in items if _RULES in item.stash]
+        if self._is_first_round:  # A later one names its tests.
+            files = {item.path for item in items if _RULES in item.stash}
+            self._neighbours = [item for item in items if item.path in files]
+            self._config.hook.pytest_deselected(items=[item for item in items if _RULES not in item.stash])
+            items[:] = [item for item in items if _RULES in item.stash]
 
-    def _survey(self, suite: Suite) -> Suite | None:
-        if (collected := collection.collection_of(self._config)) is None:
+    def _describe(self, suite: Suite) -> Suite | None:
+        config, skips = self._config, skips_of(self._config)
+        if (collected := collection.collection_of(config)) is None:
             return None  # Collection was cut short, and every pattern would look dead.
-        if self._runner.briefing.batch.tests is not None:
+        if not self._is_first_round:
             return suite
-        seen = collection.seen_in(self._config, collected)
-        claims = _claims(skips_of(self._config), self._covered, seen, self._broken_files)
-        exempted = {
-            node_id_of(item): not all(rule.patterns for rule in rules)
-            for item, rules in self._covered
-            if any(rule.action == "run" for rule in rules)
-        }
-        tables = skips_of(self._config).tables
-        survey = Survey(suite.platform, suite.is_overridden, tables, suite.tests, claims, exempted)
-        return replace(suite, audit={"survey": pickle.dumps(survey).hex()})
+        covered: dict[Match, list[str]] = {match: [] for match in skips.index.all()}
+        markers: dict[Rule, list[str]] = defaultdict(list)
+        for item, rules in self._covered.items():
+            for match in skips.matches(item):
+                covered[match].append(logged_id(item))
+            for rule in (rule for rule in rules if not rule.patterns):
+                markers[rule].append(logged_id(item))
+        for file in sorted(self._broken_files):
+            for match in skips.index.whole_file_matches(file):
+                covered[match] += logged_names(config, [file])
+        inventory = replace(
+            inventory_of(
+                covered, fully_seen(skips.index, list(covered), collection.seen_in(config, collected))
+            ),
+            markers={rule: tuple(tests) for rule, tests in markers.items()},
+            tables=tuple(table.file for table in skips.tables if not table.bundled),
+            has_bundled=suite.has_bundled,
+        )
+        return replace(
+            suite, audit=inventory.to_json() | {NEIGHBOURS: list(map(logged_id, self._neighbours))}
+        )
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, None]:
         report = (yield).get_result()
         if report.failed and (rule := accepting_rule(item.stash.get(_RULES, []), raised_in(item, report))):
             report.outcome, report.wasxfail = "skipped", rule.reported_reason
-            self._has_excused = True
+            self._excused_phases.add(report.when)
 
     def _amend(self, result: Result) -> Result:
-        has_excused, self._has_excused = self._has_excused, False
-        return replace(result, outcome=Outcome.FAILED) if has_excused and not result.failed else result
-
-
-def _claims(
-    skips: Skips, covered: list[tuple[pytest.Item, list[Rule]]], seen: Seen, broken_files: Collection[str]
-) -> tuple[Claim, ...]:
-    """`broken_files` were skipped or could not be imported."""
-    tests: dict[Match, list[str]] = defaultdict(list)
-    exempt: Counter[Match] = Counter()
-    marked: dict[Rule, list[str]] = defaultdict(list)
-    for item, rules in covered:
-        if any(rule.action == "run" for rule in rules):
-            exempt.update(skips.matches(item))
-            continue
-        test = node_id_of(item)
-        for match in skips.matches(item):
-            tests[match].append(test)
-        for rule in rules:
-            if not rule.patterns:
-                marked[rule].append(test)
-    for file in sorted(broken_files):
-        for match in skips.index.whole_file_matches(file):
-            tests[match].append(file)
-
-    matches = [match for match in skips.index.all() if match.rule.action != "run"]
-    complete = set(fully_seen(skips.index, matches, seen))
-    return (
-        *(
-            Claim(m.rule, m.pattern.text, m.pattern.line, tuple(tests[m]), m in complete, exempt[m])
-            for m in matches
-        ),
-        *(Claim(rule, _common_start(ids), rule.line, tuple(ids), True) for rule, ids in marked.items()),
-    )
-
-
-def _common_start(tests: Sequence[str]) -> str:
-    """The file, class or function that a marker is on."""
-    if len(tests) == 1:
-        return tests[0]
-    levels = zip(*(test.partition("[")[0].split("::") for test in tests), strict=False)
-    return "::".join(names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels))
+        """What the terminal shows as expected is still a failure to the audit."""
+        phases, self._excused_phases = self._excused_phases, set()
+        if not phases or result.failed:
+            return result
+        outcome = outcome_of([error.text for error in result.errors], only_in_teardown=phases == {"teardown"})
+        return replace(result, outcome=outcome, excuse=None)

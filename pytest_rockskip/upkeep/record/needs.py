@@ -23,7 +23,7 @@ INSIST = "--action writes a rule anyway"
 # How a test fails that passed under one of our own `xfail` rules.
 _UNEXPECTED_PASS = re.compile(r"(\[XPASS\(strict\)\]) .* - (.+):\d+")
 # The first that a test has met is its reason: one that timed out may be killed on its rerun.
-_FATAL = {
+FATAL_REASONS = {
     Outcome.RUINED: "Ruins the test process",
     Outcome.TIMED_OUT: "Times out",
     Outcome.CRASHED: "Crashes the test process",
@@ -76,7 +76,7 @@ def need_of(test: str, trouble: Trouble, rules: Sequence[Rule], forced: str | No
 
 def _fatal_need(trouble: Trouble) -> Need | None:
     """Anything but `skip` would run the test again."""
-    outcome = next((outcome for outcome in _FATAL if outcome in trouble.errors), None)
+    outcome = next((outcome for outcome in FATAL_REASONS if outcome in trouble.errors), None)
     if outcome is None:
         return None
     texts = sorted(
@@ -84,7 +84,7 @@ def _fatal_need(trouble: Trouble) -> Need | None:
     )
     # That of a timeout, or xdist's for a crash, would say no more than the outcome does.
     error = next((text for text in texts if outcome_of([text]) is Outcome.FAILED), "")
-    reason = f"{_FATAL[outcome]}: {summary_of(error)}" if error else _FATAL[outcome]
+    reason = f"{FATAL_REASONS[outcome]}: {summary_of(error)}" if error else FATAL_REASONS[outcome]
     return Need("skip", (Wording(f"{outcome} {_cause_of(Raised(error))}", reason),))
 
 

@@ -57,7 +57,7 @@ def test_crashes_and_hangs_cost_one_test_each(pytester, monkeypatch):
         f"tests = {[*deadly, 'test_fixed']}",
         'tests = ["test_unforeseen", "test_hangs_after_failing"]; action = "xfail"; error = "other"',
     )
-    result = rockskip("audit", "--write", "--timeout=2", f"--platform={GFX942},torch=")
+    result = rockskip("audit", "--write", "--repeat=1", "--timeout=2", f"--platform={GFX942},torch=")
     assert findings(result.out) == {
         **dict.fromkeys(deadly, "still needed"),
         **dict.fromkeys(["test_unforeseen", "test_hangs_after_failing"], "failing differently"),

@@ -8,54 +8,39 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_rockskip.platform.value import Platform
-from pytest_rockskip.runs.result import Outcome, Result
-from pytest_rockskip.skips.index import Match, RuleIndex
+from pytest_rockskip.runs.result import Result
 from pytest_rockskip.skips.rule import Rule
-from pytest_rockskip.skips.table import load_table
 from pytest_rockskip.upkeep.conditions import condition_of, struck_out
-from pytest_rockskip.upkeep.lifting import holding_tables, lift_fixed
-from pytest_rockskip.upkeep.verdicts import Claim, Survey
-from tests.command import rockskip, table, write
+from tests.command import rockskip, write
+from tests.upkeep.audit.made_up import (
+    CRASHES,
+    PASSES,
+    TESTS,
+    A,
+    B,
+    C,
+    observed,
+    save,
+    untagged,
+    with_fleet,
+)
 from tests.upkeep.record.results import GFX942, GFX950, action, junit, rules
 
-TESTS = A, B, C = [f"test_x.py::test_{letter}" for letter in "abc"]
 ERROR = "RuntimeError: no kernel"
 YEAR = [f"torch=2.{13 + month // 3}.0,rocm=7.{month // 2}.0" for month in range(12)]
 
 
-@pytest.fixture(autouse=True)
-def empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def marker(action):
+    return Rule(patterns=(), reason="why", file="test_x.py", line=1, action=action)
 
 
-def survey(text, passing, marked=()):
-    platform, loaded = Platform.parse(text), load_table(Path("rockskip.toml"))
-    applying = [rule for rule in loaded.rules if rule.applies_on(platform)]
-    matches = {test: RuleIndex(applying).matches(test) for test in TESTS}
-    exempted = {test: test in marked for test in TESTS if any(m.rule.action == "run" for m in matches[test])}
-    claims = [
-        Claim(rule, pattern.text, pattern.line, tests, True)
-        for rule in applying
-        for pattern in rule.patterns
-        if (tests := tuple(t for t in TESTS if t not in exempted and Match(rule, pattern) in matches[t]))
-    ]
-    runs = {test: [Result(test, Outcome.PASSED if test in passing else Outcome.FAILED)] * 3 for test in TESTS}
-    return Survey(platform, False, (loaded,), claims=tuple(claims), exempted=exempted, attempts=runs)
-
-
-def save(*surveys):
-    with holding_tables(surveys, lock=True) as current:
-        for editor in lift_fixed(current, pytest.fail):
-            editor.save()
+def survey(platform, passing, marked=()):
+    outcomes = {test: PASSES if test in passing else CRASHES for test in TESTS}
+    return observed(platform, outcomes, markers={marker("skip"): marked} if marked else None)
 
 
 def audit(platform, *passing):
     save(survey(platform, passing))
-
-
-def untagged(*fields):
-    table(*fields)
-    write("rockskip.toml", Path("rockskip.toml").read_text().replace('tags = ["asan"]\n', ""))
 
 
 @pytest.mark.parametrize("tags", [[""], ["", ",tag=asan"], [",tag=asan", ",tag=nightly"]])
@@ -103,7 +88,7 @@ def test_a_year_of_audits_leaves_few_rules(tests):
         assert [action(test, f"{gpu},{versions}") for test in TESTS] == [None, None, "skip"]
     assert len(rules()) <= 3
     assert len(Path("rockskip.toml").read_text().splitlines()) < 40
-    assert action(A, f"{GFX942},torch=2.13,rocm=7.5") == action(A, f"os=linux,gpu=gfx90a,{YEAR[0]}") == "skip"
+    assert action(A, f"{GFX942},torch=2.12,rocm=7.5") == action(A, f"os=linux,gpu=gfx90a,{YEAR[0]}") == "skip"
 
 
 @pytest.mark.parametrize(("marked", "left"), [([], []), ([A], ["run"])])
@@ -142,15 +127,6 @@ def test_striking_out_changes_nothing_on_another_os_gpu_or_tag(when):
                 assert applies == rule.applies_on(other)
             else:
                 assert not applies or (other != here and rule.applies_on(other))
-
-
-def with_fleet(entries, *rules, tags="[]"):
-    table(*rules)
-    lines = "".join(f'entry{number} = "{entry}"\n' for number, entry in enumerate(entries))
-    text = (
-        Path("rockskip.toml").read_text().replace('tags = ["asan"]\n', f"tags = {tags}\n[platforms]\n{lines}")
-    )
-    write("rockskip.toml", text)
 
 
 WIDE = f'tests = ["{A}"]; when = {{ backend = "rocm" }}'
@@ -264,3 +240,90 @@ def test_entries_for_two_patch_releases_each_need_their_audit():
     assert (action(A, first), action(A, second)) == (None, "skip")
     audit(second, A)
     assert not rules()
+
+
+@pytest.mark.parametrize("tests", [[A], ["test_x.py"]])
+@pytest.mark.parametrize("key", ["torch", "rocm", "python", "package.triton"])
+def test_a_lift_holds_for_later_versions_and_not_for_earlier_ones(tests, key):
+    untagged(f'tests = {tests}; when = {{ python = ">=3", packages = {{ triton = ">=3" }} }}')
+    versions = dict.fromkeys(["torch", "rocm", "python", "package.triton"], "3.9.2")
+
+    def on(version):
+        return ",".join([GFX942, *(f"{name}={own}" for name, own in (versions | {key: version}).items())])
+
+    audit(on("3.9.2"), A)
+    assert [action(A, on(one)) for one in ("3.8.9", "3.9.0", "3.10.0", "4.0")] == ["skip", None, None, None]
+
+
+@pytest.mark.parametrize("tests", [[A], ["test_x.py"]])
+@pytest.mark.parametrize(
+    "other", ["torch=2.14.0", "torch=2.13.1", "torch=2.13.0,python=3.14", "torch=2.13.0,gpu_count=8"]
+)
+def test_a_lift_stops_short_of_a_platform_that_failed_in_the_same_audit(tests, other):
+    untagged(f'tests = {tests}; when = {{ os = "linux", gpu = "gfx942" }}')
+    here, other = f"{GFX942},torch=2.13.0,python=3.12,gpu_count=1", f"{GFX942},{other}"
+    save(survey(here, [A]), survey(other, []))
+    assert (action(A, here), action(A, other)) == (None, "skip")
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        [f'tests = ["{A}"]; when = {{ backend = "rocm", torch = ["2.13", "2.15"] }}'],
+        ['tests = ["test_x.py"]; when = { torch = "2.13" }', f'tests = ["{A}"]; when = {{ torch = "2.15" }}'],
+    ],
+)
+def test_a_later_version_that_a_rule_spells_out_needs_its_own_audit(rules):
+    untagged(*rules)
+    audit(f"{GFX942},torch=2.13.0", A)
+    assert [action(A, f"{GFX942},torch={one}") for one in ("2.13", "2.15")] == [None, "skip"]
+
+
+def test_an_exception_of_an_earlier_release_settles_its_entry():
+    with_fleet([GFX942, GFX950], f'{WIDE}; unless = {{ os = "linux", gpu = "gfx950", torch = "2.12" }}')
+    audit(f"{GFX942},{YEAR[0]}", A)
+    assert rules() == ()
+
+
+def test_an_entry_with_a_later_torch_than_this_one_is_settled_by_its_audit():
+    with_fleet([GFX942, GFX950], WIDE)
+    audit(f"{GFX950},{YEAR[-1]}", A)
+    audit(f"{GFX942},{YEAR[0]}", A)
+    assert rules() == ()
+
+
+@pytest.mark.parametrize(
+    "rounds",
+    [
+        [PASSES] * 10,
+        [PASSES] * 10 + [CRASHES],
+        [PASSES] * 4 + [CRASHES] + [PASSES] * 6,
+        Result("", PASSES, skipped_subtests=1),
+    ],
+)
+def test_a_lift_takes_ten_whole_passes_and_one_among_the_neighbours(rounds):
+    untagged(RECORDED)
+    assert save(observed(GFX942, {A: rounds})) != ["fixed"]
+    assert action(A, GFX942) == "skip"
+
+
+def test_a_skip_stays_where_its_lift_would_leave_a_pass_to_a_strict_marker():
+    untagged(f'tests = ["{A}", "{B}"]; when = {{ os = "linux", gpu = "gfx942" }}')
+    problems = []
+    save(observed(GFX942, {A: PASSES, B: PASSES}, markers={marker("xfail"): (A,)}), warn=problems.append)
+    assert (action(A, GFX942), action(B, GFX942)) == ("skip", None)
+    assert problems == [f"test_x.py:1: {A} has tests that pass, but a marker is never edited"]
+
+
+def test_the_exemptions_of_several_platforms_share_a_rule():
+    untagged('tests = ["test_x.py"]')
+    save(survey(GFX942, [A]), survey(GFX950, [A]))
+    assert [str(rule.when) for rule in rules()] == ["always", "os is linux and gpu is gfx942 or gfx950"]
+
+
+def test_an_exemption_loses_the_machine_that_no_longer_needs_it():
+    untagged('tests = ["test_x.py"]; when = { os = "linux", gpu = ["gfx942", "gfx950"] }')
+    save(survey(f"{GFX942},{YEAR[0]}", [A]), survey(f"{GFX950},{YEAR[0]}", [A]))
+    audit(f"{GFX942},{YEAR[-1]}", *TESTS)
+    assert [rule.action for rule in rules()] == ["skip", "run"]
+    assert "gfx942" not in Path("rockskip.toml").read_text()

@@ -1,0 +1,1 @@
+"""Audits: from the results of the tests that rules cover to verdicts and edits of the tables."""
