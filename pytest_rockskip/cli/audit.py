@@ -10,26 +10,30 @@ from pathlib import Path
 
 from pytest_rockskip.cli import common
 from pytest_rockskip.cli.record import show_or_save
-from pytest_rockskip.messages import RockskipError
+from pytest_rockskip.messages import RockskipError, shortened
 from pytest_rockskip.platform.detect import requested_overrides
 from pytest_rockskip.report import write_report
-from pytest_rockskip.report.rule_listings import audit_listings, review_of_audit
+from pytest_rockskip.report.rule_listings import audit_listings, review_of_audit, source_listings
 from pytest_rockskip.skips.table import DEFAULT_NAME, Table, load_tables
 from pytest_rockskip.upkeep.audit.edits import edit_tables, opened_tables
 from pytest_rockskip.upkeep.audit.from_logs import observations_in
 from pytest_rockskip.upkeep.audit.live import RuleAudit, table_paths_of, with_bundled
+from pytest_rockskip.upkeep.audit.source import SourceAudit, source_lines
 from pytest_rockskip.upkeep.audit.survey import Survey
 from pytest_rockskip.upkeep.audit.verdicts import PatternAudit, Verdict, judge, summary_lines
 from pytest_rockskip.upkeep.kept_log import KeptLog
 from pytest_rockskip.upkeep.rounds import DEFAULT_REPEAT, DEFAULT_TIME_LIMIT, Orders
 from pytest_rockskip.upkeep.supervisor import Supervisor, ending_on_signals
 
+_SOURCE_PLUGIN = "pytest_rockskip.hooks.supervised.source_auditor"
 _A_WEEK = 7 * 24 * 3600
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--write", action="store_true", help="apply the change to the tables")
-    parser.add_argument(
+    instead = parser.add_mutually_exclusive_group()
+    instead.add_argument("--source", action="store_true", help="audit the skips in the source, not the rules")
+    instead.add_argument(
         "--from",
         dest="results",
         action="append",
@@ -60,7 +64,9 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(bundled=None)  # Then the project's pytest settings decide.
 
 
-def supervisor_from(args: argparse.Namespace, command: str, mode: str, tables: Sequence[Path]) -> Supervisor:
+def supervisor_from(
+    args: argparse.Namespace, command: str, mode: str, tables: Sequence[Path], *plugins: str
+) -> Supervisor:
     if importlib.util.find_spec("xdist") is None:
         raise RockskipError(f"{command} needs xdist to survive crashes and hangs: pip install pytest-xdist")
     if args.timeout is not None and not 0 < args.timeout <= _A_WEEK:
@@ -72,6 +78,7 @@ def supervisor_from(args: argparse.Namespace, command: str, mode: str, tables: S
     options = [f"--rockskip-mode={mode}", *(f"--rockskip-table={path}" for path in tables)]
     options += [] if args.bundled is None else [f"--rockskip-bundled={'on' if args.bundled else 'off'}"]
     options += [f"--rockskip-platform={args.platform}"] if args.platform else []
+    options += [word for plugin in plugins for word in ("-p", plugin)]
     return Supervisor([*options, *args.pytest_args], Orders(args.timeout))
 
 
@@ -82,7 +89,33 @@ def _check_repeat(args: argparse.Namespace) -> None:
 
 @ending_on_signals()
 def run(args: argparse.Namespace) -> int:
+    if args.source:
+        return _audit_source(args)
     return _audit_logs(args) if args.results else _audit_rules(args)
+
+
+def _audit_source(args: argparse.Namespace) -> int:
+    if args.write:
+        raise RockskipError("--source edits nothing, so it takes no --write")
+    supervisor = supervisor_from(args, "audit", "audit", common.named_table_paths(args), _SOURCE_PLUGIN)
+    supervisor.run_suite()
+    suites = sorted(supervisor.first.suites.values(), key=lambda suite: str(suite.platform))
+    audits = [SourceAudit(suite, supervisor.first.on(suite.platform)) for suite in suites]
+    supervisor.follow([audit.rounds(args.repeat) for audit in audits])
+    found = {audit.platform: audit.audits() for audit in audits}
+    if unread := sorted({file for audit in audits for file in audit.unread_files()}):
+        common.warn("these could not be collected, so their skips are unknown:", shortened(unread))
+    if not any(found.values()) and not any(suite.tests for suite in suites):
+        raise RockskipError("pytest found no test to run; name them after `--`")
+    for line in (line for platform, own in found.items() for line in source_lines(platform, own)):
+        print(line)
+    if suites[0].log_folder:
+        common.warn("--source writes no log, since `record` would take its results for an ordinary run's")
+    verdicts = [audit.verdict for own in found.values() for audit in own]
+    status = int(Verdict.FIXED in verdicts)
+    if report := suites[0].report:
+        write_report(Path(report).expanduser(), review_of_audit(source_listings(found), verdicts, status))
+    return status
 
 
 def _audit_rules(args: argparse.Namespace) -> int:

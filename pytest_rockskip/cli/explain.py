@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import argparse
+import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from pytest_rockskip.cli import common
+from pytest_rockskip.files import read_text
 from pytest_rockskip.messages import RockskipError, printable, shortened
 from pytest_rockskip.platform.value import Platform
 from pytest_rockskip.skips.condition import Clause, Condition
 from pytest_rockskip.skips.index import Match, RuleIndex, winning_rule
 from pytest_rockskip.skips.pattern import Pattern, split_node_id
 from pytest_rockskip.skips.rule import Rule
+from pytest_rockskip.upkeep.audit.definitions import possible_skips
 
+_MAX_SOURCE_MEGABYTES = 16
 _RESULTS = {
     "run": "runs, exempt from other rules",
     "skip": "skipped",
@@ -62,7 +66,9 @@ def explanation(node_id: str, rules: Sequence[Rule], platform: Platform) -> Iter
     if winner is not None:
         yield f"result:   {_RESULTS[winner.action]} ({winner.place})"
     else:
-        yield f"result:   runs, as no rule {'applies here' if patterns else 'matches it'}"
+        yield f"result:   no rule {'applies here' if patterns else 'matches it'}"
+    if winner is None or winner.action != "skip":
+        yield from _source_lines(full_id)
     for rule, pattern in patterns.items():
         yield ""
         yield f"{rule.place}: {rule.action}, {_verdict(rule, winner, platform)}"
@@ -72,6 +78,17 @@ def explanation(node_id: str, rules: Sequence[Rule], platform: Platform) -> Iter
         yield "Patterns for this name in other files:" if has_path else "With its file, the id may match:"
         found = [f"{match.rule.file}:{match.pattern.line}: {match.pattern}" for match in elsewhere]
         yield from (f"  {line}" for line in shortened(found))
+
+
+def _source_lines(node_id: str) -> Iterator[str]:
+    """Only running it can tell. A conftest.py or a call within the test may skip it too."""
+    path, names = split_node_id(node_id)
+    try:
+        source = read_text(Path(path), max_megabytes=_MAX_SOURCE_MEGABYTES) if os.path.isfile(path) else ""
+    except RockskipError:
+        source = ""
+    yield "source:   may still skip it; `rockskip audit --source` finds out"
+    yield from (f"  {path}:{line}: {text}" for line, text in possible_skips(source, names))
 
 
 def _verdict(rule: Rule, winner: Rule | None, platform: Platform) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import subprocess
+from collections.abc import Callable
 from traceback import walk_stack, walk_tb
 from typing import Any
 
@@ -11,7 +12,7 @@ from _pytest._io.saferepr import safeformat, saferepr
 from _pytest.fixtures import FixtureDef
 from _pytest.junitxml import LogXML
 from _pytest.outcomes import Failed as Failed
-from _pytest.skipping import evaluate_xfail_marks
+from _pytest.skipping import evaluate_condition, evaluate_xfail_marks
 
 
 def skip_at_test(reason: str) -> BaseException:
@@ -22,6 +23,26 @@ def skip_at_test(reason: str) -> BaseException:
 def is_marked_xfail(item: pytest.Item) -> bool:
     """Whether an `xfail` marker's condition holds."""
     return evaluate_xfail_marks(item) is not None
+
+
+def reason_if_in_force(item: pytest.Item, mark: pytest.Mark) -> str | None:
+    """Of one `skip`, `skipif` or `xfail` marker. None also where pytest will refuse its condition."""
+    conditions = [mark.kwargs["condition"]] if "condition" in mark.kwargs else mark.args
+    if mark.name == "skip" or not conditions:
+        return str(mark.kwargs.get("reason", mark.args[0] if mark.args else ""))
+    try:
+        results = (evaluate_condition(item, mark, condition) for condition in conditions)
+        return next((str(reason) for holds, reason in results if holds), None)
+    except Failed:
+        return None
+
+
+def hide_markers(item: pytest.Item, is_hidden: Callable[[pytest.Mark], bool]) -> None:
+    """From this test alone, also if its class or module has them. All look-ups go through this method."""
+    every = item.iter_markers_with_node
+    vars(item)["iter_markers_with_node"] = lambda name=None: (
+        one for one in every(name) if not is_hidden(one[1])
+    )
 
 
 def unreported_errors(item: pytest.Item) -> list[pytest.ExceptionInfo[BaseException]]:

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from pytest_rockskip.messages import counted
+from pytest_rockskip.platform.value import Platform
 from pytest_rockskip.report.changes import Command
 from pytest_rockskip.report.review import MAX_LISTED, Banner, Card, Listing, Review, Tone
 from pytest_rockskip.skips.condition import ALWAYS, NEVER
 from pytest_rockskip.skips.coverage import Coverage, RuleCoverage
 from pytest_rockskip.skips.rule import Rule
+from pytest_rockskip.upkeep.audit.source import SkipAudit
 from pytest_rockskip.upkeep.audit.verdicts import PatternAudit, Verdict, totals
 
 RULES_ARE_OFF = Listing("Rules are off", "--rockskip-mode=off ignores all rules, so none covered a test", ())
@@ -99,6 +101,22 @@ def audit_listings(audits: Iterable[PatternAudit], lifting_command: Sequence[str
         commands = (lift,) if lifting_command and any(audit.passed for audit in found) else ()
         listings.append(Listing(platform, total, tuple(map(_audit_card, found)), commands))
     return listings
+
+
+def source_listings(audits: Mapping[Platform, Sequence[SkipAudit]]) -> list[Listing]:
+    def card(audit: SkipAudit) -> Card:
+        label, skip = (audit.verdict.value, _TONES.get(audit.verdict, "plain")), audit.skip
+        facts = {"action": skip.action, "reason": skip.reason, "tests": _listed(audit.tests)}
+        return Card((label,), audit.subject, audit.detail, skip.place, facts=facts)
+
+    return [
+        Listing(
+            str(platform),
+            totals(audit.verdict for audit in own) or "The source skips no test here",
+            tuple(map(card, sorted(own, key=lambda audit: list(Verdict).index(audit.verdict)))),
+        )
+        for platform, own in audits.items()
+    ]
 
 
 def review_of_audit(listings: Sequence[Listing], verdicts: Iterable[Verdict], status: int) -> Review:

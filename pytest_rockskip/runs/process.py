@@ -45,6 +45,7 @@ class Process:
     results: list[Result] = field(default_factory=list)
     # For each shared fixture that failed in its teardown, that failure for each test that used it.
     failed_fixtures: list[tuple[Result, ...]] = field(default_factory=list)
+    notes: list[Mapping[str, Any]] = field(default_factory=list)  # For an audit of the source.
     # The tests that it wants tried again in a fresh process. None unless it made way for one.
     retried: tuple[str, ...] | None = None
 
@@ -106,6 +107,8 @@ class Processes:
                 self.suites[process.platform] = _suite_in(line["suite"], process.platform)
         elif "fixture_failed" in line:
             process.failed_fixtures.append(tuple(result_in(one | stamp) for one in line["fixture_failed"]))
+        elif "note" in line:
+            process.notes.append(line["note"])
         elif "retiring" in line:
             process.retried = tuple(line["retiring"])
         return []

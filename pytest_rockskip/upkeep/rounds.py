@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Generator, Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from pytest_rockskip.runs.process import Process
 from pytest_rockskip.runs.result import Result
@@ -29,7 +29,6 @@ class Batch:
     tests: tuple[str, ...] | None = None  # None for all, as pytest orders them.
     retries_streaks: bool = True
     is_whole: bool = True  # Then a shared fixture ends after the same test as in a plain run.
-    audit: Mapping[str, Any] = field(default_factory=dict, hash=False)  # For the auditor in each worker.
 
 
 @dataclass(frozen=True)

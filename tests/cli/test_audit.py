@@ -333,6 +333,15 @@ SPELLED_OUT = 'when = { os = "linux", gpu = "gfx942" }'
 
 
 def test_a_test_keeps_its_skip_if_it_fails_behind_a_neighbour_or_makes_one_fail(pytester):
+    pytester.makeconftest(
+        """
+        class Shuffling:
+            def pytest_collection_modifyitems(self, items): items.reverse()
+        def pytest_configure(config):
+            config.option.random_order_enabled = True
+            config.pluginmanager.register(Shuffling())
+        """
+    )
     pytester.makepyfile(
         test_x="""
         state = set()

@@ -50,7 +50,7 @@ def test_the_path_may_be_as_a_shell_completes_it():
 def test_a_pattern_for_the_name_in_another_file_is_mentioned(node_id):
     table('tests = ["test_a.py::test_b"]')
     text = explain(node_id)
-    assert "result:   runs, as no rule matches it" in text
+    assert "result:   no rule matches it\nsource:   may still skip it" in text
     assert "  rockskip.toml:4: test_a.py::test_b" in text
 
 

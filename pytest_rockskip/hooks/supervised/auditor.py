@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -75,6 +75,16 @@ def lifting_command(config: pytest.Config) -> list[str]:
     return [*words, "--", *selection] if selection else words
 
 
+def in_usual_order(config: pytest.Config, items: Iterable[pytest.Item]) -> list[pytest.Item]:
+    """As they are given, or as in their files if a plugin shuffles them: no audit should depend on luck."""
+    collected = collection.collection_of(config)
+    is_shuffled = config.pluginmanager.has_plugin("randomly") or getattr(
+        config.option, "random_order_enabled", False
+    )
+    positions = {item: n for n, item in enumerate(collected.items)} if collected and is_shuffled else {}
+    return sorted(items, key=lambda item: positions.get(item, 0))
+
+
 class _Crashes:
     """A crash under a `skip` rule is what the rule says, and no failure of the run."""
 
@@ -139,7 +149,7 @@ class _Auditor:
         yield
         if self._is_first_round:  # A later one names its tests.
             files = {item.path for item in items if _RULES in item.stash}
-            self._neighbours = [item for item in items if item.path in files]
+            self._neighbours = in_usual_order(self._config, (item for item in items if item.path in files))
             self._config.hook.pytest_deselected(items=[item for item in items if _RULES not in item.stash])
             items[:] = [item for item in items if _RULES in item.stash]
 

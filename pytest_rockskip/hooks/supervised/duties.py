@@ -17,6 +17,7 @@ from pytest_rockskip.hooks.supervised import auditor
 from pytest_rockskip.hooks.supervised.briefing import TOPIC, Briefing, Message
 from pytest_rockskip.hooks.supervised.controller import Controller
 from pytest_rockskip.hooks.supervised.runner import LOG_FOLDER, Runner
+from pytest_rockskip.hooks.supervised.source_auditor import install_source_auditor, is_auditing_source
 from pytest_rockskip.hooks.supervised.timer import Timer
 from pytest_rockskip.runs.log import LogLine, encoded
 from pytest_rockskip.runs.process import Processes, seat_line
@@ -93,7 +94,9 @@ def _run_tests(
     retire: Callable[[pytest.Session], None] | None,
 ) -> None:
     runner = Runner(config, briefing, tell, retire)
-    if mode_of(config) == "audit":
+    if is_auditing_source(config):
+        install_source_auditor(config, runner)
+    elif mode_of(config) == "audit":
         auditor.install_auditor(config, runner)
     # Last, so that its wrappers enclose all others.
     config.pluginmanager.register(runner, _RUNNER)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Mapping
 from typing import Any
 
 import pytest
@@ -55,6 +55,10 @@ class Runner:
         self._users: dict[str, dict[pytest.Item, None]] = defaultdict(dict)
         config.pluginmanager.register(_Innermost(self), "rockskip-runner-innermost")
         run_results.install(config, self)
+
+    def note(self, note: Mapping[str, object]) -> None:
+        """Plain JSON for the command, which gets it even if the test then crashes."""
+        self._tell({"note": note})
 
     def started(self, name: str) -> None:
         """The hooks below tell of a start, with its time limit."""

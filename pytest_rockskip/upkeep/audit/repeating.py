@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
-from functools import partial
 
 from pytest_rockskip.runs.process import Process
 from pytest_rockskip.runs.result import Outcome, Result
@@ -72,13 +71,14 @@ class Repeating:
         """
         files = set(map(_file_of, tests))
         order = [test for test in dict.fromkeys(suite) if _file_of(test) in files]
-        company = partial(self._in_company, set(order).difference(tests))
         if not order:
             return
-        processes = yield from company(order, "Running them among the other tests of their files", NEIGHBOURS)
+        processes = yield from self._in_company(
+            order, "Running them among the other tests of their files", NEIGHBOURS
+        )
         # No failure is cleared here by running the test apart, which is just what it was to be spared.
         results = _by_test(processes)
-        blamed = yield from self._blamed_for_fixtures(processes, company)
+        blamed = yield from self._blamed_for_fixtures(processes)
         self._add(dict.fromkeys([*tests, *results]), _with_blame(results, blamed))
 
         failed = {
@@ -86,33 +86,28 @@ class Repeating:
         }
         files = set(map(_file_of, failed)).intersection(map(_file_of, newcomers))
         if usual := [test for test in order if _file_of(test) in files and test not in newcomers]:
-            control = _by_test((yield from company(usual, "Running the other tests alone")))
+            control = _by_test((yield from self._in_company(usual, "Running the other tests alone")))
             harmed = {test for test in failed if has_only_passed(control[test])}
             for file in sorted(set(map(_file_of, harmed))):
                 own = [test for test in order if _file_of(test) == file]
-                yield from self._blame_for_harm(own, harmed.intersection(own), newcomers, company)
+                yield from self._blame_for_harm(own, harmed.intersection(own), newcomers)
 
-    def _in_company(
-        self, neighbours: Collection[str], tests: Sequence[str], title: str, kind: str = ""
-    ) -> Plan[list[Process]]:
+    def _in_company(self, tests: Sequence[str], title: str, kind: str = "") -> Plan[list[Process]]:
         """In one worker, so that the tests of a file share a process."""
-        others = [test for test in tests if test in neighbours]
-        batch = Batch(tuple(tests), retries_streaks=False, is_whole=False, audit={NEIGHBOURS: others})
+        batch = Batch(tuple(tests), retries_streaks=False, is_whole=False)
         together = Round(title, batch, self._seats[:1], kind=kind)
         yield together
         return together.processes
 
     def _blame_for_harm(
-        self,
-        file: Sequence[str],
-        harmed: set[str],
-        newcomers: Collection[str],
-        company: Callable[[Sequence[str], str], Plan[list[Process]]],
+        self, file: Sequence[str], harmed: set[str], newcomers: Collection[str]
     ) -> Plan[None]:
         def harms(suspects: Sequence[str]) -> Plan[bool]:
             chosen = set(suspects)
             tests = [test for test in file if test in chosen or test not in newcomers]
-            results = _by_test((yield from company(tests, f"Looking for what makes {min(harmed)} fail")))
+            results = _by_test(
+                (yield from self._in_company(tests, f"Looking for what makes {min(harmed)} fail"))
+            )
             return any(result.failed for test in harmed for result in results[test])
 
         last = max(position for position, test in enumerate(file) if test in harmed)
@@ -126,16 +121,14 @@ class Repeating:
     def _settle(self, tests: Sequence[str], processes: list[Process]) -> Plan[None]:
         inquiry = Inquiry(tests, processes)
         yield from inquiry.settle()
-        blamed = yield from self._blamed_for_fixtures(processes, partial(self._in_company, ()))
+        blamed = yield from self._blamed_for_fixtures(processes)
         self._add(tests, _with_blame(inquiry.results(), blamed))
 
-    def _blamed_for_fixtures(
-        self, processes: Iterable[Process], company: Callable[[Sequence[str], str], Plan[list[Process]]]
-    ) -> Plan[list[Result]]:
+    def _blamed_for_fixtures(self, processes: Iterable[Process]) -> Plan[list[Result]]:
         """Those of a shared fixture's users that make it fail in its teardown."""
 
         def fails(tests: Sequence[str]) -> Plan[bool]:
-            tried = yield from company(tests, "Looking for what makes a shared fixture fail")
+            tried = yield from self._in_company(tests, "Looking for what makes a shared fixture fail")
             return bool(_fixture_failures(tried))
 
         blamed: list[Result] = []
