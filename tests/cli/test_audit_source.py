@@ -188,7 +188,7 @@ def test_bad_usage():
 @pytest.mark.usefixtures("quick_workers")
 def test_the_skips_of_an_opinfo_are_named_by_their_own_lines(pytester):
     source = """
-        import unittest, torch
+        import copy, unittest, torch
         from torch.testing._internal.common_device_type import instantiate_device_type_tests, ops, skipCPUIf
         from torch.testing._internal.common_dtype import floating_types
         from torch.testing._internal.common_utils import TestCase
@@ -199,6 +199,7 @@ def test_the_skips_of_an_opinfo_are_named_by_their_own_lines(pytester):
             DecorateInfo(skipCPUIf(True, "wrong"), "TestOps", "test_a", **double),  # still needed
             DecorateInfo(unittest.expectedFailure, "TestOps", "test_b"),  # fixed
         ])]
+        copy.deepcopy(op_db[0].skips)
         class TestOps(TestCase):
             @ops(op_db)
             def test_a(self, device, dtype, op): self.assertEqual(dtype, torch.float32)

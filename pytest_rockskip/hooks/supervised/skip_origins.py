@@ -120,20 +120,24 @@ class SkipOrigins:
         def make(original: Callable[..., None], info: Any, /, *args: Any, **kwargs: Any) -> None:
             original(info, *args, **kwargs)
             line = _calling_line()
-            info.decorators = [functools.partial(self._apply_from, line, one) for one in info.decorators]
+            info.decorators = [self._applied_from(line, one) for one in info.decorators]
 
         if kind := getattr(module, "DecorateInfo", None):
             self._patch(kind, "__init__", make)
 
-    def _apply_from(self, line: SourceLine | None, decorator: Callable[[Any], Any], test: Any) -> Any:
-        was_expected_to_fail, self._applying = getattr(test, XFAIL_FLAG, False), line
-        try:
-            test = decorator(test)
-        finally:
-            self._applying = None
-        if getattr(test, XFAIL_FLAG, False) and not was_expected_to_fail:
-            setattr(test, _XFAIL_ORIGIN, line)
-        return test
+    def _applied_from(self, line: SourceLine | None, decorator: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        # A plain function, since PyTorch makes deep copies of its OpInfos.
+        def decorate(test: Any) -> Any:
+            was_expected_to_fail, self._applying = getattr(test, XFAIL_FLAG, False), line
+            try:
+                test = decorator(test)
+            finally:
+                self._applying = None
+            if getattr(test, XFAIL_FLAG, False) and not was_expected_to_fail:
+                setattr(test, _XFAIL_ORIGIN, line)
+            return test
+
+        return decorate
 
 
 def _calling_line() -> SourceLine | None:
