@@ -1,7 +1,9 @@
 """Which parts of the package may know of which, as docs/architecture.md has it."""
 
 import ast
+import graphlib
 import re
+from collections import defaultdict
 
 import pytest
 
@@ -41,3 +43,27 @@ def test_only_these_use_it(name, users):
     using = [file for file, names in NAMES.items() if any(re.match(name, used) for used in names)]
     assert using
     assert [file for file in using if not re.match(users, file)] == []
+
+
+def module_of(file):
+    return ".".join(["pytest_rockskip", *file.removesuffix(".py").split("/")]).removesuffix(".__init__")
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    """Imports inside functions and for type checking count too."""
+    # The top of the package only hands out public names, on first use.
+    modules = set(map(module_of, NAMES)) - {"pytest_rockskip"}
+    imports = {
+        module_of(file): {name if name in modules else name.rpartition(".")[0] for name in names} & modules
+        for file, names in NAMES.items()
+    }
+    assert imports["pytest_rockskip.files"] == {"pytest_rockskip.messages"}
+    graphlib.TopologicalSorter(imports).prepare()
+
+
+def test_a_class_name_has_one_meaning():
+    files = defaultdict(list)
+    for file in NAMES:
+        for name in re.findall(r"^class ([A-Z]\w*)", (PACKAGE / file).read_text(encoding="utf-8"), re.M):
+            files[name].append(file)
+    assert {name: some for name, some in files.items() if len(some) > 1} == {}

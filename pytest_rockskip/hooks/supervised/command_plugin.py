@@ -7,8 +7,7 @@ import sys
 
 import pytest
 
-# Set for a worker on another machine. A local one is given the controller's search path.
-REMOTE_VARIABLE = "_ROCKSKIP_REMOTE_WORKER"
+from pytest_rockskip.hooks.supervised import REMOTE_VARIABLE
 
 
 def pytest_addoption() -> None:

@@ -17,8 +17,8 @@ from typing import Any
 import pytest
 
 from pytest_rockskip.hooks import private, workers
+from pytest_rockskip.hooks.supervised import REMOTE_VARIABLE
 from pytest_rockskip.hooks.supervised.briefing import TOPIC, Briefing, Handout, Leaving, Message, Started
-from pytest_rockskip.hooks.supervised.command_plugin import REMOTE_VARIABLE
 from pytest_rockskip.hooks.supervised.scheduler import Scheduler, Workload
 from pytest_rockskip.runs.log import LogLine, line_of
 from pytest_rockskip.runs.process import Processes, import_line, seat_line
