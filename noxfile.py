@@ -127,6 +127,7 @@ for name in ("py.typed", "rockskip.schema.json"):
         "record",
         "status_results",
         "triage",
+        "audit",
         "graphs",
         "llama_70b",
         "suite_capture",

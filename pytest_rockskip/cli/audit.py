@@ -198,6 +198,8 @@ def _conclude(
         for problem in problems:
             common.warn(problem)
         has_changes = show_or_save(list(editors.values()), write)
+    if not has_changes:
+        print("The evidence allows no change to a table.")
     audits = judge(surveys)
     needs_hand = problems or any(one.verdict in (Verdict.FAILING_DIFFERENTLY, Verdict.DEAD) for one in audits)
     return int(bool(needs_hand) or (has_changes and not write)), audits

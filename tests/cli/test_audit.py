@@ -378,7 +378,10 @@ def test_a_rule_is_tightened_once_and_then_costs_one_run(pytester, monkeypatch):
         count("runs")
         assert not os.environ.get("NEW")
         assert sorted([2, 1]) == [2, 1]
-    def test_b():
+    import pytest
+    def test_fine(): pass
+    @pytest.mark.parametrize("n", range(20))
+    def test_b(n):
         raise RuntimeError("cannot fetch https://bot:hunter2secret@example.org/" + os.environ.get("NEW", "a"))
     """
     )
@@ -392,9 +395,9 @@ def test_a_rule_is_tightened_once_and_then_costs_one_run(pytester, monkeypatch):
     Path("runs").unlink()
     assert audit("--repeat=4").status == 0
     assert Path("runs").read_text() == ".."  # Failures are confirmed in reverse order.
-    pytester.runpytest(f"--rockskip-platform={HERE}").assert_outcomes(xfailed=2)
+    pytester.runpytest(f"--rockskip-platform={HERE}").assert_outcomes(passed=1, xfailed=21)
     monkeypatch.setenv("NEW", "b")
-    pytester.runpytest(f"--rockskip-platform={HERE}").assert_outcomes(failed=2)
+    pytester.runpytest(f"--rockskip-platform={HERE}").assert_outcomes(passed=1, failed=21)
 
 
 def test_the_page_shows_the_verdicts_of_the_last_round(pytester):

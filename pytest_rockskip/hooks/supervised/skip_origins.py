@@ -74,7 +74,9 @@ class SkipOrigins:
         self._patches.setattr(owner, name, lambda *args, **kwargs: replacement(original, *args, **kwargs))
 
     def _note(self, made: object) -> None:
-        self._lines[id(made)] = made, self._applying or _calling_line()
+        # A module may have imported a replacement by name, and go on calling it.
+        if self in sys.meta_path:
+            self._lines[id(made)] = made, self._applying or _calling_line()
 
     def _wrap(self, original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         self._note(wrapper := original(*args, **kwargs))
@@ -141,7 +143,10 @@ class SkipOrigins:
 
 
 def _calling_line() -> SourceLine | None:
-    """The line of a module or a class that is running, such as a decorator's, or else that of a hook."""
+    """The line of a module or a class that is running, such as a decorator's, or else that of a hook.
+
+    Python 3.10 applies all of a definition's decorators on the line of its `def` or `class`.
+    """
     frame: FrameType | None = inspect.currentframe()
     outermost = None
     while frame is not None:

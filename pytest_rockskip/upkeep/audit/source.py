@@ -44,7 +44,7 @@ class SkipAudit:
 
 
 @dataclass
-class _Tally:
+class _UnderSkip:
     """What became of the tests under one skip."""
 
     skip: SourceSkip
@@ -77,10 +77,10 @@ class SourceAudit:
         yield from repeating.among_neighbours(tests, order, usual, newcomers)
 
     def audits(self) -> list[SkipAudit]:
-        tallies: dict[tuple[str, str], _Tally] = {}
+        tallies: dict[tuple[str, str], _UnderSkip] = {}
 
         def count(skip: SourceSkip, test: str, state: tuple[str, Verdict]) -> None:
-            tallies.setdefault(skip[:2], _Tally(skip)).states.setdefault(test, state)
+            tallies.setdefault(skip[:2], _UnderSkip(skip)).states.setdefault(test, state)
 
         for test, skips in self._skips.items():
             for skip in skips:

@@ -153,12 +153,14 @@ class Survey:
         """The covered tests that are shown to fail in one way, for which an `xfail` rule can be written."""
         failures = [self.errors_of(test) for test in self.results if self.has_failed(test)]
         has_pass = any(one.outcome is Outcome.PASSED for results in self.results.values() for one in results)
-        if not has_pass and broken_machine(failures):
-            return set()
+        # Until the neighbours have run, no pass is to be expected.
+        is_broken = self.repeat is not None and not has_pass and broken_machine(failures)
         return {
             test
             for test in self._with_enough_results()
             if has_failed_alike(self.results[test])
+            # A rule that names the error shows that it is the known one, and no missing driver.
+            and (not is_broken or all(rule.error for rule in self.rules_of[test]))
             and all(rule.action != "flaky" for rule in self.rules_of[test])
             and (errors := self.errors_of(test))
             and all(expectation_for(one) and not no_platforms_fault(one.text, test) for one in errors)

@@ -129,10 +129,14 @@ def test_a_skip_stays_unless_its_test_fails_plainly_and_alike_every_time(rounds)
     assert action(A, GFX942) == "skip"
 
 
-def test_a_machine_without_its_driver_changes_nothing():
-    untagged(f'tests = ["test_x.py"]; {HERE}')
-    save(observed(GFX942, {f"{A}[{n}]": "RuntimeError: Found no driver" for n in range(20)}))
-    assert [rule.action for rule in rules()] == ["skip"]
+@pytest.mark.parametrize(
+    ("fields", "neighbour", "is_tightened"),
+    [("", SVD, False), (XFAIL, SVD, False), ("", PASSES, True), (f'{XFAIL}; error = "aten.*"', SVD, True)],
+)
+def test_many_like_failures_and_no_pass_may_be_a_machine_without_its_driver(fields, neighbour, is_tightened):
+    untagged(f'tests = ["{A}"]; {HERE}; {fields}')
+    save(observed(GFX942, {B: neighbour} | {f"{A}[{n}]": SVD for n in range(20)}))
+    assert (rules()[0].error == (SVD,)) == is_tightened
 
 
 def test_the_errors_of_a_flaky_rule_are_left_alone():
