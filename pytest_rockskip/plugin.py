@@ -76,7 +76,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
     add(
         "--rockskip-capture",
-        choices=("budget", "structure", "summary", "full", "off"),
+        choices=("budget", "cost", "structure", "summary", "full", "off"),
         help="compare what each test compiles with a snapshot of this detail",
     )
     add("--rockskip-received", metavar="DIR", help="write missing or failed snapshots for `rockskip accept`")
@@ -90,7 +90,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini("rockskip_tables", "skip tables (default: rockskip.toml)", type="linelist")
     parser.addini("rockskip_bundled", "apply the bundled table: on or off")
     parser.addini("rockskip_strict", "fail on expired rules and dead patterns", type="bool", default=False)
-    parser.addini("rockskip_capture", "capture every test: budget, structure, summary, full or off")
+    parser.addini("rockskip_capture", "capture every test: budget, cost, structure, summary, full or off")
     parser.addini("rockskip_other_torch", "a mismatch with another torch series' snapshot: fail or warn")
     parser.addini("rockskip_snapshot_dir", "folder of the graph snapshots (default: snapshots)")
 

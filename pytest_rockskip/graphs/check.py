@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pytest_rockskip.graphs import formats, parts
+from pytest_rockskip.graphs.cost.measures import MEASURES
 from pytest_rockskip.graphs.diff.describe import describe_change
 from pytest_rockskip.graphs.formats.concealing import concealed_like
 from pytest_rockskip.graphs.formats.notes import without_values
@@ -149,6 +150,7 @@ def judge(check: SnapshotCheck, file: StoredFile, rendering: Rendering, *, may_f
         older_parts=tuple(old.older_parts) if old else (),
         former=file.located.former,
         whole_test=events if check.whole_test else None,
+        costs=tuple(fact for fact in new.facts if fact.kind in MEASURES),
     )
     if status == "passed":
         return result

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from pytest_rockskip.graphs.cost.measures import MEASURES, is_run_otherwise
 from pytest_rockskip.graphs.snapshot import BUDGETS, DETAILS, Fact, Modules, Snapshot, in_order
 
 # By torch's config module, such as "torch._inductor.config", and then by name.
@@ -78,6 +79,7 @@ PARTS = (
     Part("signature", _EXACT, "a traced graph's signature"),
     Part("splits", _EXACT, "DDP's splits"),
     Part("Triton kernel", _WITH_OPS, "Triton kernels"),
+    *(Part(name, ("cost",), "what a call costs", exceeds=one.exceeds) for name, one in MEASURES.items()),
 )
 
 
@@ -189,8 +191,9 @@ def is_worse(budget: Snapshot, new: Snapshot) -> bool:
 
 
 def is_better(budget: Snapshot, new: Snapshot) -> bool:
-    """Whether going back would be a loss that the budget lets through."""
-    return is_worse(new, budget) and not is_worse(budget, new)
+    """Whether going back would be a loss that the budget lets through, or it is out of date."""
+    differs = is_worse(new, budget) or is_run_otherwise(budget.facts, new.facts)
+    return differs and not is_worse(budget, new)
 
 
 def are_budgets(one: Snapshot, other: Snapshot) -> bool:

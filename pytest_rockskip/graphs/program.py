@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NewType, TypeAlias
 
-from pytest_rockskip.graphs.snapshot import Fact, Modules, Origin
+from pytest_rockskip.graphs.snapshot import Expense, Fact, Modules, Origin
 from pytest_rockskip.graphs.statements import Place
 
 # The op of a node that reads an attribute of the graph module: its path, or the subgraph there.
@@ -190,6 +190,7 @@ class Program:
     # Variables of several files are numbered by the files' names. This is the program with those numbered
     # by how the call reaches each file, where that makes a difference.
     renumbered: Program | None = None
+    expenses: tuple[Expense, ...] = ()
 
     def events_of(self, kind: str) -> list[CompileEvent]:
         return [event for event in self.events if event.kind == kind]

@@ -10,7 +10,7 @@ from importlib import metadata
 from packaging.version import Version
 
 from pytest_rockskip.graphs.program import Program, tensor_types
-from pytest_rockskip.graphs.snapshot import DETAILS, STAGES, Graphs
+from pytest_rockskip.graphs.snapshot import BUDGETS, DETAILS, STAGES, Graphs
 from pytest_rockskip.messages import RockskipError, unknown
 
 DEFAULT_STAGES = ("dynamo", "joint", "forward", "backward")
@@ -91,7 +91,7 @@ def check_captured(graphs: Graphs, compiles: int, stages: Sequence[str], detail:
             first = graphs.breaks[0]
             hint = f"Dynamo fell back to eager at {first.file}:{first.line}: {first.reason}"
         raise RockskipError(f"no graph was captured: {hint}")
-    if detail == "budget":  # It reads no graphs.
+    if detail in BUDGETS:  # They read no graphs.
         return
     for stage, hint in _SOURCES_OF_STAGES.items():
         if stage in stages and not any(graph.stage == stage for graph in graphs):

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from pytest_rockskip.graphs.cost.measures import ALLOCATED, KEPT, KERNELS, NOT_MEASURED, total_of
 from pytest_rockskip.graphs.parts import unseen_by
 from pytest_rockskip.graphs.program import CompileEvent
 from pytest_rockskip.graphs.store.folder import shown
@@ -47,6 +48,28 @@ def captured_tests(results: Sequence[CheckResult], here: Path) -> Iterator[str]:
             "--snapshot-update records one, so that they have to go on compiling"
         )
     yield from _top_causes(tests, here)
+
+
+def costs(results: Sequence[CheckResult]) -> Iterator[str]:
+    """The sums over all checks with the detail "cost", and how many of them could not be measured."""
+    checks = list({(result.nodeid, result.name): result.costs for result in results if result.costs}.values())
+    if not checks:
+        return
+    facts = [fact for check in checks for fact in check]
+    words = {
+        KEPT: "bytes kept for backward",
+        KERNELS: "kernels and library calls",
+        ALLOCATED: "bytes allocated",
+    }
+    measured = {fact.kind for fact in facts if fact.value != NOT_MEASURED}
+    totals = ", ".join(f"{total_of(facts, kind):,} {words[kind]}" for kind in words if kind in measured)
+    yield f"cost of {counted(len(checks), 'check')}, for one call of each function: {totals or NOT_MEASURED}"
+    for kind, what in (
+        (KERNELS, "kernels and allocations, which need Inductor"),
+        (KEPT, "the memory kept for backward, which needs AOTAutograd"),
+    ):
+        if count := sum(any(f.kind == kind and f.value == NOT_MEASURED for f in check) for check in checks):
+            yield f"  {NOT_MEASURED} in {count:,} of them: {what}"
 
 
 def _top_causes(tests: dict[str, tuple[CompileEvent, ...]], here: Path) -> Iterator[str]:

@@ -14,8 +14,8 @@ from pytest_rockskip.graphs.statements import Place, Statement, natural_order, t
 
 NEWEST_FORMAT = 3
 STAGES = ("dynamo", "joint", "forward", "backward", "post_grad", "inductor", "fx")
-DETAILS = ("full", "summary", "structure", "budget")  # from the most to the least
-BUDGETS = ("budget",)  # the details that let an improvement pass
+DETAILS = ("full", "summary", "structure", "cost", "budget")  # from the most to the least
+BUDGETS = ("cost", "budget")  # the details that let an improvement pass
 DEVICE_KINDS = ("cpu", "cuda", "rocm", "xpu", "mps")
 
 
@@ -96,6 +96,17 @@ class Note:
 
 
 @dataclass(frozen=True)
+class Expense:
+    """One kernel or tensor of those that a measure of the detail "cost" adds up."""
+
+    kind: str  # the measure
+    function: str  # the compiled one
+    what: str  # "bmm", "float32[4, 8]"
+    amount: int
+    places: tuple[Place, ...]  # the user's lines that it may come from
+
+
+@dataclass(frozen=True)
 class Snapshot:
     """`==` ignores where it was recorded. `formats.same` also ignores what only one of two holds."""
 
@@ -116,9 +127,10 @@ class Snapshot:
     # The version of each part in which it is behind today's, by name. 0 is for one that it does not hold.
     older_parts: Mapping[str, int] = field(default_factory=dict, hash=False)
     fallbacks: int = 0  # frames left to eager mode
-    modules: Modules | None = None  # only with detail "budget"; elsewhere a fact tells
+    modules: Modules | None = None  # only in a budget; elsewhere a fact tells
     facts: tuple[Fact, ...] = ()
     notes: tuple[Note, ...] = field(default=(), compare=False)
+    expenses: tuple[Expense, ...] = field(default=(), compare=False)  # only if it is fresh from a capture
     whole_test: bool = field(default=False, compare=False)  # captured by --rockskip-capture
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pytest_rockskip.graphs.naming import Naming
+from pytest_rockskip.graphs.snapshot import BUDGETS
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class Wanted:
     @property
     def graphs(self) -> bool:
         """Whether graphs are read at all."""
-        return self.detail != "budget"
+        return self.detail not in BUDGETS
 
     @property
     def later_stages(self) -> bool:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
+from pytest_rockskip.graphs.cost.measures import MEASURES
 from pytest_rockskip.graphs.diff.comparison import (
     Comparison,
     Interruption,
@@ -16,6 +17,7 @@ from pytest_rockskip.graphs.diff.comparison import (
     new_interruptions,
     written_place,
 )
+from pytest_rockskip.graphs.diff.cost_points import what_grew, with_lines
 from pytest_rockskip.graphs.diff.edits import shown_place
 from pytest_rockskip.graphs.diff.points import HEADLINE_WIDTH, LINE_ITEMS, Point, cut, first_few, transition
 from pytest_rockskip.graphs.parts import overruns
@@ -151,8 +153,11 @@ def overrun_points(comparison: Comparison, whole: bool) -> Iterator[Point]:
     """For each measure that a budget keeps as facts, the ways in which it is exceeded."""
     for label, found in groupby(overruns(comparison.old, comparison.new), lambda pair: pair[0]):
         first, *others = (cut(sentence, whole) for _, sentence in found)
-        brief = cut(f"{label}: {first}", False, HEADLINE_WIDTH) + ", and more" * bool(others)
-        yield Point(label, first, first_few(others, whole), brief)
+        grown = what_grew(label, comparison.old, comparison.new) if label in MEASURES else []
+        brief = cut(f"{label}: {first}", False, HEADLINE_WIDTH)
+        brief = with_lines(brief, grown[0][1] if grown and not others else ()) + ", and more" * bool(others)
+        causes = [with_lines(cut(text, whole), places) for text, places in grown]
+        yield Point(label, first, first_few(others, whole) + first_few(causes, whole), brief)
 
 
 def fact_points(comparison: Comparison, whole: bool, graphs_changed: bool) -> list[Point]:

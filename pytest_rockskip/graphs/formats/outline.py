@@ -12,6 +12,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
+from pytest_rockskip.graphs.cost.wrapper import ALLOCATION
 from pytest_rockskip.graphs.formats.meanings import group_text, triton_call
 from pytest_rockskip.graphs.formats.printer import Printed, print_graph
 from pytest_rockskip.graphs.formats.sizes import Symbols
@@ -22,7 +23,6 @@ from pytest_rockskip.messages import RockskipError
 _NOISE = re.compile(
     r"assert_\w+|args\.clear|\w+\.clear|torch\.\w+\.set_device|copy_(if_)?misaligned|get_raw_stream"
 )
-_ALLOCATION = re.compile(r"(tracked_)?empty_strided(_[a-z_]+)?")
 # A kernel's number of elements, a product of sizes that is computed once, and an input's shape.
 _SIZE_VARIABLE = re.compile(r"\w+numel|ps\d+|\w+_\d+_(size|stride)")
 _PARTITION_ARGUMENTS = re.compile(r"partition\d+_args")
@@ -170,7 +170,7 @@ class _Outliner(ast.NodeTransformer):
         match call.func:
             case ast.Attribute(ast.Call() as padded, "as_strided"):
                 return self._is_allocation(padded)
-        return bool(_ALLOCATION.fullmatch(ast.unparse(call.func)))
+        return bool(ALLOCATION.fullmatch(ast.unparse(call.func)))
 
     def _allocation(self, call: ast.Call) -> str:
         match call.func:

@@ -8,9 +8,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from pytest_rockskip.graphs.cost.measures import notes_of
 from pytest_rockskip.graphs.formats.concealing import concealed
 from pytest_rockskip.graphs.formats.meanings import with_meanings
-from pytest_rockskip.graphs.formats.notes import note_of
+from pytest_rockskip.graphs.formats.notes import cleaned, note_of
 from pytest_rockskip.graphs.formats.outline import outline
 from pytest_rockskip.graphs.formats.printer import Printed, print_graph
 from pytest_rockskip.graphs.formats.saved_memory import all_saved, newly_kept, total
@@ -67,7 +68,11 @@ def render(
         fallbacks=len(program.events_of("fallback")),
         modules=program.modules,
         facts=tuple(facts),
-        notes=tuple(note_of(event, root) for event in program.events if event.kind != "graph"),
+        notes=(
+            *(note_of(event, root) for event in program.events if event.kind != "graph"),
+            *map(cleaned, notes_of(program.expenses)),
+        ),
+        expenses=program.expenses,
     )
     if detail in ("full", "summary"):
         snapshot = replace(

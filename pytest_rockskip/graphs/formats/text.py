@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pytest_rockskip.files import read_text
+from pytest_rockskip.graphs.cost.measures import FIGURE, MEASURES
 from pytest_rockskip.graphs.formats.concealing import concealed
 from pytest_rockskip.graphs.formats.fact_lines import count_in, folded, unfolded
 from pytest_rockskip.graphs.formats.folding import MAX_UNFOLDED_LINES, fold, unfold
@@ -226,6 +227,8 @@ def _read_facts(reader: Reader, snapshot: Snapshot) -> list[Fact]:
         lines.append(Fact(kind, subject, value))
         if kind not in kinds:
             raise reader.damaged("a kind of fact that the file holds", line)
+        if kind in MEASURES and not FIGURE.fullmatch(value):
+            raise reader.damaged("a figure such as '12', '12 + 30 in backward' or 'not measured'", line)
         if subject.count(".[") > _MOST_INDICES or not (times := count_in(lines[-1])):
             raise reader.damaged("rising indices, such as '[0-3]'", line)
         count, size = count + times, size + times * len(line[1])

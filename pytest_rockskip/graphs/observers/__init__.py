@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from pytest_rockskip.graphs.naming import Naming
 from pytest_rockskip.graphs.observers.budget import BudgetObserver
+from pytest_rockskip.graphs.observers.cost import CostObserver
 from pytest_rockskip.graphs.observers.facts.next_call import NextCallObserver
 from pytest_rockskip.graphs.observers.facts.numbers import NumberObserver
 from pytest_rockskip.graphs.observers.facts.results import ResultObserver
@@ -21,6 +22,7 @@ from pytest_rockskip.graphs.wanted import Wanted
 def observers_for(wanted: Wanted) -> list[Observer]:
     kinds = {
         BudgetObserver: True,
+        CostObserver: wanted.detail == "cost",
         GraphObserver: wanted.graphs,
         NextCallObserver: wanted.graphs,
         NumberObserver: wanted.later_stages,

@@ -16,7 +16,7 @@ from typing import Literal
 
 from pytest_rockskip.files import read_text, write_atomically
 from pytest_rockskip.graphs.program import CompileEvent
-from pytest_rockskip.graphs.snapshot import Event, Origin, Snapshot
+from pytest_rockskip.graphs.snapshot import Event, Fact, Origin, Snapshot
 from pytest_rockskip.graphs.store import folder
 from pytest_rockskip.graphs.store.file_names import SUFFIX, Check, Variant, parse_path
 from pytest_rockskip.messages import RockskipError
@@ -57,6 +57,7 @@ class CheckResult:
     older_parts: tuple[str, ...] = ()  # What the file that it read lacks, or holds in an older version.
     former: Check | None = None  # Under which it still has files whose names hold a secret.
     whole_test: tuple[CompileEvent, ...] | None = None  # Under `--rockskip-capture`, all that happened.
+    costs: tuple[Fact, ...] = ()  # With the detail "cost", its figures.
 
     @property
     def platform(self) -> Variant:

@@ -215,7 +215,8 @@ def watching_code_runs() -> contextlib.AbstractContextManager[None]:
         __tracebackhide__ = True
         with audience.guarded():
             direction = "backward" if code.fx_kwargs["is_backward"] else "forward"
-            audience.tell("code_ran", CodeRun(code.source_code, direction, tuple(inputs)))
+            node = torch._C._current_autograd_node() if direction == "backward" else None
+            audience.tell("code_ran", CodeRun(code.source_code, direction, tuple(inputs), node))
         return original(code, inputs)
 
     return audience.hooked({"torch._inductor.output_code:CompiledFxGraph.__call__": on_run})

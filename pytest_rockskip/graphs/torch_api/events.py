@@ -149,6 +149,15 @@ class CodeRun:
     source: str
     direction: str  # "forward" or "backward"
     inputs: tuple[Any, ...]
+    node: Any = None  # for a backward, autograd's: the one that `TensorsSaved` named
+
+
+@dataclass(frozen=True)
+class TensorsSaved:
+    """With the need "saves": a graph of AOTAutograd's has run its forward, and keeps these for backward."""
+
+    node: Any  # autograd's, for this run
+    tensors: tuple[Any, ...]
 
 
 class Observer:
@@ -180,6 +189,8 @@ class Observer:
     def graph_ended(self, run: GraphRun, outputs: Any) -> None: ...
 
     def code_ran(self, run: CodeRun) -> None: ...
+
+    def tensors_saved(self, saved: TensorsSaved) -> None: ...
 
     def finish(self, program: Program) -> Program:
         """The program with what this observer has found. A capture asks each in turn."""

@@ -123,7 +123,12 @@ NAMES: dict[str, tuple[str, ...]] = {
         "torch._inductor.utils:get_fused_kernel_name",
         "torch._inductor.virtualized:V",
     ),
+    "saves": (
+        "torch.autograd.function:FunctionCtx.save_for_backward",
+        "torch.utils._python_dispatch:is_traceable_wrapper_subclass",
+    ),
     "code": (
+        "torch._C:_current_autograd_node",
         "torch._inductor.output_code:CompiledFxGraph.__call__",
         "torch._inductor.output_code:CompiledFxGraph.__init__ (fx_kwargs source_code)",
     ),

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from pytest_rockskip.files import remove_drafts
-from pytest_rockskip.graphs.run_summary import captured_tests, older_files
+from pytest_rockskip.graphs.run_summary import captured_tests, costs, older_files
 from pytest_rockskip.graphs.store.results import CheckResult
 from pytest_rockskip.hooks.account import Notice
 from pytest_rockskip.hooks.snapshots.settings import settings_of, update_command
@@ -30,7 +30,7 @@ def close_run(
     improved = list(_improved_budgets(config, results, strict=settings.strict))
     return [
         Notice(topic, "\n".join(map(printable, lines)), fails=settings.strict and lines is improved)
-        for lines in (list(older_files(results)), improved, captured)
+        for lines in (list(older_files(results)), improved, captured, list(costs(results)))
         if lines
     ]
 

@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     from pytest_rockskip.hooks.snapshots.comparing import CheckOfTest
 
 _NAME = "rockskip_capture"  # Of the option, the ini key and the marker.
-_CHOICES = ("budget", "structure", "summary", "full", "off")
+_BUDGETS = ("budget", "cost")
+_CHOICES = (*_BUDGETS, "structure", "summary", "full", "off")
 
 
 def install(config: pytest.Config) -> None:
@@ -112,7 +113,8 @@ class _CapturedTest:
         self.is_running = self.subtest_failed = False
         self._item, self._may_have_file = item, may_have_file
         self._has_started = False
-        self._check = None if detail == "budget" else _check_for(item, detail)
+        self._detail = detail
+        self._check = None if detail in _BUDGETS else _check_for(item, detail)
         observers: tuple[Observer, ...] = ()
         if item.config.option.rockskip_dump:
             from pytest_rockskip.hooks.snapshots.dumps import observers_for
@@ -149,7 +151,7 @@ class _CapturedTest:
             from pytest_rockskip.hooks.snapshots.settings import machine_origin
 
             program = program or Program((), ())
-            check = self._check or _check_for(self._item, "budget")
+            check = self._check or _check_for(self._item, self._detail)
             if not (program.events or check.has_file()):
                 return
             if not program.compiles:  # No graph tells the device, so the file is this machine's.

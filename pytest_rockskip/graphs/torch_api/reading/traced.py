@@ -31,7 +31,7 @@ from pytest_rockskip.graphs.program import (
     Type,
     main_device,
 )
-from pytest_rockskip.graphs.snapshot import Fact
+from pytest_rockskip.graphs.snapshot import BUDGETS, Fact
 from pytest_rockskip.graphs.torch_api.reading.fx_nodes import NodeReader, Types, digest, value_of
 from pytest_rockskip.graphs.torch_api.reading.graph_reader import meaning_of, place_of
 from pytest_rockskip.graphs.torch_api.reading.names import key_step, step
@@ -66,7 +66,7 @@ def read_traced(traced: object, detail: str) -> Program:
             "assert_match takes an fx.GraphModule, an fx.Graph or an ExportedProgram, "
             f"not a {type(traced).__name__}{hint}"
         )
-    if detail == "budget" or (detail == "structure" and not isinstance(traced, ExportedProgram)):
+    if detail in BUDGETS or (detail == "structure" and not isinstance(traced, ExportedProgram)):
         raise RockskipError(
             f"detail={detail!r} would compare nothing, since a traced graph has no breaks or recompiles; "
             'use "summary" or "full"'
