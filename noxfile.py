@@ -53,7 +53,7 @@ def lint(session):
 
 @nox.session
 def models(session):
-    """Graph snapshots of further Hugging Face architectures."""
+    """Graph snapshots and parity of further Hugging Face architectures, and other slow tests."""
     install(session, TORCH)
     run_tests(session, "-m", "slow")
 
@@ -131,6 +131,7 @@ for name in ("py.typed", "rockskip.schema.json"):
         "graphs",
         "llama_70b",
         "suite_capture",
+        "parity",
         "many_budgets",
     ],
 )

@@ -79,6 +79,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         choices=("budget", "cost", "structure", "summary", "full", "off"),
         help="compare what each test compiles with a snapshot of this detail",
     )
+    add(
+        "--rockskip-parity",
+        choices=("on", "inductor", "off"),
+        help="compare each compiled call with eager mode; inductor also compiles each graph with Inductor",
+    )
     add("--rockskip-received", metavar="DIR", help="write missing or failed snapshots for `rockskip accept`")
     add(
         "--rockskip-upgrade", action="store_true", help="rewrite passing graph snapshots in the newest format"
@@ -91,6 +96,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini("rockskip_bundled", "apply the bundled table: on or off")
     parser.addini("rockskip_strict", "fail on expired rules and dead patterns", type="bool", default=False)
     parser.addini("rockskip_capture", "capture every test: budget, cost, structure, summary, full or off")
+    parser.addini("rockskip_parity", "compare each compiled call with eager mode: on, inductor or off")
     parser.addini("rockskip_other_torch", "a mismatch with another torch series' snapshot: fail or warn")
     parser.addini("rockskip_snapshot_dir", "folder of the graph snapshots (default: snapshots)")
 
@@ -100,6 +106,9 @@ def pytest_configure(config: pytest.Config) -> None:
         "markers", "rockskip(reason, action='skip', **conditions): skip or xfail on some platforms"
     )
     config.addinivalue_line("markers", "rockskip_capture(detail): snapshot what the test compiles, or 'off'")
+    config.addinivalue_line(
+        "markers", "rockskip_parity(mode, rtol=, atol=): compare with eager mode, or 'off'"
+    )
     option = config.option
     # First, so that an earlier report is gone even if the run cannot start.
     if option.rockskip_report:
@@ -116,6 +125,7 @@ def pytest_configure(config: pytest.Config) -> None:
             from pytest_rockskip.hooks.snapshots.delivery import inbox_of
 
             inbox_of(config)
+            _compare_calls(config)  # for the counts of a worker that meets the marker
         is_active = workers.given(config, "platform") is not None or is_active
     if is_active:
         _activate(config)
@@ -142,6 +152,8 @@ def pytest_configure(config: pytest.Config) -> None:
         dumps.install(config)
     if option.rockskip_capture or config.getini("rockskip_capture"):
         _capture_tests(config)
+    if option.rockskip_parity or config.getini("rockskip_parity"):
+        _compare_calls(config)
 
 
 def pytest_collectstart(collector: pytest.Collector) -> None:
@@ -159,6 +171,8 @@ def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, None]:
         actions.install(item.config)
     if item.get_closest_marker("rockskip_capture"):
         _capture_tests(item.config)
+    if item.get_closest_marker("rockskip_parity"):
+        _compare_calls(item.config)
     yield
 
 
@@ -190,6 +204,12 @@ def _capture_tests(config: pytest.Config) -> None:
     from pytest_rockskip.hooks.snapshots import suite_capture
 
     suite_capture.install(config)
+
+
+def _compare_calls(config: pytest.Config) -> None:
+    from pytest_rockskip.hooks import parity
+
+    parity.install(config)
 
 
 @pytest.fixture(scope="session")

@@ -31,7 +31,7 @@ NAMES = {path.relative_to(PACKAGE).as_posix(): set(names_used_in(path)) for path
     [
         (r"pytest(\.|$)", r"hooks/|plugin\.py"),
         (r"_pytest(\.|$)|execnet\b", r"hooks/private\.py"),
-        (r"torch(\.\w+)*\._[^_]", r"graphs/torch_api/|graphs/parity/torch_internals\.py"),
+        (r"torch(\.\w+)*\._[^_]", r"graphs/torch_api/"),
         (r"pytest_rockskip\.hooks\b", r"hooks/|cli/|plugin\.py|__init__\.py"),
         (r"pytest_rockskip\.(skips|upkeep)\b", r"(?!graphs/|platform/)"),
         (r"pytest_rockskip\.graphs\.diff\b", r"(?!graphs/store/)"),

@@ -75,10 +75,12 @@ class Holder:
     def members(self, path: str) -> Iterator[tuple[str, Any]]:
         """Each value with its path, written as Python would reach it."""
         for position, (key, value) in enumerate(self.read()):
-            if self.by_attribute:
-                yield attribute_path(path, key), value
-            else:
-                yield f"{path}[{key!r}]" if _has_stable_repr(key) else f"{path}[<key {position}>]", value
+            yield self.path_of(path, key, position), value
+
+    def path_of(self, path: str, key: Any, position: int) -> str:
+        if self.by_attribute:
+            return attribute_path(path, key)
+        return f"{path}[{key!r}]" if _has_stable_repr(key) else f"{path}[<key {position}>]"
 
 
 def attribute_path(path: str, name: str) -> str:

@@ -6,10 +6,14 @@ import pytest
 import torch
 
 from pytest_rockskip.hooks import account
+from pytest_rockskip.hooks import parity as parity_hooks
 from pytest_rockskip.hooks.snapshots.comparing import CheckOfTest
 from tests.graphs.models import SMALL, build, tokens
 
 pytestmark = pytest.mark.slow
+needs_a_compiler = pytest.mark.skipif(
+    not any(map(shutil.which, ("g++", "clang++", "cl"))), reason="needs a C++ compiler"
+)
 
 DECODER = SMALL | {"num_key_value_heads": 1, "head_dim": 8, "pad_token_id": 0}
 SEQ2SEQ = dict(
@@ -94,9 +98,40 @@ def test_family(graph_snapshot, snapshots, left_out, family):
     assert snapshots[0].saved.tensors > 0 and not left_out
 
 
-@pytest.mark.skipif(not any(map(shutil.which, ("g++", "clang++", "cl"))), reason="needs a C++ compiler")
+@needs_a_compiler
 @pytest.mark.parametrize("family", FAMILIES)
 def test_family_under_inductor(graph_snapshot, snapshots, left_out, family):
     config, inputs = FAMILIES[family]
     graph_snapshot.check(build(family, **config), kwargs=inputs(), backend="inductor")
     assert snapshots[0].saved.tensors > 0 and not left_out
+
+
+@pytest.mark.rockskip_parity("on")
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("backend", ["aot_eager", pytest.param("inductor", marks=needs_a_compiler)])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_family_under_parity(pytestconfig, family, backend, dtype):
+    """Inference, and two training steps. A false alarm fails it, and the summary has the counts."""
+    config, inputs = FAMILIES[family]
+    dtype = getattr(torch, dtype)
+    torch.compiler.reset()
+    model = build(family, **config).to(dtype)
+    compiled, optimizer = torch.compile(model, backend=backend), torch.optim.SGD(model.parameters(), lr=0.01)
+
+    def hidden_state():
+        given = {
+            name: each.to(dtype) if each.is_floating_point() else each for name, each in inputs().items()
+        }
+        return compiled(**given).last_hidden_state
+
+    with torch.no_grad():
+        hidden_state()
+    model.train()
+    for _ in range(2):
+        hidden = hidden_state()
+        (hidden * torch.randn_like(hidden)).sum().backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    counts = parity_hooks.install(pytestconfig).findings.counts
+    assert counts["whole", ""] + counts["by graph", ""] == 3 and counts["backward", ""] >= 2, counts

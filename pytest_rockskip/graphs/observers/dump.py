@@ -50,18 +50,24 @@ class DepyfDump(Observer):
         self._rewritten: list[tuple[types.CodeType, int]] = []  # with the number of the graph that it calls
 
     def graph_made(self, made: GraphMade) -> None:
-        """Now, and not once the check has failed, because the later passes rewrite a graph in place."""
-        if made.graph is not self._latest[0]:
-            self._latest = made.graph, _Written()
-        if made.stage in _TITLES:
-            self._latest[1].stages.append(made.stage)
-            _dump_graph(made.module, made.stage, len(self._graphs) + 1, self._latest[1])
+        """At once, because the later passes rewrite a graph in place."""
+        self.add_stage(made.graph, made.stage, made.module)
 
     def frame_compiled(self, done: FrameCompiled) -> None:
-        if done.graph and done.graph is self._latest[0]:
+        self.add_frame(done.graph, done.rewritten)
+
+    def add_stage(self, graph: DynamoGraph, stage: str, module: Any) -> None:
+        if graph is not self._latest[0]:
+            self._latest = graph, _Written()
+        if stage in _TITLES:
+            self._latest[1].stages.append(stage)
+            _dump_graph(module, stage, len(self._graphs) + 1, self._latest[1])
+
+    def add_frame(self, graph: DynamoGraph | None, rewritten: types.CodeType | None) -> None:
+        if graph and graph is self._latest[0]:
             self._graphs.append(self._latest[1])
-        if done.rewritten:
-            self._rewritten.append((done.rewritten, len(self._graphs)))
+        if rewritten:
+            self._rewritten.append((rewritten, len(self._graphs)))
 
     def add_traced(self, module: Any) -> None:
         """A graph module from another tracer stands where Dynamo's would."""

@@ -12,9 +12,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pytest_rockskip.graphs.parity import torch_internals
 from pytest_rockskip.graphs.parity.named_values import Unreadable, Wrapper, describe_tensor
 from pytest_rockskip.graphs.parity.saved_tensors import layout_of
+from pytest_rockskip.graphs.torch_api.surroundings import bookkeeping
 
 _RTOL = {
     torch.float64: 1e-10,
@@ -62,6 +62,7 @@ class Difference:
     text: str
     greatest: float | None = None  # the greatest absolute difference; None if the two are not alike in form
     is_near_tolerance: bool = False
+    is_alias: bool = False
 
 
 def difference(
@@ -108,7 +109,7 @@ def _difference(
 
 def distance_and_size(moved: Any, eager: Any) -> tuple[float, float]:
     """The norms of the difference and of eager's value, masks aside. Zeros, unless both are alike floats."""
-    with torch_internals.bookkeeping():
+    with bookkeeping():
         left, right = _as_tensor(moved, eager), _as_tensor(eager, moved)
         if left is None or right is None or _form(left) != _form(right) or not _is_inexact(right):
             return 0, 0

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pytest_rockskip.graphs.parity import torch_internals
+from pytest_rockskip.graphs.torch_api.surroundings import accelerator_types, bookkeeping
 
 Undo = Callable[[], object]
 
@@ -27,7 +27,7 @@ def save_global_generators(device_types: Collection[str]) -> Iterator[Undo]:
 
 def random_state(device_types: Collection[str]) -> list[bytes]:
     """Where torch's global generators stand: the CPU's, and those of accelerators that are in use."""
-    with torch_internals.bookkeeping():
+    with bookkeeping():
         found = (read() for read, _ in _torch_generators(device_types))
         states = [state for each in found for state in (each if isinstance(each, list) else [each])]
         return [_as_bytes(state) for state in states]
@@ -60,7 +60,7 @@ def _as_bytes(state: Tensor) -> bytes:
 def _torch_generators(device_types: Collection[str]) -> Iterator[tuple[Callable[[], Any], Any]]:
     """The functions that read and write each generator."""
     yield torch.get_rng_state, torch.set_rng_state
-    for name in dict.fromkeys([*torch_internals.accelerator_types(), *device_types]):
+    for name in dict.fromkeys([*accelerator_types(), *device_types]):
         module: Any = getattr(torch, name, None) if name != "cpu" else None
         # Asking for the state would start the driver. MPS cannot say whether it has started.
         if not (module.is_initialized() if hasattr(module, "is_initialized") else name in device_types):

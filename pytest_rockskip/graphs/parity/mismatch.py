@@ -10,7 +10,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pytest_rockskip.graphs.parity import torch_internals
 from pytest_rockskip.graphs.parity.compare import (
     HALF_TYPES,
     RUNS_TO_TELL_JUMPS,
@@ -22,10 +21,12 @@ from pytest_rockskip.graphs.parity.compare import (
     is_zero,
     rounding_at_largest,
 )
-from pytest_rockskip.graphs.parity.named_values import OPAQUE, Extent, is_tensor
-from pytest_rockskip.graphs.parity.observation import GRADIENT, OWN_GRADIENT, Observation
+from pytest_rockskip.graphs.parity.named_values import OPAQUE, Extent, Unreadable, is_tensor
+from pytest_rockskip.graphs.parity.observation import GRADIENT, OWN_GRADIENT, TANGENT, Observation
 from pytest_rockskip.graphs.parity.rounding import Rounding
 from pytest_rockskip.graphs.parity.undefined import FILLINGS, Filling, RandomLineage, moved_elements
+from pytest_rockskip.graphs.torch_api.surroundings import bookkeeping, ranks_are_faked
+from pytest_rockskip.graphs.torch_api.tensors import storage_of
 
 # Runs the call eagerly once more, from the same state, under the dispatch modes that it is given.
 Rerun = Callable[[Sequence[AbstractContextManager[Any]]], Observation]
@@ -84,7 +85,6 @@ def compare_with_eager(
         zeroed: Rerun = lambda modes: rerun([Filling(*FILLINGS[0]).mode(), *modes])  # noqa: E731
         found = _judged(compiled, eager, zeroed, tolerance, draws_as_eager)
         found.excuse(unwritten, _UNWRITTEN)
-    found.other_random_numbers = eager.random_state != compiled.random_state
     return found
 
 
@@ -120,6 +120,10 @@ def _pairs(actual: Observation, eager: Observation) -> Pairs:
     for name in eager.values | actual.values:
         if name in actual.values and name in eager.values:
             pairs[name] = actual.values[name], eager.values[name]
+            label = eager.labels.get(name)
+            # Code that runs while it is traced may have left a fake tensor in the call's surroundings.
+            if label and label.scope is Extent.TENSORS and isinstance(pairs[name][0], Unreadable):
+                pairs[name] = pairs[name][0], pairs[name][0]
         elif label := eager.labels.get(name) or actual.labels.get(name):
             unset = label.when_unset()
             pair = actual.values.get(name, unset), eager.values.get(name, unset)
@@ -135,7 +139,7 @@ def _compared(
     labels: tuple[str, str] = ("compiled", "eager"),
 ) -> Mismatches:
     found = Mismatches()
-    with torch_internals.bookkeeping():
+    with bookkeeping():
         for name, (actual, eager) in pairs.items():
             if _is_gradient(name) and _is_zero_for_none(actual, eager):
                 continue
@@ -155,7 +159,7 @@ def _beyond_tolerance(actual: Observation, eager: Observation, tolerance: Tolera
 
 
 def _is_gradient(name: str) -> bool:
-    return name.startswith((GRADIENT, OWN_GRADIENT))
+    return name.startswith((GRADIENT, OWN_GRADIENT, TANGENT))
 
 
 def _is_zero_for_none(left: Any, right: Any) -> bool:
@@ -205,7 +209,7 @@ def _with_memory_filled(
             actual, base = torch.tensor(0.0), torch.tensor(0.0)
             moved = torch.tensor(any(each.get(name) != eager.values[name] for each in others))
         elif _are_alike(actual, base):
-            with torch_internals.bookkeeping():
+            with bookkeeping():
                 moved = torch.zeros_like(base, dtype=torch.bool)
                 for each in others:
                     moved |= moved_elements(base, each.get(name))
@@ -223,9 +227,7 @@ def _are_alike(left: Any, right: Any) -> bool:
     def form(each: Tensor) -> object:
         return each.dtype, each.shape, each.device
 
-    are_plain = all(
-        is_tensor(each) and torch_internals.storage_of(each) is not None for each in (left, right)
-    )
+    are_plain = all(is_tensor(each) and storage_of(each) is not None for each in (left, right))
     return are_plain and form(left) == form(right)
 
 
@@ -248,7 +250,7 @@ def _leave_out_unsteady(
     plain = [name for name in beyond if _is_plain_state(name, eager)]
     found.excuse(plain, "it differs between two eager runs")
     unsteady = {name: differing[name] for name in beyond if name not in plain}
-    if torch_internals.ranks_are_faked():
+    if ranks_are_faked():
         found.excuse(unsteady, "it differs between two eager runs, as what a fake rank sends may")
     elif unsteady and found.differences:
         found.differences, found.repeatable = unsteady, False
@@ -257,7 +259,7 @@ def _leave_out_unsteady(
 
 def _beyond_reordering(pairs: Pairs, eager: Observation, dtypes: set[torch.dtype]) -> Pairs:
     pairs = {name: pair for name, pair in pairs.items() if not is_reordered(*pair, dtypes)}
-    with torch_internals.bookkeeping():
+    with bookkeeping():
         # Another order changes every digit of a gradient that cancels out.
         largest = [
             rounding_at_largest(each) for name, each in eager.values.items() if name.startswith(GRADIENT)

@@ -17,9 +17,21 @@ import torch
 from torch import Tensor, nn
 
 from pytest_rockskip.graphs.objects import attribute_path, holders_of, is_data, walk
-from pytest_rockskip.graphs.parity import torch_internals
+from pytest_rockskip.graphs.torch_api.tensors import (
+    MODULE_MACHINERY,
+    as_plain,
+    has_no_values,
+    inner_tensors,
+    is_freed,
+    is_fsdp2_class,
+    is_wrapper,
+    module_tables,
+    once_arrived,
+    uncompiled,
+)
 
 NO_VALUES = "fake or meta tensors"
+OPTIMIZER = "optimizer"
 _SCALARS = (
     *(types.NoneType, enum.Enum, str, bytes, int, float),
     *(torch.dtype, torch.layout, torch.memory_format, torch.device),
@@ -62,7 +74,7 @@ class Extent(enum.Enum):
     ALL = enum.auto()
     # A module's attributes count one by one, since one may be a default on its class.
     STATE = enum.auto()
-    # Dynamo rearranges an optimizer, and distributed wrappers keep half of their state in C++.
+    # Distributed wrappers keep half of their state in C++, and tracing leaves marks in a call's surroundings.
     TENSORS = enum.auto()
 
 
@@ -112,7 +124,7 @@ def is_tensor(value: object) -> bool:
 
 def module_members(module: nn.Module, path: str) -> Iterator[tuple[str, str, Any]]:
     """The role, state-dict path and value of each parameter, buffer and child."""
-    for role, members in torch_internals.module_tables(module):
+    for role, members in module_tables(module):
         for name, member in members.items():
             if member is not None:
                 yield role, attribute_path(path, name), member
@@ -145,18 +157,18 @@ def _with_parts(name: str, value: Any) -> Iterator[tuple[str, Any]]:
 def _frozen_tensor(tensor: Tensor, is_intact: Callable[[Tensor], bool]) -> Tensor | Sketch:
     kind = type(tensor).__name__
     try:
-        tensor = torch_internals.once_arrived(tensor)
-        if torch_internals.has_no_values(tensor):
+        tensor = once_arrived(tensor)
+        if has_no_values(tensor):
             return Unreadable(describe_tensor(tensor), NO_VALUES)
-        if torch_internals.is_wrapper(tensor) and not tensor.is_nested:
+        if is_wrapper(tensor) and not tensor.is_nested:
             # Its own ops are not asked: it may lack them, or talk to other ranks.
             text = f"{kind} of {describe_tensor(tensor)} {getattr(tensor, 'placements', '')}".strip()
-            inner = torch_internals.inner_tensors(tensor)
+            inner = inner_tensors(tensor)
             parts = {name: _frozen_tensor(part, is_intact) for name, part in inner.items()}
             return Wrapper(text, parts) if parts else Unreadable(text, f"a {kind} hides its values")
-        if torch_internals.is_freed(tensor):
+        if is_freed(tensor):
             return Unreadable(describe_tensor(tensor), "freed memory")
-        plain = torch_internals.as_plain(tensor)
+        plain = as_plain(tensor)
         return plain if is_intact(plain) else plain.clone()
     except Exception as error:
         return Unreadable(kind, f"reading a {kind} raised {type(error).__name__}", is_accident=True)
@@ -184,10 +196,9 @@ def _members(label: Label, value: Any) -> Iterator[Named]:
     role, path, scope, _ = label
     kind: type = type(value)
     if isinstance(value, nn.Module):
-        yield from _module_state(torch_internals.uncompiled(value), path)
+        yield from _module_state(uncompiled(value), path)
     elif isinstance(value, torch.optim.Optimizer):
-        # What its state does to the parameters is what matters.
-        yield Label("parameter", attribute_path(path, "param_groups"), Extent.TENSORS), value.param_groups
+        yield from _optimizer_state(value, path)
     elif not str(kind.__module__).startswith("torch.distributed.fsdp."):  # That is scratch memory.
         scope = Extent.TENSORS if _is_distributed(kind) else scope
         for holder in holders_of(value):
@@ -204,15 +215,29 @@ def _module_state(module: nn.Module, path: str) -> Iterator[Named]:
         yield Label(role, at, Extent.STATE), member
     scope = Extent.TENSORS if _is_distributed(kind) else Extent.STATE
     for name, member in vars(module).items():
-        if name not in torch_internals.MODULE_MACHINERY:
+        if name not in MODULE_MACHINERY:
             yield Label("attribute", attribute_path(path, name), scope, (kind, name)), member
+
+
+def _optimizer_state(optimizer: torch.optim.Optimizer, path: str) -> Iterator[Named]:
+    """Named as in its state dict. Dynamo sets flags such as `capturable`, so those do not count."""
+    groups = attribute_path(path, "param_groups")
+    yield Label("parameter", groups, Extent.TENSORS), optimizer.param_groups
+    for number, group in enumerate(optimizer.param_groups):
+        for key, value in group.items():
+            if type(value) in (int, float):
+                yield Label(OPTIMIZER, f"{groups}[{number}][{key!r}]", Extent.STATE), value
+    parameters = (each for group in optimizer.param_groups for each in group["params"])
+    for number, parameter in enumerate(parameters):
+        at = f"{attribute_path(path, 'state')}[{number}]"
+        yield Label(OPTIMIZER, at, Extent.STATE), optimizer.state.get(parameter, {})
 
 
 @functools.lru_cache(maxsize=256)
 def _is_distributed(kind: type) -> bool:
     """`fully_shard` derives a class from the user's, whose attributes stay the user's."""
     packages = ("torch.distributed.", "torch.nn.parallel.")
-    return not torch_internals.is_fsdp2_class(kind) and any(
+    return not is_fsdp2_class(kind) and any(
         str(owner.__module__).startswith(packages) for owner in kind.__mro__
     )
 

@@ -13,8 +13,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pytest_rockskip.graphs.parity import torch_internals
 from pytest_rockskip.graphs.parity.compare import HALF_TYPES, MASK_FILL, distance_and_size
+from pytest_rockskip.graphs.torch_api.ops import (
+    AroundEachOp,
+    map_tensors,
+    only_reads_operands,
+    precision_in,
+    returns_operand,
+    saturates,
+)
+from pytest_rockskip.graphs.torch_api.tensors import is_freed, storage_of
 
 # Wide types lose more, to cover a long sum that a compiler adds up in another order.
 _BITS_DROPPED = {
@@ -42,8 +50,8 @@ class Rounding:
         # Multiples of the golden ratio spread evenly.
         self._stretch = 1 + run * (math.sqrt(5) - 1) / 2 % 1 if run else None
 
-    def mode(self) -> torch_internals.AroundEachOp:
-        return torch_internals.AroundEachOp(self._run_op)
+    def mode(self) -> AroundEachOp:
+        return AroundEachOp(self._run_op)
 
     def could_move(self, eager: Any, moved: Any) -> bool:
         """Whether rounding can account for what this run did to a value."""
@@ -52,20 +60,18 @@ class Rounding:
         return distance <= max(share * size, _TIMES_LARGEST_CHANGE * self._largest_change)
 
     def _run_op(self, op: Any, args: Any, kwargs: Any) -> Any:
-        if torch_internals.returns_operand(op):
+        if returns_operand(op):
             return op(*args, **kwargs)
-        if torch_internals.only_reads_operands(op):
-            args = torch_internals.map_tensors(
-                lambda each: self._changed(each, torch_internals.precision_in(op, each)), args
-            )
-        saturates = torch_internals.saturates(op)
-        return torch_internals.map_tensors(
-            lambda each: self._changed(each, each.dtype, keep_round=not saturates), op(*args, **kwargs)
+        if only_reads_operands(op):
+            args = map_tensors(lambda each: self._changed(each, precision_in(op, each)), args)
+        keep_round = not saturates(op)
+        return map_tensors(
+            lambda each: self._changed(each, each.dtype, keep_round=keep_round), op(*args, **kwargs)
         )
 
     def _changed(self, tensor: Tensor, precision: torch.dtype, *, keep_round: bool = True) -> Tensor:
         self.dtypes.add(precision)
-        is_plain = torch_internals.storage_of(tensor) is not None and not torch_internals.is_freed(tensor)
+        is_plain = storage_of(tensor) is not None and not is_freed(tensor)
         if precision not in _BITS_DROPPED or not is_plain or not tensor.numel():
             return tensor
         stretch = self._stretch

@@ -6,9 +6,9 @@ Copies would not do: they lose aliasing, strides and identity, so torch would co
 from __future__ import annotations
 
 import functools
+import itertools
+import operator
 import sys
-import types
-from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -16,64 +16,112 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from pytest_rockskip.graphs.objects import (
-    MACHINERY,
-    Holder,
-    Items,
-    holders_of,
-    is_data,
-    same_items,
-    variables_of,
-    walk,
-)
-from pytest_rockskip.graphs.parity import torch_internals
+from pytest_rockskip.graphs.objects import Holder, Items, items_of, same_items
 from pytest_rockskip.graphs.parity.generators import Undo, save_generator, save_global_generators
-from pytest_rockskip.graphs.parity.named_values import is_tensor, module_members
-from pytest_rockskip.graphs.parity.saved_tensors import SavedTensors, StandIns, needs_stand_in
+from pytest_rockskip.graphs.parity.named_values import is_tensor
+from pytest_rockskip.graphs.parity.reachable import Reachable, Reached
+from pytest_rockskip.graphs.parity.saved_tensors import SavedTensors, StandIns
+
+_flat = itertools.chain.from_iterable
 
 
 class SavedState:
-    def __init__(self, reach: Reachable) -> None:
-        tensors = [each for each in reach.objects if is_tensor(each)]
-        self.tensors = SavedTensors(tensors)
-        with torch_internals.bookkeeping():
-            self._replaceable = list(filter(needs_stand_in, tensors))
-            self.is_all_fake = bool(tensors) and all(map(torch_internals.is_fake, tensors))
-        self._own = [(holder, holder.read()) for holder in reach.holders]
-        self._outer, self._empty = reach.outer_holders, reach.empty
-        self._undos = list(save_global_generators(self.tensors.device_types))
-        self._undos.append(functools.partial(torch.set_grad_enabled, torch.is_grad_enabled()))
-        for value in reach.objects:
-            self._undos += [*save_generator(value), *_save_buffer(value), *_save_class(value)]
+    """The state before a call.
+
+    `check` puts back only the call's own objects: a flag in its surroundings may stand for something that
+    cannot be undone, such as a registered op. A call that the test makes is replayed between two whole
+    moments, so its surroundings are saved too.
+    """
+
+    def __init__(self, *, with_surroundings: bool = False) -> None:
+        self.with_surroundings = with_surroundings
+        self.reachable = Reachable(is_limited=with_surroundings)
+        self._before = _Moment()
+        self.tensors = self._before.tensors
+        self._saved = Reached()
+        self._unsaved_holders: list[Holder] = []
+
+    def add(self, roots: Iterable[tuple[str, Any]], holders: Iterable[Holder] = ()) -> Reached:
+        """Save what these roots lead to and is not saved yet. The first call saves the random state too."""
+        found, is_first = self.reachable.add(roots), not self._saved.objects
+        saved = Reached([*found.objects], [*found.holders, *holders], found.empty)
+        if self.with_surroundings:
+            saved.objects += found.outer_objects
+            saved.holders += found.outer_holders
+        else:
+            self._unsaved_holders += found.outer_holders
+        self._before.save(saved, with_random_state=is_first)
+        self._saved.objects += saved.objects
+        self._saved.holders += saved.holders
+        self._saved.empty += saved.empty
+        return found
 
     @contextmanager
-    def borrowed(self) -> Iterator[StandIns]:
-        """Lend the state to one run."""
+    def borrowed(self, *, is_last: bool = False) -> Iterator[StandIns]:
+        """Lend the state to one run. After the last in a `rewound` block, nothing needs to be put back."""
         with ExitStack() as stack:
-            stack.callback(self._restore)
-            stand_ins = StandIns(self._replaceable)
-            if self._replaceable:
-                for holder, items in [*self._own, *((holder, holder.read()) for holder in self._outer)]:
+            if not is_last:
+                stack.callback(self.put_back)
+            stand_ins = self.tensors.stand_ins()
+            if stand_ins:
+                unsaved = [(holder, holder.read()) for holder in self._unsaved_holders]
+                for holder, items in [*self._before.items, *unsaved]:
                     replaced = [(stand_ins.replace(key), stand_ins.replace(value)) for key, value in items]
                     if not same_items(replaced, items):
                         stack.callback(_rewrite, holder, items)
                         holder.write(replaced)
             yield stand_ins
 
-    def _restore(self) -> None:
-        for mapping in self._empty:
+    def put_back(self) -> None:
+        self._before.restore()
+
+    @contextmanager
+    def rewound(self) -> Iterator[SavedTensors]:
+        """Go back to before the call for the length of a block, which gets the tensors of the present."""
+        present = _Moment()
+        present.save(self._saved, with_random_state=True, earlier=self.tensors)
+        try:
+            with self.tensors.seen_from(present.tensors):
+                self._before.restore()
+                yield present.tensors
+        finally:
+            present.restore()
+
+
+class _Moment:
+    def __init__(self) -> None:
+        self.tensors = SavedTensors()
+        self.items: list[tuple[Holder, Items]] = []
+        self._empty: list[dict[Any, Any]] = []
+        self._undos: list[Undo] = []
+
+    def save(self, reached: Reached, *, with_random_state: bool, earlier: SavedTensors | None = None) -> None:
+        self.tensors.add(filter(is_tensor, reached.objects), earlier)
+        filled = [items_of(mapping) for mapping in reached.empty if mapping]
+        self.items += [(holder, holder.read()) for holder in (*reached.holders, *filled) if holder]
+        self._empty += [mapping for mapping in reached.empty if not mapping]
+        for value in reached.objects:
+            if type(value) not in (dict, list, tuple, Tensor, nn.Parameter):
+                self._undos += [*save_generator(value), *_save_buffer(value), *_save_class(value)]
+        if with_random_state:
+            self._undos += save_global_generators(self.tensors.device_types)
+            self._undos.append(functools.partial(torch.set_grad_enabled, torch.is_grad_enabled()))
+
+    def restore(self) -> None:
+        for mapping in filter(None, self._empty):
             mapping.clear()
-        for holder, items in self._own:
+        for holder, items in self.items:
             _rewrite(holder, items)
         self.tensors.restore()
         for undo in self._undos:
             undo()
-        # Under the caller's `autocast`, the next run would reuse this one's casts of the weights.
-        torch.clear_autocast_cache()
 
 
 def _rewrite(holder: Holder, items: Items) -> None:
-    if not same_items(holder.read(), items):
+    now = holder.read()
+    # Nearly all are untouched, and this finds that several times sooner.
+    is_identical = len(now) == len(items) and all(map(operator.is_, _flat(now), _flat(items)))
+    if not (is_identical or same_items(now, items)):
         holder.write(items)
 
 
@@ -99,110 +147,6 @@ def _save_class(value: Any) -> Iterator[Undo]:
 def _set_class(value: Any, kind: type) -> None:
     if type(value) is not kind:
         object.__setattr__(value, "__class__", kind)
-
-
-_ATOMS = frozenset({bool, bytes, complex, float, int, str, types.NoneType})
-
-
-class Reachable:
-    """What a call can change: what is put back after a run, and the closures and globals beside it.
-
-    Of those only modules, optimizers and trainable tensors are put back. A flag or a cache there may stand
-    for something that cannot be undone, such as a registered op.
-    """
-
-    def __init__(self, roots: Iterable[tuple[str, Any]]) -> None:
-        self.objects: list[Any] = []
-        self.holders: list[Holder] = []
-        self.empty: list[dict[Any, Any]] = []
-        self.outer_holders: list[Holder] = []
-        self.closed_over: list[tuple[str, Any]] = []
-        self.modules: list[tuple[str, nn.Module]] = []
-        self._own: dict[int, Any] = {}
-        self._classes: set[type] = set()
-        self._outside: list[tuple[str, Any]] = []
-        # The caller's own objects go first, so that one which a closure holds too is still put back.
-        self._add_own(roots)
-        seen: dict[int, Any] = {}
-        while self._outside:
-            outside, self._outside = self._outside, []
-            for path, value in walk(outside, self._inside_outer, seen=seen):
-                if id(value) not in self._own and _is_model_state(value):
-                    self.closed_over.append((path, value))
-                    self._add_own([(path, value)])
-
-    def _add_own(self, roots: Iterable[tuple[str, Any]]) -> None:
-        list(walk(roots, self._inside_own, seen=self._own))
-
-    def _inside_own(self, path: str, value: Any) -> Iterator[tuple[str, Any]]:
-        if type(value) in (dict, OrderedDict) and not value:  # Every module has a dozen, for its hooks.
-            self.empty.append(value)
-            return
-        self.objects.append(value)
-        if type(value) is types.FunctionType:
-            self._outside.append((path, value))
-        elif is_tensor(value):
-            yield from ((path, related) for related in _related_tensors(value))
-        elif issubclass(type(value), nn.Module):
-            if (inner := torch_internals.uncompiled(value)) is not value:
-                yield path, inner
-            else:
-                self.modules.append((path, value))
-                yield from ((at, member) for _, at, member in module_members(value, path))
-        yield from self._held_by(path, value, self.holders)
-
-    def _inside_outer(self, path: str, value: Any) -> Iterator[tuple[str, Any]]:
-        if type(value) is types.FunctionType:
-            for holder in variables_of(value, with_globals=_is_users(value)):
-                self.outer_holders.append(holder)
-                yield from holder.members("")
-        elif id(value) not in self._own:
-            yield from self._held_by(path, value, self.outer_holders)
-
-    def _held_by(self, path: str, value: Any, holders: list[Holder]) -> Iterator[tuple[str, Any]]:
-        if type(value) in _ATOMS or not is_data(value):
-            return
-        for holder in holders_of(value):
-            holders.append(holder)
-            if items := holder.read():
-                yield from (member for member in holder.members(path) if type(member[1]) not in _ATOMS)
-                yield from ((path, key) for key, _ in items if type(key) not in _ATOMS)
-        if type(value) not in self._classes:
-            self._classes.add(type(value))
-            self._outside += _class_members(type(value))
-
-
-def _is_model_state(value: Any) -> bool:
-    if is_tensor(value):
-        with torch_internals.bookkeeping():
-            return bool(value.requires_grad)
-    return issubclass(type(value), (nn.Module, torch.optim.Optimizer))
-
-
-def _related_tensors(tensor: Tensor) -> list[Tensor | None]:
-    with torch_internals.bookkeeping():
-        return [
-            torch_internals.base_of(tensor),
-            tensor.grad if tensor.is_leaf or tensor.retains_grad else None,
-        ]
-
-
-def _class_members(kind: type) -> Iterator[tuple[str, Any]]:
-    """The user's methods, for what they close over, and tensors and modules kept on the class."""
-    for owner in kind.__mro__:
-        for name, member in vars(owner).items():
-            if issubclass(type(member), (Tensor, nn.Module)) or (
-                type(member) is types.FunctionType and _is_users(member)
-            ):
-                yield f"{owner.__name__}.{name}", member
-
-
-def _is_users(function: types.FunctionType) -> bool:
-    """A library's globals lead to the whole library, and to nothing of the test's."""
-    package, file = str(function.__globals__.get("__name__")).partition(".")[0], function.__code__.co_filename
-    return not (
-        package in MACHINERY or package == "torch" or "site-packages" in file or "dist-packages" in file
-    )
 
 
 class LazyModule:

@@ -160,6 +160,16 @@ class TensorsSaved:
     tensors: tuple[Any, ...]
 
 
+@dataclass(frozen=True, eq=False)
+class BackwardRun:
+    """With the need "backward": a call of `backward` or `torch.autograd.grad`."""
+
+    roots: tuple[Any, ...]  # tensors or gradient edges
+    retains_graph: bool
+    creates_graph: bool
+    is_restricted: bool  # only some inputs' gradients are asked for
+
+
 class Observer:
     """Overrides the events that it cares for.
 
@@ -191,6 +201,10 @@ class Observer:
     def code_ran(self, run: CodeRun) -> None: ...
 
     def tensors_saved(self, saved: TensorsSaved) -> None: ...
+
+    def backward_began(self, run: BackwardRun) -> None: ...
+
+    def backward_ended(self, run: BackwardRun, has_raised: bool) -> None: ...
 
     def finish(self, program: Program) -> Program:
         """The program with what this observer has found. A capture asks each in turn."""

@@ -6,7 +6,7 @@ import contextlib
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-from pytest_rockskip.graphs.torch_api import calls, frames, inductor, saving
+from pytest_rockskip.graphs.torch_api import autograd, calls, frames, inductor, saving
 from pytest_rockskip.graphs.torch_api.manifest import require
 
 _BY_NEED: dict[str, tuple[Callable[[], contextlib.AbstractContextManager[None]], ...]] = {
@@ -17,6 +17,7 @@ _BY_NEED: dict[str, tuple[Callable[[], contextlib.AbstractContextManager[None]],
     "splits": (frames.watching_splits,),
     "code": (calls.watching_code_runs,),
     "saves": (saving.watching_saves,),
+    "backward": (autograd.watching_backwards,),
     # These two change the compile: its backward is compiled at once.
     "post_grad": (inductor.watching_post_grad,),
     "inductor": (inductor.watching_inductor,),

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from pytest_rockskip.hooks import account, workers
+from pytest_rockskip.hooks.late_failures import add_to_failure, as_raised, make_failed
 from pytest_rockskip.messages import RockskipError
 
 if TYPE_CHECKING:
@@ -172,7 +173,7 @@ class _Sender:
         raised = None
         if _OUTBOX in item.stash and item.stash[_OUTBOX].failures and not call.excinfo:
             # So that rules, the log and other plugins see it as the test's own failure.
-            raised = call.excinfo = _as_raised(item.stash[_OUTBOX].failures[0])
+            raised = call.excinfo = as_raised(item.stash[_OUTBOX].failures[0])
         outcome = yield
         if _OUTBOX not in item.stash or outcome.excinfo:
             return
@@ -210,14 +211,9 @@ class _Sender:
 
 def _fail_with(item: pytest.Item, report: pytest.TestReport, failures: list[BaseException]) -> None:
     if failures and not report.failed:
-        report.outcome = "failed"
-        report.longrepr = item.repr_failure(_as_raised(failures.pop(0)))
-        vars(report).pop("wasxfail", None)
+        make_failed(item, report, failures.pop(0))
     for failure in failures:
-        if add_section := getattr(report.longrepr, "addsection", None):
-            add_section("graph snapshot", str(failure))
-        else:
-            report.longrepr = f"{report.longrepr}\n\n{failure}"
+        add_to_failure(report, "graph snapshot", failure)
 
 
 def _drop_empty_trace_lines(report: pytest.TestReport) -> None:
@@ -225,11 +221,3 @@ def _drop_empty_trace_lines(report: pytest.TestReport) -> None:
     empty = re.compile(r"^.* torch\.__trace:\S+ ?$\n?", re.MULTILINE)
     sections = [(title, empty.sub("", text) if "log" in title else text) for title, text in report.sections]
     report.sections = [(title, text) for title, text in sections if text]
-
-
-def _as_raised(failure: BaseException) -> pytest.ExceptionInfo[BaseException]:
-    """pytest takes the short summary and JUnit's message from a traceback."""
-    try:
-        raise failure
-    except type(failure):
-        return pytest.ExceptionInfo.from_current()

@@ -11,9 +11,12 @@ import pytest
 
 from pytest_rockskip.graphs import requirements
 from pytest_rockskip.graphs.capture import Capture
+from pytest_rockskip.graphs.parity.findings import ParityFindings, ParitySettings
+from pytest_rockskip.graphs.parity.scopes import comparing_alone
 from pytest_rockskip.graphs.requirements import DEFAULT_STAGES, load_capture
 from pytest_rockskip.graphs.snapshot import Graphs
 from pytest_rockskip.hooks import account
+from pytest_rockskip.hooks import parity as parity_hooks
 from pytest_rockskip.hooks.snapshots import dumps
 from pytest_rockskip.messages import RockskipError
 
@@ -21,6 +24,8 @@ if TYPE_CHECKING:
     from pytest_rockskip.graphs.parts import TorchSettings
     from pytest_rockskip.graphs.program import Program
     from pytest_rockskip.hooks.snapshots.comparing import CheckOfTest
+
+_NO_PARITY = ParitySettings()
 
 
 class GraphSnapshot:
@@ -56,50 +61,70 @@ class GraphSnapshot:
         __tracebackhide__ = True
         import torch
 
-        from pytest_rockskip.graphs.parity import ParityError, run_checked
+        from pytest_rockskip.graphs.torch_api.manifest import require
 
-        def run(settings: TorchSettings, *, parity: bool = False) -> Program:
+        with _plain_errors():
+            require("parity")
+        from pytest_rockskip.graphs.parity.checked_call import run_checked
+
+        def run(torch_settings: TorchSettings, settings: ParitySettings = _NO_PARITY) -> Program:
             __tracebackhide__ = True
-            capture = self._new_capture(settings, stages, detail, one_call=True)
-            not_compared = run_checked(
-                fn,
-                tuple(args),
-                dict(kwargs or {}),
-                compile=functools.partial(torch.compile, backend=backend, **(compile_options or {})),
-                recording=capture,
-                parity=parity,
-                rtol=rtol,
-                atol=atol,
-            )
+            capture = self._new_capture(torch_settings, stages, detail, one_call=True)
+            with parity_hooks.taking_over(self._item, is_counted=asked.is_on) as findings:
+                not_compared = run_checked(
+                    fn,
+                    tuple(args),
+                    dict(kwargs or {}),
+                    compile=functools.partial(torch.compile, backend=backend, **(compile_options or {})),
+                    recording=capture,
+                    settings=settings,
+                    findings=findings,
+                )
             if not_compared:  # No warning: where those are errors, it would fail a sound test.
                 test = self._item.nodeid.partition("[")[0]
                 account.notify(self._item.config, account.Notice("parity", f"{test}: {not_compared}"))
+            self._raise_faults(findings, check, name, "check")
             return _program_of(capture)
 
         graphs = Graphs()
         with _plain_errors():
             check = self._new_check(name, stages, detail, backend)
             requirements.check_call(fn, args, kwargs, stages, backend, compile_options)
-            try:
-                program = run(check.torch_settings(), parity=parity)
-            except ParityError as error:
-                error.args = (f"{error}{dumps.settle(self._item, name, str(error))}",)
-                check.report_failure("parity", str(error))
-                raise
+            asked = parity_hooks.settings_for(self._item)
+            program = run(
+                check.torch_settings(), parity_hooks.settings_for(self._item, bool(parity), rtol, atol)
+            )
             _compare(check, program, graphs, capture_again=run)
         return graphs
 
     @contextlib.contextmanager
     def capture(
-        self, *, name: str | None = None, stages: Sequence[str] = DEFAULT_STAGES, detail: str = "full"
+        self,
+        *,
+        name: str | None = None,
+        stages: Sequence[str] = DEFAULT_STAGES,
+        detail: str = "full",
+        parity: bool | None = None,
+        rtol: float | None = None,
+        atol: float | None = None,
     ) -> Iterator[Graphs]:
-        """Capture whatever `torch.compile` does in the block, and compare it with the snapshot on exit."""
+        """Capture whatever `torch.compile` does in the block, and compare it with the snapshot on exit.
+
+        With `parity`, also compare each compiled call with eager mode. By default that follows
+        `--rockskip-parity` and the test's marker.
+        """
         __tracebackhide__ = True
         graphs = Graphs()
         with _plain_errors():
             check = self._new_check(name, stages, detail)
-            with self._new_capture(check.torch_settings(), stages, detail) as capture:
+            settings = parity_hooks.settings_for(self._item, parity, rtol, atol)
+            with (
+                parity_hooks.taking_over(self._item, is_counted=True) as findings,
+                self._new_capture(check.torch_settings(), stages, detail) as capture,
+                comparing_alone(settings, findings),
+            ):
                 yield graphs
+            self._raise_faults(findings, check, name, "capture")
             _compare(check, _program_of(capture), graphs)
 
     def assert_match(self, graph: object, *, name: str | None = None, detail: str = "full") -> Graphs:
@@ -113,6 +138,17 @@ class GraphSnapshot:
             dumps.add_traced(self._item, graph)
             _compare(check, program, graphs)
         return graphs
+
+    def _raise_faults(
+        self, findings: ParityFindings, check: CheckOfTest, name: str | None, method: str
+    ) -> None:
+        __tracebackhide__ = True
+        if findings.faults:
+            text = parity_hooks.failure_text(
+                self._item, findings, f"pass rtol= and atol= to {method}()", name
+            )
+            check.report_failure("parity", text)
+            raise parity_hooks.ParityError(text, pytrace=True)
 
     def _new_capture(
         self, settings: TorchSettings, stages: Sequence[str], detail: str, *, one_call: bool = False

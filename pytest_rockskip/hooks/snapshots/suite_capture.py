@@ -15,10 +15,10 @@ import pytest
 
 from pytest_rockskip.graphs.capture import Capture
 from pytest_rockskip.graphs.store import snapshot_folder
+from pytest_rockskip.hooks.snapshots import dumps
 from pytest_rockskip.messages import RockskipError, unknown
 
 if TYPE_CHECKING:
-    from pytest_rockskip.graphs.torch_api.events import Observer
     from pytest_rockskip.hooks.snapshots.comparing import CheckOfTest
 
 _NAME = "rockskip_capture"  # Of the option, the ini key and the marker.
@@ -115,11 +115,7 @@ class _CapturedTest:
         self._has_started = False
         self._detail = detail
         self._check = None if detail in _BUDGETS else _check_for(item, detail)
-        observers: tuple[Observer, ...] = ()
-        if item.config.option.rockskip_dump:
-            from pytest_rockskip.hooks.snapshots.dumps import observers_for
-
-            observers = observers_for(item)
+        observers = dumps.observers_for(item)
         settings = self._check.torch_settings() if self._check else None
         self._capture = Capture(settings=settings, detail=detail, unasked=True, observers=observers)
 

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import nn
 
-from pytest_rockskip.graphs.parity import ParityError
+from pytest_rockskip.hooks.parity import ParityError
 from pytest_rockskip.messages import RockskipError
 from tests.graphs.parity.checking import check, check_pair, leaf, scale_gradient
 

@@ -1,16 +1,20 @@
 """Parity through the real fixture, on the manual's example."""
 
+import re
+
 import pytest
 
 from tests.docs_examples import blocks
 
 
-def test_the_example_prints_what_the_manual_shows_and_records_nothing(pytester):
-    pytester.makepyfile(blocks("docs/parity.md", "python")[0])
-    result = pytester.runpytest_subprocess("-s", "-W", "error", "--snapshot-update")
-    result.assert_outcomes(passed=1)
-    assert blocks("docs/parity.md", "text")[0] in result.stdout.str()
-    assert not list(pytester.path.rglob("*.fx"))
+@pytest.mark.slow
+def test_the_example_prints_what_the_manual_shows(pytester):
+    pytester.makepyfile(test_pixels=blocks("docs/parity.md", "python")[0])
+    result = pytester.runpytest_subprocess("--rockskip-parity=on")
+    if result.ret == pytest.ExitCode.OK:
+        pytest.skip("this torch, on this CPU, does not have the manual's fault")
+    shown = blocks("docs/parity.md", "text")[0]
+    assert re.sub(r"rockskip/\w{8}/", "", shown) in re.sub(r"rockskip/\w{8}/", "", result.stdout.str())
 
 
 @pytest.mark.rockskip(torch="2.9", reason="torch.compile refuses fake tensors")

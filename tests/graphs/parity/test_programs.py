@@ -10,7 +10,8 @@ from torch import nn
 from torch.nn.attention.flex_attention import flex_attention
 from torch.utils.checkpoint import checkpoint
 
-from pytest_rockskip.graphs.parity import ParityError, torch_internals
+from pytest_rockskip.graphs.torch_api.surroundings import draws_as_eager, eager_random_numbers
+from pytest_rockskip.hooks.parity import ParityError
 from tests.graphs.parity.checking import check, check_pair, leaf, scale_gradient
 
 pytestmark = pytest.mark.filterwarnings("error:::pytest_rockskip")
@@ -82,7 +83,7 @@ def test_inductors_rounding_passes():
     def fn(x, y):
         return (x - x.mean()).sum(), (F.dropout(y.bfloat16()).sin() * 3).float()
 
-    with torch_internals.eager_random_numbers():
+    with eager_random_numbers():
         check(fn, torch.randn(5000), torch.randn(64), backend="inductor")
 
 
@@ -115,7 +116,7 @@ def test_a_compile_that_draws_other_numbers_is_judged_by_one_that_does_not():
     compiles = []
 
     def backend(graph, inputs, factor=1):
-        compiles.append(torch_internals.draws_as_eager())
+        compiles.append(draws_as_eager())
         skipped = 0 if compiles[-1] else 1
         return lambda x: [torch.rand(skipped), graph(x)[0] * factor][1:]
 
@@ -156,9 +157,11 @@ class WrongBackward(nn.Module):
 
 
 def first_line(*args, **options):
+    """With the line that names the submodule."""
     with pytest.raises(ParityError) as caught:
         check(*args, **options)
-    return str(caught.value).splitlines()[0]
+    head, *lines = str(caught.value).splitlines()
+    return "; ".join([head, *(line for line in lines if line.startswith("first submodule"))])
 
 
 def test_the_first_and_innermost_submodule_is_named():
@@ -195,5 +198,4 @@ def test_a_fault_between_the_submodules_blames_none():
         def forward(self, x):
             return self[0](x) + torch.compiler.is_compiling()
 
-    with pytest.raises(ParityError, match="No submodule diverges"):
-        check(Outer(nn.ReLU()), leaf(4))
+    assert first_line(Outer(nn.ReLU()), leaf(4)) == "compiled and eager results differ in output"

@@ -8,7 +8,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from pytest_rockskip.graphs.parity import ParityError
+from pytest_rockskip.hooks.parity import ParityError
 from tests.graphs.parity.checking import check_pair, leaf, scale_gradient
 
 ops = torch.library.Library("rounding_tests", "DEF")

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import nn
 
-from pytest_rockskip.graphs.parity import ParityError
+from pytest_rockskip.hooks.parity import ParityError
 from tests.graphs.parity.checking import check, check_pair, leaf, scale_gradient
 
 if not torch.distributed.is_available():

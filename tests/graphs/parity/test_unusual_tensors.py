@@ -7,8 +7,8 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.testing._internal.two_tensor import TwoTensor
 from torch.utils._pytree import tree_map_only
 
-from pytest_rockskip.graphs.parity import ParityError
-from pytest_rockskip.graphs.parity.torch_internals import SHOWS_SAVED_TENSORS
+from pytest_rockskip.graphs.torch_api.autograd import SHOWS_SAVED_TENSORS
+from pytest_rockskip.hooks.parity import ParityError
 from tests.graphs.parity.checking import check, check_pair, leaf
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

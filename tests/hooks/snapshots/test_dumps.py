@@ -89,7 +89,7 @@ def test_each_failing_check_leaves_a_folder_that_diff_reads(pytester, monkeypatc
 def test_a_run_deletes_only_what_an_earlier_one_wrote_and_nobody_touched(pytester):
     top = pytester.path / "dumps"
     for name in ("stale", "annotated", "edited", "damaged"):
-        dumps._write(top / "test_a" / name, top, {"about.txt": "failed", "graph.py": "pass"})
+        dumps._write(top / "test_a" / name, top, {"about.txt": b"failed", "graph.py": b"pass"})
     shutil.copytree(top / "test_a/stale", top / "kept")
     (top / "test_a/annotated/notes.txt").write_text("mine")
     (top / "test_a/edited/graph.py").write_text("mine")

@@ -1,0 +1,25 @@
+"""Failing a test for what was found while it ran, at the moment when its report is made."""
+
+from __future__ import annotations
+
+import pytest
+
+
+def as_raised(failure: BaseException) -> pytest.ExceptionInfo[BaseException]:
+    """pytest takes the short summary and JUnit's message from a traceback."""
+    try:
+        raise failure
+    except type(failure):
+        return pytest.ExceptionInfo.from_current()
+
+
+def make_failed(item: pytest.Item, report: pytest.TestReport, failure: BaseException) -> None:
+    report.outcome, report.longrepr = "failed", item.repr_failure(as_raised(failure))
+    vars(report).pop("wasxfail", None)
+
+
+def add_to_failure(report: pytest.TestReport, title: str, failure: BaseException) -> None:
+    if add_section := getattr(report.longrepr, "addsection", None):
+        add_section(title, str(failure))
+    else:
+        report.longrepr = f"{report.longrepr}\n\n{failure}"

@@ -1,0 +1,201 @@
+"""`--rockskip-parity` through real pytest and torch, with a backend that is wrong on purpose."""
+
+import re
+import shutil
+import subprocess
+import sys
+import xml.etree.ElementTree as ET
+
+import pytest
+
+from pytest_rockskip.cli.main import main
+
+WRONG = """
+import os, unittest, pytest, torch
+
+def off_by(amount):
+    return torch.compile(lambda x: x.sin(), backend=lambda graph, _: lambda x: [graph(x)[0] + amount])
+
+def wrong(amount=1.0):
+    torch.compiler.reset()
+    return off_by(amount)(torch.zeros(2))
+"""
+SUITE = """
+from wrong import *
+
+at_import = off_by(3.0)
+at_import(torch.zeros(2))
+
+def test_compiled_at_import(): at_import(torch.zeros(2))
+def test_sound(): wrong(0.0)
+
+def test_catches():
+    try:
+        wrong(), wrong(5.0)
+    except BaseException:
+        pass
+
+def test_skips():
+    wrong()
+    pytest.skip()
+
+class TestCase(unittest.TestCase):
+    def test_case_skips(self):
+        wrong()
+        self.skipTest("later")
+
+def test_fails_by_itself(): assert not wrong().any()
+
+@pytest.fixture
+def warmed(): wrong()
+def test_in_its_fixture(warmed): pass
+
+@pytest.mark.rockskip_parity("off")
+class TestOff:
+    def test_off(self): wrong()
+    @pytest.mark.rockskip_parity("on")
+    def test_on_again(self): wrong()
+
+@pytest.mark.rockskip_parity(atol=2)
+def test_tolerant(): wrong()
+
+@pytest.mark.rockskip_parity("of")
+def test_misspelt(): pass
+
+def test_capture(graph_snapshot):
+    with graph_snapshot.capture(detail="budget"): wrong()
+
+def test_capture_without(graph_snapshot):
+    with graph_snapshot.capture(detail="budget", parity=False): wrong()
+
+def test_check_without(graph_snapshot):
+    graph_snapshot.check(lambda x: x + torch.compiler.is_compiling(), (torch.ones(1),), parity=False)
+"""
+
+
+def failures(pytester, *options):
+    result = pytester.runpytest_subprocess("--junitxml=junit.xml", *options)
+    found = {}
+    for test in ET.parse(pytester.path / "junit.xml").iter("testcase"):
+        texts = [f"{node.get('message')}\n{node.text}" for node in test if node.tag in ("failure", "error")]
+        found |= {test.get("name"): texts[0]} if texts else {}
+    return result, found
+
+
+def test_a_difference_fails_the_test_whatever_it_does_and_nothing_is_recorded(pytester):
+    pytester.makepyfile(wrong=WRONG, test_a=SUITE)
+    options = "--rockskip-parity=on", "--rockskip-report=summary.md", "--snapshot-update"
+    result, found = failures(
+        pytester, *options, "-o", "rockskip_capture=off", "-W", "error:::pytest_rockskip"
+    )
+    result.assert_outcomes(failed=8, passed=5, errors=1)
+    assert "test_a.py:" in found["test_misspelt"] and "'off'" in found.pop("test_misspelt")
+    own = found.pop("test_fails_by_itself")
+    assert own.startswith("assert not") and "compiled and eager results differ" in own
+    for text in found.values():
+        assert text.startswith("ParityError: compiled and eager results differ in output\n")
+    assert (
+        "Greatest absolute difference: 5.0\ncall: wrong.py:8, call 1 of <lambda> (1 more"
+        in found["test_catches"]
+    )
+    examined = [name for name, text in found.items() if "\ncause: the backend <lambda>\n" in text]
+    assert examined == ["test_compiled_at_import", "test_catches", "test_skips"]
+    assert "There is no script: the backend is not one of torch's." in found["test_skips"]
+    dump = re.search(r"^dump: (\.pytest_cache.*)$", found["test_skips"], re.M)[1]
+    assert "sin()" in next((pytester.path / dump).glob("*Captured*")).read_text()
+    assert sorted(path.name.partition(".")[0] for path in pytester.path.rglob("*.fx")) == [
+        "test_capture_without",
+        "test_check_without",
+    ]
+    result.stdout.fnmatch_lines(
+        ["*- parity -*", "compared with eager mode: 11 compiled calls and 0 backward*"]
+    )
+    assert "cause: the backend" in (pytester.path / "summary.md").read_text()
+
+
+def test_workers_share_the_counts_and_the_first_places_and_a_rule_gets_a_bound(pytester, capsys):
+    marked = """
+        from wrong import *
+        @pytest.mark.rockskip_parity("on")
+        @pytest.mark.rockskip_capture("budget")
+        @pytest.mark.parametrize("number", range(5))
+        def test_it(number): wrong(float(os.environ.get("AMOUNT", 0.01)) * (1 + number))
+        def test_unmarked(): wrong()
+    """
+    pytester.makepyfile(wrong=WRONG, test_a=marked)
+    result, found = failures(
+        pytester, "-n2", "--rockskip-log=results", "--snapshot-update", "-pno:cacheprovider"
+    )
+    result.assert_outcomes(failed=5, passed=1)
+    result.stdout.fnmatch_lines(["compared with eager mode: 5 compiled calls *"])
+    dumps = [each[1] for text in found.values() if (each := re.search(r"^dump: (.*)$", text, re.M))]
+    assert sum("\ncause: " in text for text in found.values()) == 3 <= len(dumps)
+    shutil.rmtree((pytester.path / dumps[0]).parents[1])
+    assert not list(pytester.path.rglob("*.fx"))
+
+    assert main(["record", "results", "--write"]) == 0
+    table = (pytester.path / "rockskip.toml").read_text()
+    assert "ParityError: compiled and eager results differ in output" in table and "within = 0.5" in table
+    pytester.makepyfile(test_a=marked.replace("0.01", "0.12"))
+    pytester.runpytest_subprocess().assert_outcomes(xfailed=4, failed=1, passed=1)
+
+
+def test_a_suite_without_torch_never_loads_it_and_is_told_that_nothing_was_compared(pytester):
+    pytester.makeini("[pytest]\nrockskip_parity = on")
+    pytester.makepyfile("import sys\ndef test_it(): assert 'torch' not in sys.modules")
+    result = pytester.runpytest_subprocess()
+    result.assert_outcomes(passed=1)
+    result.stdout.fnmatch_lines(["compared with eager mode: 0 compiled calls and 0 backward passes"])
+    assert "compared with" not in pytester.runpytest("--rockskip-parity=off").stdout.str()
+    result = pytester.runpytest("-o", "rockskip_parity=yes")
+    assert result.ret == pytest.ExitCode.USAGE_ERROR and "rockskip_parity" in result.stderr.str()
+
+
+def test_the_first_three_failing_checks_leave_a_dump(pytester, monkeypatch):
+    monkeypatch.setenv("SERVICE_TOKEN", "correct-horse-battery")
+    pytester.makepyfile(
+        test_a="""
+        import pytest, torch
+        def fn(x):
+            return x.sin()  # correct-horse-battery
+        @pytest.mark.parametrize("number", range(4))
+        def test_it(graph_snapshot, number):
+            graph_snapshot.check(fn, (torch.ones(2, requires_grad=True),))
+        """
+    )
+    (earlier := pytester.path / ".pytest_cache/d/rockskip/earlier").mkdir(parents=True)
+    _, found = failures(pytester)
+    dumps = [each[1] for text in found.values() if (each := re.search(r"^dump: (.*)$", text, re.M))]
+    assert len(dumps) == 3 and not earlier.exists()
+    joint = next((pytester.path / dumps[0]).glob("*Joint_graph*")).read_text()
+    assert "aten.cos" in joint and "x.sin()  # ***" in joint
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not any(map(shutil.which, ("g++", "clang++", "cl"))), reason="needs a C++ compiler")
+def test_a_fault_of_inductors_is_traced_from_beside_a_quick_backend(pytester, monkeypatch):
+    """The fault is planted in every process, by a module that Python imports as it starts."""
+    pytester.makepyfile(
+        sitecustomize="""
+        import torch
+        from torch._inductor import lowering
+        lowering.lowerings[torch.ops.aten.sin.default] = lowering.lowerings[torch.ops.aten.cos.default]
+        """,
+        test_a="""
+        import torch
+        def fn(x):
+            y = x + 1
+            return y.sin()
+        def test_call(): torch.compile(fn, backend="eager")(torch.ones(2))
+        def test_check(graph_snapshot): graph_snapshot.check(fn, (torch.ones(2),))
+        """,
+    )
+    _, found = failures(pytester, "--rockskip-parity=inductor", "--snapshot-update")
+    for text in found["test_call"], found["test_check"]:
+        assert (
+            "with Inductor on the side\ncause: Inductor, in the lowering of sin\nop: sin at test_a.py:4\n"
+            in text
+        )
+    script = re.search(r"^repro: (.*)$", found["test_call"], re.M)[1]
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    assert subprocess.run([sys.executable, script], check=False).returncode == 0
