@@ -11,10 +11,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pytest_rockskip.graphs import formats, parts
+from pytest_rockskip.graphs.budget import functions
+from pytest_rockskip.graphs.budget.fixtures import with_fixtures
 from pytest_rockskip.graphs.cost.measures import MEASURES
 from pytest_rockskip.graphs.diff.describe import describe_change
 from pytest_rockskip.graphs.formats.concealing import concealed_like
 from pytest_rockskip.graphs.formats.notes import without_values
+from pytest_rockskip.graphs.formats.rendering import RENDERED_PARTS
 from pytest_rockskip.graphs.parts import TorchSettings, Versions
 from pytest_rockskip.graphs.program import CompileEvent, Program
 from pytest_rockskip.graphs.snapshot import BUDGETS, NEWEST_FORMAT, Event, Graph, Origin, Snapshot
@@ -25,8 +28,6 @@ from pytest_rockskip.graphs.store.settings import Settings
 from pytest_rockskip.graphs.store.variants import destination, nearest
 from pytest_rockskip.messages import RockskipError
 from pytest_rockskip.secrecy import masked
-
-_RENDERED_PARTS = ("graphs", "saved")
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,15 @@ def versions_to_capture(check: SnapshotCheck, located: Located, machine: Callabl
     return {}
 
 
+def functions_to_watch(located: Located) -> set[str]:
+    """Those that any of the check's budgets names. What is wrong with a file is reported later."""
+    snapshots = []
+    for path in located.paths.values():
+        with contextlib.suppress(RockskipError):
+            snapshots.append(formats.read(path))
+    return functions.watched_names(snapshots)
+
+
 def read_stored(snapshots: Path, located: Located, platform: Variant) -> StoredFile:
     """Raises for a file that a later release wrote."""
     variant = nearest(located.paths, platform)
@@ -105,7 +115,7 @@ def read_stored(snapshots: Path, located: Located, platform: Variant) -> StoredF
 def render_for(check: SnapshotCheck, file: StoredFile, captured: Captured) -> Rendering:
     old = file.snapshot
     older = old.older_parts if old and old.detail == check.detail else {}
-    versions = {name: older[name] for name in _RENDERED_PARTS if older.get(name)}
+    versions = {name: older[name] for name in RENDERED_PARTS if name in older}
 
     def rendering_of(program: Program) -> Rendering:
         snapshot, graphs = _rendered(check, file, program, versions)
@@ -139,7 +149,7 @@ def judge(check: SnapshotCheck, file: StoredFile, rendering: Rendering, *, may_f
     old, new, program = file.snapshot, rendering.snapshot, rendering.captured.program
     status = _status(check, file, rendering, may_fail)
     path = shown(file.path, check.settings.root)
-    events = tuple(map(_without_secrets, program.events))
+    events = tuple(map(_without_secrets, with_fixtures(program).events))
     result = CheckResult(
         "",
         None,
@@ -157,7 +167,9 @@ def judge(check: SnapshotCheck, file: StoredFile, rendering: Rendering, *, may_f
     is_written = status in ("updated", "upgraded") or (check.settings.received and not may_fail)
     to_write = _in_newest_form(check, file, rendering) if is_written else None
     if status == "upgraded":
-        if old and to_write and parts.are_budgets(old, to_write):
+        # Allowances that leave out the shared fixtures would not cover them.
+        gains_fixtures = old and program.fixtures and "fixtures" in old.older_parts
+        if old and to_write and parts.are_budgets(old, to_write) and not gains_fixtures:
             to_write = parts.upgraded_budget(old, to_write)
         return replace(result, old=old, new=new, to_write=to_write)
     return replace(
@@ -196,7 +208,7 @@ def _status(check: SnapshotCheck, file: StoredFile, rendering: Rendering, may_fa
     if parts.is_worse(old, new) if is_budget else not rendering.matches:
         return "updated" if update else "warned" if excused else "failed"
     has_improved = is_budget and parts.is_better(old, new)
-    if has_improved and update:
+    if update and (has_improved or (is_budget and functions.has_new_names(old, new))):
         return "updated"
     if not may_fail and _is_outdated(check, file, old):
         return "upgraded"

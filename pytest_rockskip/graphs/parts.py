@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from pytest_rockskip.graphs.budget import functions
 from pytest_rockskip.graphs.cost.measures import MEASURES, is_run_otherwise
 from pytest_rockskip.graphs.snapshot import BUDGETS, DETAILS, Fact, Modules, Snapshot, in_order
 
@@ -68,7 +69,11 @@ PARTS = (
     Part("breaks", DETAILS, "graph breaks", field="breaks", exceeds=_more),
     Part("recompiles", DETAILS, "recompiles", field="recompiles", exceeds=_more),
     Part("fallbacks", DETAILS, "code left to eager mode", field="fallbacks", exceeds=_more),
-    Part("modules", BUDGETS, "code left to eager mode", field="modules", exceeds=_lost_modules),
+    # These two are rendered as well. With "fixtures", every measure includes what shared fixtures compile.
+    Part("modules", BUDGETS, "code left to eager mode", version=2, field="modules", exceeds=_lost_modules),
+    Part("fixtures", BUDGETS, "shared fixtures"),
+    Part(functions.FUNCTION, BUDGETS, "code left to eager mode", exceeds=functions.less_compiled),
+    Part(functions.NEXT_CALLS, BUDGETS, "a recompile on the next call", exceeds=functions.more_next_calls),
     Part("result", _WITH_OPS, "results and assignments", hides_strings=True),
     Part("assigns", _WITH_OPS, "results and assignments", hides_strings=True),
     Part("number", _WITH_OPS, "numbers that a model holds"),
@@ -193,7 +198,7 @@ def is_worse(budget: Snapshot, new: Snapshot) -> bool:
 def is_better(budget: Snapshot, new: Snapshot) -> bool:
     """Whether going back would be a loss that the budget lets through, or it is out of date."""
     differs = is_worse(new, budget) or is_run_otherwise(budget.facts, new.facts)
-    return differs and not is_worse(budget, new)
+    return differs and not is_worse(budget, new) and not functions.may_hide_a_loss(budget, new)
 
 
 def are_budgets(one: Snapshot, other: Snapshot) -> bool:

@@ -171,13 +171,26 @@ class Compiled:
 
 @dataclass(frozen=True)
 class CompileEvent:
-    kind: str  # "graph", "break", "recompile", "fallback" (left to eager mode), "next call" (would recompile)
+    # "graph", "break", "recompile", "fallback" (a frame left to eager mode), "next call" (would recompile),
+    # or "module" (a class with modules that are not compiled)
+    kind: str
     cause: str = ""
     file: str = ""
     line: int = 0
     function: str = ""
     source: str = ""  # the text of that line
     hints: tuple[str, ...] = ()  # torch's, for a break
+
+
+@dataclass(frozen=True)
+class UserFunction:
+    """A Python function that Dynamo traced, that was given to `torch.compile`, or that ran eagerly."""
+
+    name: str
+    place: Place | None = None  # None for one of torch's own
+    counts: bool = False  # for a budget: it has ops of its own, was given, or the budget names it already
+    breaks: int | None = None  # only if it was given
+    is_eager: bool = False
 
 
 @dataclass(frozen=True)
@@ -191,6 +204,11 @@ class Program:
     # by how the call reaches each file, where that makes a difference.
     renumbered: Program | None = None
     expenses: tuple[Expense, ...] = ()
+    # Only for a budget:
+    functions: tuple[UserFunction, ...] = ()
+    modules_with_own_graphs: Modules | None = None  # what version 1 of the part "modules" counts
+    # By name, what the test's fixtures of a wider scope compiled.
+    fixtures: Mapping[str, Program] = field(default_factory=dict, hash=False)
 
     def events_of(self, kind: str) -> list[CompileEvent]:
         return [event for event in self.events if event.kind == kind]

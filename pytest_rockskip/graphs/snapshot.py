@@ -75,6 +75,7 @@ class Fact:
     kind: str
     subject: str  # once in each kind
     value: str
+    place: Place | None = field(default=None, compare=False, kw_only=True)  # only if fresh from a capture
 
 
 def in_order(facts: Iterable[Fact]) -> tuple[Fact, ...]:

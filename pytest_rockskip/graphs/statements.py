@@ -16,7 +16,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
+
+from pytest_rockskip.secrecy import masked
 
 # What a line may call instead of an op. These bring a value into the graph and are not counted.
 SOURCES = frozenset({"input", "parameter", "buffer", "constant", "saved", "tangent"})
@@ -41,6 +44,17 @@ class Place(NamedTuple):
 
     file: str
     line: int
+
+
+def shown_place(place: Place) -> str:
+    """Relative where it lies below the working directory, as pytest shows places."""
+    file = Path(place.file)
+    try:
+        # A report's places have had their home folder masked.
+        here = Path(masked(str(Path.cwd()))) if place.file.startswith("~") else Path.cwd()
+        return f"{file.relative_to(here).as_posix()}:{place.line}"
+    except (OSError, ValueError):
+        return f"{place.file}:{place.line}"
 
 
 @dataclass(frozen=True, slots=True)

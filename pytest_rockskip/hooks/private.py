@@ -155,3 +155,16 @@ def pipe_to_controller(channel: Any) -> int | None:
         return int(channel.gateway._io.outfile.fileno())
     except (AttributeError, OSError, ValueError):
         return None
+
+
+def fixtures_in_use(user: pytest.Item | pytest.FixtureRequest) -> list[FixtureDef[Any]]:
+    """Those that a test has asked for so far, with any that one of them overrides and builds on."""
+    request: Any = getattr(user, "_request", user)
+    used = []
+    for name, fixture in request._fixture_defs.items():
+        namesakes = list(request._arg2fixturedefs.get(name, ()))
+        earlier = namesakes[: namesakes.index(fixture)] if fixture in namesakes else []
+        used.append(fixture)
+        while earlier and name in used[-1].argnames:
+            used.append(earlier.pop())
+    return used

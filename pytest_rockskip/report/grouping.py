@@ -22,7 +22,6 @@ from pytest_rockskip.graphs.diff.edits import (
     Values,
     edited_places,
     inputs_of,
-    shown_place,
     values_in,
     without_shape,
 )
@@ -30,7 +29,7 @@ from pytest_rockskip.graphs.diff.fact_points import fact_changes
 from pytest_rockskip.graphs.diff.graph_points import op_changes, saved_growth
 from pytest_rockskip.graphs.parts import overruns
 from pytest_rockskip.graphs.snapshot import BUDGETS, STAGES, Modules
-from pytest_rockskip.graphs.statements import SOURCES, Statement
+from pytest_rockskip.graphs.statements import SOURCES, Statement, shown_place
 from pytest_rockskip.report.changes import ChangeGroup, OwnStage, SnapshotChange
 
 _WORD_EDGE = re.compile(r"([^\w.]+)")

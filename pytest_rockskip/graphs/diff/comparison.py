@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Container, Hashable, Iterator, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import zip_longest
@@ -230,7 +230,7 @@ def new_interruptions(
         ]
     if not old and len(new) > increase:
         settled = _settled(comparison, kind)
-        return _counted([_interruption("", note) for note in (*new[settled:], *new[:settled])])
+        return as_interruptions((*new[settled:], *new[:settled]))
 
     added = _unmatched(old, new, _in_other_words(comparison))[1]
     # Notes hold no line, so of two prints in one function either could be the new one.
@@ -241,6 +241,10 @@ def new_interruptions(
         unsure, added = (set(), [new[at]]) if new[at : at + 1] == added else (unsure, added)
     found = [_interruption("new", note) for note in added if note not in unsure]
     return _counted(found + [_interruption("new or old", note) for note in new if note in unsure])
+
+
+def as_interruptions(notes: Iterable[Note]) -> list[Interruption]:
+    return _counted([_interruption("", note) for note in notes])
 
 
 def gone_notes(comparison: Comparison, kind: str) -> Counter[Note]:

@@ -6,9 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from pytest_rockskip.graphs.cost.measures import KERNELS, CostPair, counts_in, pairs_of
-from pytest_rockskip.graphs.diff.edits import shown_place
 from pytest_rockskip.graphs.snapshot import Expense, Snapshot
-from pytest_rockskip.graphs.statements import Place
+from pytest_rockskip.graphs.statements import Place, shown_place
 
 _NAMED_LINES = 3
 

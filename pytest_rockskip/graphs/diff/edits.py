@@ -5,12 +5,10 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from pathlib import Path
 
 from pytest_rockskip.alignment import common_ends
 from pytest_rockskip.graphs.diff.comparison import Diff
 from pytest_rockskip.graphs.statements import SOURCES, Place, Statement
-from pytest_rockskip.secrecy import masked
 
 # By function and name.
 Values = Mapping[tuple[str, str], Statement]
@@ -124,14 +122,3 @@ def edited_places(diffs: Sequence[Diff]) -> list[Place]:
     for edits in (_Edits(diff) for diff in diffs if diff.old):
         places += [new.place for _, new in edits.rows if new and new.place and edits.is_added(new)]
     return list(dict.fromkeys(places))
-
-
-def shown_place(place: Place) -> str:
-    """Relative where it lies below the working directory, as pytest shows places."""
-    file = Path(place.file)
-    try:
-        # A report's places have had their home folder masked.
-        here = Path(masked(str(Path.cwd()))) if place.file.startswith("~") else Path.cwd()
-        return f"{file.relative_to(here).as_posix()}:{place.line}"
-    except (OSError, ValueError):
-        return f"{place.file}:{place.line}"

@@ -9,19 +9,21 @@ from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
+from pytest_rockskip.graphs.budget.functions import FUNCTION, MORE_BREAKS, NEXT_CALLS
 from pytest_rockskip.graphs.cost.measures import MEASURES
 from pytest_rockskip.graphs.diff.comparison import (
     Comparison,
     Interruption,
+    as_interruptions,
     gone_notes,
     new_interruptions,
     written_place,
 )
 from pytest_rockskip.graphs.diff.cost_points import what_grew, with_lines
-from pytest_rockskip.graphs.diff.edits import shown_place
 from pytest_rockskip.graphs.diff.points import HEADLINE_WIDTH, LINE_ITEMS, Point, cut, first_few, transition
 from pytest_rockskip.graphs.parts import overruns
 from pytest_rockskip.graphs.snapshot import BUDGETS, Event, Snapshot
+from pytest_rockskip.graphs.statements import shown_place
 from pytest_rockskip.messages import counted
 
 # How to say that a fact changed, is new, or is gone. Other kinds are plain, and go after the kind's name.
@@ -99,7 +101,9 @@ def structure_points(
         yield Point(label, text, first_few(notes, whole), brief)
     if old.modules and new.modules and old.modules != new.modules:
         had, has = (f"{side.compiled} of {side.total}" for side in (old.modules, new.modules))
-        yield transition("modules compiled", had, has)
+        eager = new_interruptions(comparison, "module", (), 0) if comparison.is_over_budget else []
+        notes = [cut(_located(one), whole) for one in eager]
+        yield transition("modules compiled", had, has, first_few(notes, whole))
         if old.modules.models != new.modules.models:
             yield transition("models compiled", old.modules.models, new.modules.models)
 
@@ -153,11 +157,27 @@ def overrun_points(comparison: Comparison, whole: bool) -> Iterator[Point]:
     """For each measure that a budget keeps as facts, the ways in which it is exceeded."""
     for label, found in groupby(overruns(comparison.old, comparison.new), lambda pair: pair[0]):
         first, *others = (cut(sentence, whole) for _, sentence in found)
+        if label in (FUNCTION, NEXT_CALLS):
+            yield _function_point(comparison, label, first, others, whole)
+            continue
         grown = what_grew(label, comparison.old, comparison.new) if label in MEASURES else []
         brief = cut(f"{label}: {first}", False, HEADLINE_WIDTH)
         brief = with_lines(brief, grown[0][1] if grown and not others else ()) + ", and more" * bool(others)
         causes = [with_lines(cut(text, whole), places) for text, places in grown]
         yield Point(label, first, first_few(others, whole) + first_few(causes, whole), brief)
+
+
+def _function_point(comparison: Comparison, label: str, first: str, others: list[str], whole: bool) -> Point:
+    brief = cut(first, False, HEADLINE_WIDTH) + ", and more" * bool(others)
+    causes: list[Interruption] = []
+    if label == NEXT_CALLS and (causes := new_interruptions(comparison, "next call", (), 1)):
+        brief += f" ({cut(_located(causes[0]), False, HEADLINE_WIDTH)})"
+    elif first.startswith(MORE_BREAKS) and comparison.new.breaks > comparison.old.breaks:
+        brief = ""  # The total's point has said where.
+    elif first.startswith(MORE_BREAKS):
+        every = (note for note in comparison.new.notes if note.kind == "break")
+        causes = new_interruptions(comparison, "break", (), 0) or as_interruptions(every)
+    return Point(label, first, first_few([*others, *_explained(causes, whole)], whole), brief)
 
 
 def fact_points(comparison: Comparison, whole: bool, graphs_changed: bool) -> list[Point]:

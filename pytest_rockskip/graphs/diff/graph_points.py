@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from pytest_rockskip.graphs.diff.comparison import HEAD, Comparison
-from pytest_rockskip.graphs.diff.edits import changed_scalars, edited_places, first_place, shown_place
+from pytest_rockskip.graphs.diff.edits import changed_scalars, edited_places, first_place
 from pytest_rockskip.graphs.diff.points import (
     HEADLINE_ITEMS,
     HEADLINE_WIDTH,
@@ -20,7 +20,7 @@ from pytest_rockskip.graphs.diff.points import (
     listed,
 )
 from pytest_rockskip.graphs.snapshot import STAGES, Snapshot
-from pytest_rockskip.graphs.statements import SOURCES, Statement
+from pytest_rockskip.graphs.statements import SOURCES, Statement, shown_place
 from pytest_rockskip.messages import counted
 
 _HEADLINE_SCALARS = 2

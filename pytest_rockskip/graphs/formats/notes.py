@@ -25,6 +25,7 @@ _KEY = re.compile(
 )
 _VALUE = re.compile(
     r"""(\btensor '(?:\['[\w.]+'\]|[^'\s])*'|(?<=[\w\])]\[)'[\w.]+'|<class '[\w.<>]+'>|\bbackend='\w+'"""
+    r"""|___dict_contains\('\w+'(?=, [^,]*\.__dict__\))"""
     rf"""|argument types \[[\w', ]*\])|(?<!\w){_STRING}""",
     re.DOTALL,
 )

@@ -8,6 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from pytest_rockskip.graphs.budget.fixtures import with_fixtures
+from pytest_rockskip.graphs.budget.functions import facts_of
 from pytest_rockskip.graphs.cost.measures import notes_of
 from pytest_rockskip.graphs.formats.concealing import concealed
 from pytest_rockskip.graphs.formats.meanings import with_meanings
@@ -22,6 +24,8 @@ from pytest_rockskip.graphs.program import Compiled, Function, Program, Ref, Ten
 from pytest_rockskip.graphs.snapshot import STAGES, Fact, Graph, Section, Snapshot
 from pytest_rockskip.graphs.statements import natural_order, text_of
 
+RENDERED_PARTS = ("graphs", "saved", "modules", "fixtures")
+
 _LOWER_BOUND = re.compile(r"\A(\d+) <= (.*)")
 
 
@@ -32,17 +36,21 @@ def render(
     root: Path | None = None,
     older_parts: Versions | None = None,
 ) -> tuple[Snapshot, list[Graph]]:
-    """Notes name their files from `root`. `older_parts` chooses older versions of "graphs" and "saved"."""
+    """Notes name their files from `root`. `older_parts` chooses older versions of `RENDERED_PARTS`."""
     versions = {part.name: part.version for part in PARTS} | dict(older_parts or {})
     if versions["graphs"] > 1:
         program = with_meanings(program.renumbered or program)
+    if versions["modules"] == 1:
+        program = replace(program, modules=program.modules_with_own_graphs or program.modules)
+    if versions["fixtures"] and program.fixtures:
+        program = with_fixtures(program)
     saved_by = all_saved if versions["saved"] == 1 else newly_kept
     device = main_device(program.compiles)
     graphs: list[Graph] = []
     sections: list[Section] = []
     ops: dict[str, Counter[str]] = {}
     saved: list[tuple[TensorType, Symbols]] = []
-    facts = list(program.facts)
+    facts = [*program.facts, *facts_of(program)]
     for number, compiled in enumerate(program.compiles, 1):
         symbols = Symbols()
         for stage, function, printed in _print_stages(compiled, symbols, device, stages, versions["graphs"]):
@@ -70,7 +78,7 @@ def render(
         facts=tuple(facts),
         notes=(
             *(note_of(event, root) for event in program.events if event.kind != "graph"),
-            *map(cleaned, notes_of(program.expenses)),
+            *map(cleaned, notes_of(program.expenses if detail == "cost" else ())),
         ),
         expenses=program.expenses,
     )

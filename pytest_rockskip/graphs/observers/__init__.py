@@ -13,6 +13,7 @@ from pytest_rockskip.graphs.observers.cost import CostObserver
 from pytest_rockskip.graphs.observers.facts.next_call import NextCallObserver
 from pytest_rockskip.graphs.observers.facts.numbers import NumberObserver
 from pytest_rockskip.graphs.observers.facts.results import ResultObserver
+from pytest_rockskip.graphs.observers.functions import FunctionObserver
 from pytest_rockskip.graphs.observers.graphs import GraphObserver
 from pytest_rockskip.graphs.program import Program
 from pytest_rockskip.graphs.torch_api.events import Observer
@@ -24,7 +25,8 @@ def observers_for(wanted: Wanted) -> list[Observer]:
         BudgetObserver: True,
         CostObserver: wanted.detail == "cost",
         GraphObserver: wanted.graphs,
-        NextCallObserver: wanted.graphs,
+        FunctionObserver: not wanted.graphs,
+        NextCallObserver: True,
         NumberObserver: wanted.later_stages,
         ResultObserver: wanted.later_stages,
     }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from weakref import WeakKeyDictionary
 
@@ -22,8 +23,9 @@ from pytest_rockskip.graphs.torch_api.events import (
 from pytest_rockskip.graphs.torch_api.reading.fx_nodes import value_of
 from pytest_rockskip.graphs.torch_api.reading.modules import ModuleCounter, Outermost, outermost_modules
 from pytest_rockskip.graphs.torch_api.reading.origin import origin_of
+from pytest_rockskip.graphs.torch_api.reading.user_code import code_behind, is_torchs
 from pytest_rockskip.graphs.wanted import Wanted
-from pytest_rockskip.messages import RockskipError
+from pytest_rockskip.messages import RockskipError, counted
 
 
 class BudgetObserver(Observer):
@@ -36,7 +38,7 @@ class BudgetObserver(Observer):
         self._graphs = 0
         self._splits: list[Fact] = []
         self._last_break: dict[int, GraphBreak] = {}  # by thread
-        self._modules = ModuleCounter()
+        self._modules = ModuleCounter(counts_callers=not wanted.graphs)
         self._outermost: WeakKeyDictionary[DynamoGraph, list[Outermost]] = WeakKeyDictionary()
         self._devices: Counter[torch.device] = Counter()
 
@@ -76,17 +78,22 @@ class BudgetObserver(Observer):
 
     def graph_began(self, run: GraphRun) -> None:
         self._modules.add_run(self._outermost.get(run.graph, ()), run.variables)
+        if self._modules.with_callers and run.call and not run.graph.is_whole:
+            self._modules.with_callers.add_callers()
 
     def finish(self, program: Program) -> Program:
         accelerators = (
             str(each) for each, _ in self._devices.most_common() if each.type not in ("cpu", "meta")
         )
+        modules = self._modules.with_callers or self._modules
+        eager = _eager_modules(modules.eager_by_class) if self._modules.with_callers else ()
         return replace(
             program,
             compiles=(Compiled(()),) * self._graphs,
-            events=tuple(self._events),
+            events=(*self._events, *eager),
             facts=(*program.facts, *self._splits, *self._modules.facts()),
-            modules=self._modules.counts(),
+            modules=modules.counts(),
+            modules_with_own_graphs=self._modules.counts(),
             origin=origin_of(next(accelerators, "cpu")),
         )
 
@@ -106,3 +113,12 @@ class BudgetObserver(Observer):
 def _repeats(found: GraphBreak, earlier: GraphBreak) -> bool:
     """A break inside a call breaks each function on the way to it, one after the other."""
     return 0 < len(found.stack) < len(earlier.stack) and earlier.stack[-len(found.stack) :] == found.stack
+
+
+def _eager_modules(by_class: Counter[type[torch.nn.Module]]) -> Iterator[CompileEvent]:
+    """Containers have no `forward`, and never run."""
+    for kind, count in (+by_class).items():
+        if kind.forward is not torch.nn.Module.forward and (code := code_behind(kind.forward)):
+            place = ("", 0) if is_torchs(code.co_filename) else (code.co_filename, code.co_firstlineno)
+            cause = f"{counted(count, f'{kind.__name__} module')} left to eager"
+            yield CompileEvent("module", cause, *place, "forward")

@@ -10,21 +10,24 @@ import sys
 import traceback
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from types import CodeType, FunctionType, MethodType
+from types import CodeType
 
 import torch
 from torch._dynamo import exc
 
 import pytest_rockskip
+from pytest_rockskip.graphs.budget.functions import LIBRARY_CACHE_HINT
 from pytest_rockskip.graphs.program import CompileEvent
 from pytest_rockskip.graphs.torch_api.events import DynamoFrame, GraphBreak
+from pytest_rockskip.graphs.torch_api.reading.user_code import code_behind, plain_name
 from pytest_rockskip.secrecy import masked
 
 OUR_FOLDER = os.path.dirname(pytest_rockskip.__file__) + os.sep
 LIBRARY_FOLDERS = (os.path.dirname(torch.__file__) + os.sep, OUR_FOLDER)
 
 _INSTALLED = re.compile(r"[/\\](?:site|dist)-packages[/\\]")
-_RESUMED = re.compile(r"\A(?:torch_dynamo_resume_in_)+(.+?)(?:_at_\d+)+\Z")
+_GLOBAL = re.compile(r"\bG\['(\w+)'\]")
+_DOTTED = re.compile(r"(?<![\w.'])[A-Za-z_][\w.]*(?![\w.\[(])")  # a whole variable, not an item of it
 _NO_REASON = "torch gives no reason"
 _HINT = re.compile(r"^  Hint: (.*(?:\n    .*)*)", re.MULTILINE)
 _SECOND_BREAK = "*** While handling this graph break"
@@ -62,10 +65,12 @@ def with_fallback(found: GraphBreak, frame: DynamoFrame) -> GraphBreak:
 def recompile_of(reasons: list[str], frame: DynamoFrame) -> CompileEvent:
     """At the function's first line. If that is a library's, at the user's function or call behind it."""
     reason = masked(reasons[0]).splitlines()[0] if reasons else _NO_REASON
-    codes = (frame.variables.code, *_compiled_by_the_user(frame))
+    given = code_behind(frame.call.function) if frame.call else None
+    codes = [code for code in (frame.variables.code, given) if code]
     lines = list(_outside_torch([*map(_start_of, codes), *_running()])) or [_start_of(codes[0])]
     line = next((line for line in lines if not _INSTALLED.search(line[0])), lines[0])
-    return _event("recompile", reason.partition("  # ")[0].strip(), line)
+    event = _event("recompile", reason.partition("  # ")[0].strip(), line)
+    return replace(event, hints=(LIBRARY_CACHE_HINT,)) if _is_on_a_cache(event.cause, frame) else event
 
 
 def is_needless(recompile: CompileEvent) -> bool:
@@ -90,13 +95,17 @@ def _gist(reason: str) -> str:
     return lines[0] + explanation.removeprefix("Explanation")
 
 
-def _compiled_by_the_user(frame: DynamoFrame) -> list[CodeType]:
-    """The code of the compiled function or of the module's `forward`, behind its decorators."""
-    function: object = frame.call and frame.call.function
-    function = function.forward if isinstance(function, torch.nn.Module) else function
-    function = function.__func__ if isinstance(function, MethodType) else function
-    inner = inspect.unwrap(function) if isinstance(function, FunctionType) else None
-    return [inner.__code__] if isinstance(inner, FunctionType) else []
+def _is_on_a_cache(reason: str, frame: DynamoFrame) -> bool:
+    """Whether the guard is on which keys a global dictionary or set has."""
+    variables = frame.variables
+    for match in _DOTTED.finditer(_GLOBAL.sub(r"\1", reason)):
+        root, *steps = match[0].split(".")
+        value = None if root in variables.locals else variables.globals.get(root)
+        for step in steps:
+            value = inspect.getattr_static(value, step, None)
+        if issubclass(type(value), dict | set):
+            return True
+    return False
 
 
 def _start_of(code: CodeType) -> _Line:
@@ -119,4 +128,4 @@ def _outside_torch(lines: Iterable[_Line]) -> Iterator[_Line]:
 def _event(kind: str, cause: str, line: _Line) -> CompileEvent:
     file, number, function = line
     source = masked(linecache.getline(file, number).strip())
-    return CompileEvent(kind, cause, file, number, _RESUMED.sub(r"\1", function), source=source)
+    return CompileEvent(kind, cause, file, number, plain_name(function), source=source)

@@ -12,6 +12,7 @@ from torch._dynamo import callback_handler, convert_frame
 
 from pytest_rockskip.graphs.torch_api import frames
 from pytest_rockskip.graphs.torch_api.audience import hooked
+from pytest_rockskip.graphs.torch_api.events import CompiledCall, Observer
 from pytest_rockskip.graphs.torch_api.inductor import explaining_a_missing_compiler, sparing_fake_tensors
 from pytest_rockskip.graphs.torch_api.manifest import require
 from pytest_rockskip.graphs.torch_api.patching import (
@@ -61,6 +62,19 @@ def around_a_test(settings: _Settings | None) -> Iterator[None]:
 
     with tracing_aside(settings):
         yield
+
+
+class FreshStart(Observer):
+    """Forgets compiled code at the first compiled call, so a fixture that makes none spoils no warm-up."""
+
+    def __init__(self, *, is_due: bool) -> None:
+        self.is_due = is_due
+
+    def call_began(self, call: CompiledCall) -> None:
+        if self.is_due and convert_frame.input_codes.seen:
+            torch._dynamo.reset_code_caches()
+            frames.forget()
+        self.is_due = False
 
 
 def _without_warnings(original: Original, *args: Any, **kwargs: Any) -> Any:

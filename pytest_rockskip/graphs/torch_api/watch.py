@@ -34,6 +34,8 @@ class Watch:
         self.observers: Sequence[Observer] = ()  # once it has started
         self._observing = observers if callable(observers) else lambda: contextlib.nullcontext(observers)
         self._at_once = at_once
+        self._listening: list[Observer] = []  # none during a pause
+        self._is_paused = False
         self._is_open = self._has_started = False
         self._problems: list[RockskipError] = []
         self._patches = contextlib.ExitStack()
@@ -61,6 +63,10 @@ class Watch:
             self._finder = None
             self._patches.__exit__(*error)
 
+    def pause(self, is_paused: bool) -> None:
+        self._is_paused = is_paused
+        self._listening[:] = () if is_paused else self.observers
+
     @property
     def has_met_dynamo(self) -> bool:
         return self._has_started or bool(self._problems)
@@ -84,7 +90,8 @@ class Watch:
             self.observers = stack.enter_context(self._observing())
             for need in ("dynamo", *sorted({need for each in self.observers for need in each.needs})):
                 stack.enter_context(hooks.serving(need))
-            stack.enter_context(audience.listening(self.observers, self._problems))
+            self.pause(self._is_paused)
+            stack.enter_context(audience.listening(self._listening, self._problems))
             self._patches.push(stack.pop_all())
 
     def _start_quietly(self) -> None:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 import pytest
 
+from pytest_rockskip.graphs.budget import eager_runs
+from pytest_rockskip.graphs.budget.functions import with_runs
 from pytest_rockskip.graphs.check import (
     Captured,
     Rendering,
@@ -18,6 +20,7 @@ from pytest_rockskip.graphs.check import (
     StoredFile,
     events_of,
     explain,
+    functions_to_watch,
     judge,
     read_stored,
     render_for,
@@ -25,7 +28,8 @@ from pytest_rockskip.graphs.check import (
 )
 from pytest_rockskip.graphs.parts import TorchSettings, Versions, torch_settings
 from pytest_rockskip.graphs.program import Program
-from pytest_rockskip.graphs.snapshot import Event, Graph, Snapshot
+from pytest_rockskip.graphs.snapshot import BUDGETS, Event, Graph, Snapshot
+from pytest_rockskip.graphs.statements import Place
 from pytest_rockskip.graphs.store.file_names import Variant, stem_of
 from pytest_rockskip.graphs.store.folder import Located
 from pytest_rockskip.graphs.store.results import Cause, CheckResult
@@ -60,7 +64,7 @@ class SnapshotError(AssertionError, Failed):
 
 
 class CheckOfTest:
-    """Take `torch_settings()`, capture with them, then `render` and `compare`."""
+    """Call `watch_functions`, capture with `torch_settings()`, then `render` and `compare`."""
 
     def __init__(
         self,
@@ -77,6 +81,7 @@ class CheckOfTest:
         self._backend, self._whole_test = backend, whole_test
         self._names_taken = set() if names_taken is None else names_taken
         self._versions: Versions | None = None
+        self._watched: set[str] = set()
         self._file: StoredFile
         self._rendering: Rendering
 
@@ -85,6 +90,15 @@ class CheckOfTest:
             return bool(self._located.paths)
         except RockskipError:
             return False
+
+    def watch_functions(self) -> None:
+        """From now on, note whether a function that the budget names runs eagerly."""
+        if self.detail in BUDGETS and self.has_file():
+            self._watched = self._watched or functions_to_watch(self._located)
+            eager_runs.forget_runs(self._watched)
+
+    def eager_runs(self) -> set[tuple[str, Place]]:
+        return eager_runs.have_run(self._watched)
 
     def torch_settings(self) -> TorchSettings:
         self._versions = {}
@@ -95,10 +109,15 @@ class CheckOfTest:
         return torch_settings(self.stages, self._backend, self._versions)
 
     def render(
-        self, program: Program, capture_again: Callable[[TorchSettings], Program] | None = None
+        self,
+        program: Program,
+        capture_again: Callable[[TorchSettings], Program] | None = None,
+        earlier_runs: Iterable[tuple[str, Place]] = (),
     ) -> tuple[Snapshot, list[Graph]]:
         """In the spelling of the file that the program's platform reads."""
         __tracebackhide__ = True
+        if self._watched:
+            program = with_runs(program, self._watched, self.eager_runs().union(earlier_runs))
         assert program.origin, "a captured program knows its platform"
         with self._reporting_errors():
             settings = self._check.settings

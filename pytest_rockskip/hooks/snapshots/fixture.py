@@ -164,7 +164,9 @@ class GraphSnapshot:
         from pytest_rockskip.hooks.snapshots.comparing import CheckOfTest
 
         requirements.check_snapshot(name, stages, detail)
-        return CheckOfTest(self._item, name, stages, detail, backend=backend, names_taken=self._names)
+        check = CheckOfTest(self._item, name, stages, detail, backend=backend, names_taken=self._names)
+        check.watch_functions()
+        return check
 
 
 def _program_of(capture: Capture) -> Program:

@@ -5,7 +5,9 @@ Under a budget, a suite that compiles nothing should pay next to nothing, so mos
 
 from __future__ import annotations
 
+import contextlib
 import os
+from collections import defaultdict
 from collections.abc import Generator
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +18,7 @@ import pytest
 from pytest_rockskip.graphs.capture import Capture
 from pytest_rockskip.graphs.store import snapshot_folder
 from pytest_rockskip.hooks.snapshots import dumps
+from pytest_rockskip.hooks.snapshots.shared_fixtures import FixtureSetUp, SharedFixtures
 from pytest_rockskip.messages import RockskipError, unknown
 
 if TYPE_CHECKING:
@@ -44,23 +47,34 @@ class _SuiteCapture:
         self._snapshots = snapshot_folder(config.rootpath, config.getini("rockskip_snapshot_dir"))
         self._has_snapshots: dict[Path, bool] = {}
         self._test: _CapturedTest | None = None
+        self._shared = SharedFixtures()
+        self._details_by_fixture: dict[str, set[str]] | None = None
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         self._let_go()
-        detail = _marked_detail(item) or self._detail
-        if detail == "off" or not isinstance(item, pytest.Function) or "graph_snapshot" in item.fixturenames:
-            return
-        self._test = _CapturedTest(item, detail, may_have_file=self._file_has_snapshots(item))
+        if (detail := self._detail_of(item)) != "off":
+            self._test = _CapturedTest(item, detail, may_have_file=self._file_has_snapshots(item))
 
     # A test's own fixtures are part of it: one may warm up what the test then must not compile again.
-    # A shared fixture is not, or its compiles would count for whichever test came first.
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> None:
+    # A shared fixture is captured by itself, or its compiles would count only for the first test.
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_fixture_setup(
+        self, fixturedef: pytest.FixtureDef[Any], request: pytest.FixtureRequest
+    ) -> Generator[None, Any, None]:
         if fixturedef.argname == "graph_snapshot":  # Through `getfixturevalue`.
             self._let_go()
-        elif self._test and fixturedef.scope == "function":
+        elif fixturedef.scope != "function":
+            if detail := self._detail_of_shared(fixturedef.argname, request.session):
+                capture = Capture(detail=detail, unasked=True, shared=True)
+                check = self._test.watch_functions() if self._test else None
+                with self._shared.capturing(fixturedef, request, capture, check.eager_runs if check else set):
+                    yield
+                return
+            self._shared.forget(fixturedef)
+        elif self._test:
             self._test.start()
+        yield
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_call(self) -> Generator[None, Any, None]:
@@ -69,7 +83,7 @@ class _SuiteCapture:
         yield
         if self._test:
             self._test.stop()
-            self._test.prepare_to_compare()
+            self._test.prepare_to_compare(self._shared)
 
     # After pytest's unittest plugin has put the test case's error into `call`, and before the report is
     # made. So to markers, rules and other plugins, a difference is the test's own failure.
@@ -89,6 +103,23 @@ class _SuiteCapture:
 
     def pytest_sessionfinish(self) -> None:
         self._let_go()
+
+    def _detail_of(self, item: pytest.Item) -> str:
+        detail = _marked_detail(item) or self._detail
+        is_ours = isinstance(item, pytest.Function) and "graph_snapshot" not in item.fixturenames
+        return detail if is_ours else "off"
+
+    def _detail_of_shared(self, fixture: str, session: pytest.Session) -> str | None:
+        """The fullest budget of the tests that use it. The test that comes first may have none."""
+        if self._details_by_fixture is None:
+            self._details_by_fixture = defaultdict(set)
+            for item in session.items:
+                with contextlib.suppress(pytest.fail.Exception):  # a bad marker, which fails its own test
+                    if (detail := self._detail_of(item)) in _BUDGETS:
+                        for name in getattr(item, "fixturenames", ()):
+                            self._details_by_fixture[name].add(detail)
+        details = {*self._details_by_fixture[fixture], self._test.detail if self._test else self._detail}
+        return next((detail for detail in reversed(_BUDGETS) if detail in details), None)
 
     def _let_go(self) -> None:
         if self._test:
@@ -113,14 +144,22 @@ class _CapturedTest:
         self.is_running = self.subtest_failed = False
         self._item, self._may_have_file = item, may_have_file
         self._has_started = False
-        self._detail = detail
-        self._check = None if detail in _BUDGETS else _check_for(item, detail)
+        self.detail = detail
+        self._fixtures: dict[str, FixtureSetUp] = {}
+        self._check = _check_for(item, detail) if may_have_file or detail not in _BUDGETS else None
         observers = dumps.observers_for(item)
-        settings = self._check.torch_settings() if self._check else None
+        settings = self._check.torch_settings() if self._check and detail not in _BUDGETS else None
         self._capture = Capture(settings=settings, detail=detail, unasked=True, observers=observers)
+
+    def watch_functions(self) -> CheckOfTest | None:
+        """For each shared fixture, and then for the test. Returns the check that watches."""
+        if self._check and not self._has_started:
+            self._check.watch_functions()
+        return self._check
 
     def start(self) -> None:
         if not self._has_started:
+            self.watch_functions()
             self._has_started = self.is_running = True
             self._capture.__enter__()
 
@@ -129,8 +168,9 @@ class _CapturedTest:
             self.is_running = False
             self._capture.__exit__(None, None, None)
 
-    def prepare_to_compare(self) -> None:
+    def prepare_to_compare(self, shared: SharedFixtures) -> None:
         if self._may_have_file or self._capture.has_met_dynamo:
+            self._fixtures = shared.used_by(self._item) if self.detail in _BUDGETS else {}
             from pytest_rockskip.hooks.snapshots import delivery
 
             delivery.prepare_to_send(self._item.config)
@@ -141,20 +181,21 @@ class _CapturedTest:
             return
         try:
             program = self._capture.program
-            if not (program and program.events) and not self._may_have_file:
+            programs = ((name, each.capture.program) for name, each in self._fixtures.items())
+            fixtures = {name: one for name, one in programs if one and one.events}
+            has_compiled = bool(fixtures or (program and program.events))
+            if not (has_compiled or (self._may_have_file and self._check and self._check.has_file())):
                 return
             from pytest_rockskip.graphs.program import Program
             from pytest_rockskip.hooks.snapshots.settings import machine_origin
 
-            program = program or Program((), ())
-            check = self._check or _check_for(self._item, self._detail)
-            if not (program.events or check.has_file()):
-                return
-            if not program.compiles:  # No graph tells the device, so the file is this machine's.
-                program = replace(program, origin=machine_origin(self._item.config))
+            check, program = self._check or _check_for(self._item, self.detail), program or Program((), ())
+            # Where no graph tells the device, the file is this machine's.
+            origin = next((each.origin for each in (program, *fixtures.values()) if each.compiles), None)
+            program = replace(program, fixtures=fixtures, origin=origin or machine_origin(self._item.config))
         except RockskipError as error:
             raise pytest.fail.Exception(str(error), pytrace=error.__cause__ is not None) from error.__cause__
-        check.render(program)
+        check.render(program, earlier_runs=[run for each in self._fixtures.values() for run in each.runs])
         check.compare()
 
 

@@ -7,9 +7,11 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import itertools
 import sys
 import traceback
 import weakref
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from types import CodeType
@@ -98,9 +100,12 @@ def _first_argument(frame: Variables) -> tuple[str, Any]:
 
 
 class ModuleCounter:
-    def __init__(self) -> None:
+    def __init__(self, *, counts_callers: bool = False) -> None:
         self._compiled, self._total, self._models = _ModuleSet(), _ModuleSet(), _ModuleSet()
         self._entered = _ModuleSet()
+        # With the callers of helpers too, which version 1 of the part "modules" does not count.
+        self.with_callers = ModuleCounter() if counts_callers else None
+        self.eager_by_class: Counter[type[Module]] = Counter()
 
     def counts(self) -> Modules:
         return Modules(self._compiled.count, self._total.count, self._models.count)
@@ -116,18 +121,27 @@ class ModuleCounter:
                 if not position or outermost.seen.count > 1:
                     self._entered.add(module)
                 self._add(module, outermost.paths)
+                if self.with_callers:
+                    self.with_callers._add(module, outermost.paths)
+
+    def add_callers(self) -> None:
+        """The modules within this compiled call that led to the running graph, as through a helper."""
+        frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+        for frame in itertools.takewhile(lambda each: each.f_code.co_name != "compile_wrapper", frames):
+            if frame.f_code is _CALLING_A_MODULE and (module := frame.f_locals["self"]) not in self._compiled:
+                self._add(module, [()])
 
     def _add(self, module: Module, paths: list[_Path]) -> None:
         for path in paths:
             inner: Any = module
             for name in path:
                 inner = None if inner is None else inner._modules.get(name)
-            if inner is not None and not _is_wrapper(inner):
-                self._compiled.add(inner)
+            if inner is not None and not _is_wrapper(inner) and self._compiled.add(inner):
+                self.eager_by_class[type(inner)] -= 1
         if module not in self._total and self._models.add(model := _model_around(module)):
             for _, inner in _within(model):
-                if not _is_wrapper(inner):
-                    self._total.add(inner)
+                if not _is_wrapper(inner) and self._total.add(inner):
+                    self.eager_by_class[type(inner)] += 1
 
 
 def _model_around(module: Module) -> Module:

@@ -1,0 +1,115 @@
+"""The parts "function" and "next calls" of a budget: what ran compiled, and with how many breaks.
+
+A function that the budget names must not run eagerly instead. One that does not run at all was renamed,
+inlined or deleted, and that passes as long as the test compiles as many functions as before.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from pytest_rockskip.graphs.budget.code_names import LAMBDA, SEPARATOR
+from pytest_rockskip.graphs.program import Program, UserFunction
+from pytest_rockskip.graphs.snapshot import Fact, Snapshot
+from pytest_rockskip.graphs.statements import Place, shown_place
+
+FUNCTION, NEXT_CALLS = "function", "next calls"
+MORE_BREAKS = "breaks "  # how that sentence starts
+LIBRARY_CACHE_HINT = (
+    "this guard is on a cache that all tests share, so whether it fails may depend on which tests ran "
+    "before. Run the test alone to see; if so, fill or clear that cache in a fixture"
+)
+
+_INSIDE, _EAGER = "compiled inside another", "eager"
+_GIVEN = re.compile(r"compiled, breaks (\d{1,9})")  # to torch.compile
+_NUMBERED = re.compile(r" \(\d+\)\Z")
+
+
+def watched_names(snapshots: Iterable[Snapshot]) -> set[str]:
+    facts = (fact for snapshot in snapshots for fact in snapshot.facts if fact.kind == FUNCTION)
+    return {_NUMBERED.sub("", fact.subject) for fact in facts}
+
+
+def with_runs(program: Program, names: Collection[str], runs: Iterable[tuple[str, Place]]) -> Program:
+    """With what became of the functions that a budget names. `runs` are those that Python itself has run."""
+    every = (*program.fixtures.values(), program)
+    traced = (one for each in every for one in each.functions if one.name in names)
+    inside = (UserFunction(one.name, one.place, counts=True) for one in traced)
+    eager = (UserFunction(name, place, counts=True, is_eager=True) for name, place in runs if name in names)
+    return replace(program, functions=(*program.functions, *inside, *eager))
+
+
+def facts_of(program: Program) -> Iterator[Fact]:
+    by_name: dict[str, dict[Place | None, list[UserFunction]]] = {}
+    for one in program.functions:
+        by_name.setdefault(one.name, {}).setdefault(one.place, []).append(one)
+    for name, by_place in by_name.items():
+        # Namesakes, such as two like lambdas, are numbered: the compiled ones first, in the source's order.
+        found = [(value, place) for place, sightings in by_place.items() if (value := _value(sightings))]
+        found.sort(key=lambda pair: (pair[0] == _EAGER, pair[0] == _INSIDE, pair[1] or ("", 0)))
+        for number, (value, place) in enumerate(found, 1):
+            yield Fact(FUNCTION, name + f" ({number})" * (number > 1), value, place=place)
+    # A cache that the first call fills would count only for the first test of a run.
+    if again := sum(LIBRARY_CACHE_HINT not in event.hints for event in program.events_of("next call")):
+        yield Fact(NEXT_CALLS, "would compile again", str(again))
+
+
+def _value(sightings: list[UserFunction]) -> str:
+    """A test may well run a function eagerly too, for the result to expect."""
+    if breaks := [one.breaks for one in sightings if one.breaks is not None]:
+        return f"compiled, breaks {sum(breaks)}"
+    if not any(one.counts for one in sightings):
+        return ""
+    return _EAGER if all(one.is_eager for one in sightings) else _INSIDE
+
+
+def less_compiled(budget: Sequence[Fact], found: Sequence[Fact]) -> Iterator[str]:
+    old, new = ({fact.subject: fact for fact in facts} for facts in (budget, found))
+    for name, fact in new.items():
+        if fact.value == _EAGER and name in old and old[name].value != _EAGER:
+            yield f"{_located(fact)} now runs eagerly"
+    allowed, has = _breaks(budget), _breaks(found)
+    gone, added = [name for name in allowed if name not in has], [name for name in has if name not in allowed]
+    if len(missing := [name for name in gone if name not in new]) > len(added):
+        yield "no longer compiled: " + (" or " if added else ", ").join(
+            _located(old[name]) for name in missing
+        )
+    # Of renamed functions, the one with most breaks is taken for the one that had most.
+    former = sorted((allowed[name] for name in gone), reverse=True)
+    if former and len(former) != len(added):
+        former = [sum(former)] * len(added)
+    allowed |= dict(zip(sorted(added, key=has.__getitem__, reverse=True), former, strict=False))
+    for name, count in has.items():
+        if count > allowed.get(name, count):
+            yield f"{MORE_BREAKS}{allowed[name]} -> {count} in {_located(new[name])}"
+
+
+def more_next_calls(budget: Sequence[Fact], found: Sequence[Fact]) -> Iterator[str]:
+    old, new = (sum(int(fact.value) for fact in facts if fact.value.isdecimal()) for facts in (budget, found))
+    if new > old:
+        yield "the same call would compile again" + f" in {new} functions (was {old})" * bool(old)
+
+
+def has_new_names(budget: Snapshot, new: Snapshot) -> bool:
+    """Whether the budget would guard more if it were recorded again. A lambda's name changes too easily."""
+    added = watched_names([new]) - watched_names([budget])
+    return FUNCTION not in budget.older_parts and any(LAMBDA not in name for name in added)
+
+
+def may_hide_a_loss(budget: Snapshot, new: Snapshot) -> bool:
+    """Whether a function was disabled that may have run compiled, under a name that the budget lacks."""
+    old, now = (sum("compiler.disable" in note.cause for note in side.notes) for side in (budget, new))
+    is_unsure = FUNCTION in budget.older_parts or bool(watched_names([budget]) - watched_names([new]))
+    return now > old and is_unsure
+
+
+def _breaks(facts: Sequence[Fact]) -> dict[str, int]:
+    """Of the functions that were given to torch.compile."""
+    return {fact.subject: int(match[1]) for fact in facts if (match := _GIVEN.fullmatch(fact.value))}
+
+
+def _located(fact: Fact) -> str:
+    file, _, function = fact.subject.partition(SEPARATOR)
+    return f"{function} ({shown_place(fact.place) if fact.place else file})"
