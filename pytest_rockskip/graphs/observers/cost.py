@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import inspect
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import torch
@@ -20,6 +20,7 @@ from pytest_rockskip.graphs.program import Program
 from pytest_rockskip.graphs.snapshot import Expense
 from pytest_rockskip.graphs.torch_api.events import (
     CallEnded,
+    CodeForThreads,
     CodeRun,
     CompiledCall,
     DynamoGraph,
@@ -33,7 +34,10 @@ from pytest_rockskip.graphs.torch_api.saving import all_saved_in, storages_in
 from pytest_rockskip.graphs.wanted import Wanted
 from pytest_rockskip.secrecy import masked
 
-_Code = tuple[str, tuple[object, ...]]  # a wrapper's text, and what it asks of its inputs
+
+class _Code(NamedTuple):
+    source: str  # of a wrapper
+    inputs: tuple[object, ...]  # as far as the wrapper asks about them
 
 
 @dataclass
@@ -49,6 +53,7 @@ class _Backward:
 
     kind: type  # all runs of that graph share it
     graph: _KnownGraph
+    forward: str  # the source of its forward, if that is Inductor's
     code: _Code | None = None
 
 
@@ -68,7 +73,7 @@ class _CallCost:
 
 
 class CostObserver(Observer):
-    needs = frozenset({"code", "saves"})
+    needs = frozenset({"code", "saves", "threads"})
 
     def __init__(self, wanted: Wanted) -> None:
         self._graphs: dict[DynamoGraph, _KnownGraph] = {}
@@ -76,6 +81,7 @@ class CostObserver(Observer):
         self._measured: dict[tuple[str, frozenset[DynamoGraph]], _CallCost] = {}
         self._awaited: WeakKeyDictionary[Any, _Backward] = WeakKeyDictionary()  # by autograd's node
         self._first_backward: dict[type, _Code] = {}
+        self._for_threads: dict[str, Mapping[str, str]] = {}  # by the source of the forward that runs
 
     def graph_made(self, made: GraphMade) -> None:
         known = self._graphs.setdefault(made.graph, _KnownGraph())
@@ -84,6 +90,9 @@ class CostObserver(Observer):
             known.held = _memory_of([*made.module.parameters(), *made.module.buffers()])
         elif made.stage == "forward":
             known.results = LineFinder(results_of(made.module))
+
+    def code_for_threads(self, code: CodeForThreads) -> None:
+        self._for_threads[code.forward] = code.several
 
     def call_began(self, call: CompiledCall) -> None:
         name = (call.function if inspect.isroutine(call.function) else type(call.function)).__name__
@@ -106,6 +115,9 @@ class CostObserver(Observer):
     def tensors_saved(self, saved: TensorsSaved) -> None:
         if (cost := self._running.get(threading.get_ident())) and cost.graph:
             cost.saved.append(saved)
+            forward = cost.forward[-1][1].source if cost.forward else ""
+            cost.backward.append(_Backward(type(saved.node), cost.graph, forward))
+            self._awaited[saved.node] = cost.backward[-1]
 
     def code_ran(self, run: CodeRun) -> None:
         if run.direction == "forward":
@@ -121,8 +133,6 @@ class CostObserver(Observer):
         if not (cost := self._running.get(threading.get_ident())) or not cost.graph:
             return
         for saved in cost.saved:
-            cost.backward.append(_Backward(type(saved.node), cost.graph))
-            self._awaited[saved.node] = cost.backward[-1]
             for memory, size, tensor in storages_in(all_saved_in(saved)):
                 if memory not in cost.given and size:
                     cost.kept.setdefault(memory, (cost.graph, str(tensor.dtype), tuple(tensor.shape), size))
@@ -143,10 +153,8 @@ class CostObserver(Observer):
             kept = list(_kept_by(cost))
             uses_aot = cost.uses_aot or cost.uses_inductor or cost.forward or cost.backward
             figures[KEPT].append((cost.function, Figure(_sum(kept, KEPT)) if uses_aot else None))
-            # A test may call a function for its result, and only later for its gradients.
-            codes = ((one.graph, one.code or self._first_backward.get(one.kind)) for one in cost.backward)
-            ran = [(graph, code) for graph, code in codes if code]
-            forward, backward = (_spent_by(cost.function, side) for side in (cost.forward, ran))
+            ran = list(self._backward_of(cost))
+            forward, backward = (_spent_by(cost.function, side) for side in (self._forward_of(cost), ran))
             for kind in (KERNELS, ALLOCATED):
                 figure = None
                 if (cost.uses_inductor or cost.forward) and forward is not None and backward is not None:
@@ -155,6 +163,19 @@ class CostObserver(Observer):
             expenses += [*kept, *(forward or ()), *(backward or ())]
         facts = (fact for kind, calls in figures.items() for fact in facts_of(kind, calls))
         return replace(program, facts=(*program.facts, *facts), expenses=tuple(expenses))
+
+    def _forward_of(self, cost: _CallCost) -> Iterator[tuple[_KnownGraph, _Code]]:
+        for graph, code in cost.forward:
+            yield graph, self._on_any_threads(code, "forward", code.source)
+
+    def _backward_of(self, cost: _CallCost) -> Iterator[tuple[_KnownGraph, _Code]]:
+        for one in cost.backward:
+            # A test may call a function for its result, and only later for its gradients.
+            if code := one.code or self._first_backward.get(one.kind):
+                yield one.graph, self._on_any_threads(code, "backward", one.forward)
+
+    def _on_any_threads(self, code: _Code, direction: str, forward: str) -> _Code:
+        return code._replace(source=self._for_threads.get(forward, {}).get(direction, code.source))
 
 
 def _memory_of(values: Any) -> set[object]:
@@ -167,7 +188,7 @@ def _code_of(run: CodeRun) -> _Code:
             return Geometry(tuple(value.shape), value.stride())
         return value if isinstance(value, int | float) else None
 
-    return run.source, tuple(map(stand_in, run.inputs))
+    return _Code(run.source, tuple(map(stand_in, run.inputs)))
 
 
 def _sum(expenses: list[Expense], kind: str) -> int:
@@ -180,7 +201,7 @@ def _kept_by(cost: _CallCost) -> Iterator[Expense]:
         yield Expense(KEPT, cost.function, _tensor_text(dtype, shape), amount, found)
 
 
-def _spent_by(function: str, codes: list[tuple[_KnownGraph, _Code]]) -> list[Expense] | None:
+def _spent_by(function: str, codes: Iterable[tuple[_KnownGraph, _Code]]) -> list[Expense] | None:
     """None if a wrapper cannot be read."""
     expenses: list[Expense] = []
     for graph, code in codes:

@@ -153,6 +153,14 @@ class CodeRun:
 
 
 @dataclass(frozen=True)
+class CodeForThreads:
+    """With the need "threads": Inductor has compiled for one thread, and would do otherwise for several."""
+
+    forward: str  # the source that will run
+    several: Mapping[str, str]  # by direction, those for several threads
+
+
+@dataclass(frozen=True)
 class TensorsSaved:
     """With the need "saves": a graph of AOTAutograd's has run its forward, and keeps these for backward."""
 
@@ -199,6 +207,8 @@ class Observer:
     def graph_ended(self, run: GraphRun, outputs: Any) -> None: ...
 
     def code_ran(self, run: CodeRun) -> None: ...
+
+    def code_for_threads(self, code: CodeForThreads) -> None: ...
 
     def tensors_saved(self, saved: TensorsSaved) -> None: ...
 

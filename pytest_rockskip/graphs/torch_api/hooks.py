@@ -9,6 +9,13 @@ from collections.abc import Callable, Iterator
 from pytest_rockskip.graphs.torch_api import autograd, calls, frames, inductor, saving
 from pytest_rockskip.graphs.torch_api.manifest import require
 
+
+def _watching_one_thread() -> contextlib.AbstractContextManager[None]:
+    from pytest_rockskip.graphs.torch_api.one_thread import watching_one_thread  # It imports AOTAutograd.
+
+    return watching_one_thread()
+
+
 _BY_NEED: dict[str, tuple[Callable[[], contextlib.AbstractContextManager[None]], ...]] = {
     "dynamo": (calls.watching_calls, frames.watching_frames),  # every watch has this need
     "copies": (),  # `DynamoGraph.module`
@@ -18,6 +25,7 @@ _BY_NEED: dict[str, tuple[Callable[[], contextlib.AbstractContextManager[None]],
     "code": (calls.watching_code_runs,),
     "saves": (saving.watching_saves,),
     "backward": (autograd.watching_backwards,),
+    "threads": (_watching_one_thread,),
     # These two change the compile: its backward is compiled at once.
     "post_grad": (inductor.watching_post_grad,),
     "inductor": (inductor.watching_inductor,),

@@ -65,7 +65,7 @@ def sparing_fake_tensors() -> contextlib.AbstractContextManager[None]:
     return intercepted("torch:_TorchCompileInductorWrapper.__call__", on_backend)
 
 
-def _compiling_backward_at_once() -> contextlib.AbstractContextManager[None]:
+def compiling_backward_at_once() -> contextlib.AbstractContextManager[None]:
     """Torch would compile a backward graph at the first call of it, which may never come."""
 
     def on_aot_config(original: Original, config: Any) -> Any:
@@ -93,7 +93,7 @@ def watching_post_grad() -> Iterator[None]:
 
     with (
         hooked({"torch._inductor.compile_fx:_recursive_post_grad_passes": on_passes}),
-        _compiling_backward_at_once(),
+        compiling_backward_at_once(),
     ):
         yield
 
@@ -110,7 +110,7 @@ def watching_inductor() -> Iterator[None]:
         f"{_MULTI_KERNELS}.define_dispatcher|define_kernel": watcher.on_choice_of_kernels,
         "torch._inductor.graph:GraphLowering._compile_to_module_lines": watcher.on_wrapper,
     }
-    with forced("torch._inductor.config", _NAMING), _compiling_backward_at_once(), hooked(hooks):
+    with forced("torch._inductor.config", _NAMING), compiling_backward_at_once(), hooked(hooks):
         yield
 
 

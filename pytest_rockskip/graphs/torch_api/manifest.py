@@ -125,6 +125,14 @@ NAMES: dict[str, tuple[str, ...]] = {
         "torch._inductor.utils:get_fused_kernel_name",
         "torch._inductor.virtualized:V",
     ),
+    "threads": (
+        "torch._functorch._aot_autograd.schemas:AOTConfig.__post_init__",
+        "torch._functorch.aot_autograd:aot_module_simplified (args fw_compiler mod)",
+        "torch._inductor.metrics",
+        "torch._inductor.output_code:CompiledFxGraph.__init__ (inductor_post_grad_graph_str)",
+        "torch._inductor.output_code:CompiledFxGraph.post_compile",
+        "torch._inductor.utils:parallel_num_threads",
+    ),
     "saves": (
         "torch.autograd.function:FunctionCtx.save_for_backward",
         "torch.utils._python_dispatch:is_traceable_wrapper_subclass",

@@ -25,7 +25,7 @@ from pytest_rockskip.graphs.torch_api.aside import copy_of, keeping_counters
 from pytest_rockskip.graphs.torch_api.audience import guarded, hooked
 from pytest_rockskip.graphs.torch_api.patching import Original, by_name, forced
 
-_AOT = "torch._functorch.aot_autograd:aot_module_simplified"
+AOT = "torch._functorch.aot_autograd:aot_module_simplified"
 
 
 class _Traced(BaseException):
@@ -34,7 +34,7 @@ class _Traced(BaseException):
 
 def tracing_aside(settings: Mapping[str, Mapping[str, object]]) -> contextlib.AbstractContextManager[None]:
     """`settings` hold for the trace on the side alone."""
-    return hooked({_AOT: functools.partial(_on_aot, settings)})
+    return hooked({AOT: functools.partial(_on_aot, settings)})
 
 
 def _on_aot(
@@ -43,7 +43,7 @@ def _on_aot(
     __tracebackhide__ = True
     compiling, spare = frames.users_compile(), None
     with guarded():
-        given = by_name(_AOT, *args, **kwargs)
+        given = by_name(AOT, *args, **kwargs)
         if compiling and _may_be_cached(given["fw_compiler"]):
             module = given["mod"]  # The passes before autograd rewrite it.
             spare = given | {"mod": copy_of(module) if isinstance(module, torch.fx.GraphModule) else module}
@@ -57,7 +57,7 @@ def _on_aot(
     finally:
         compiling.hides_later_stages = False
     if len(compiling.last_try.stages) == seen:
-        with guarded(), _unnoticed(), contextlib.ExitStack() as stack, contextlib.suppress(_Traced):
+        with guarded(), unnoticed(), contextlib.ExitStack() as stack, contextlib.suppress(_Traced):
             for config, values in settings.items():
                 stack.enter_context(forced(config, values))
             stack.enter_context(forced("torch._functorch.config", {"force_autograd_cache": False}))
@@ -79,7 +79,7 @@ def _stop(*_: object) -> NoReturn:
 
 
 @contextlib.contextmanager
-def _unnoticed() -> Iterator[None]:
+def unnoticed() -> Iterator[None]:
     """A trace adds guards, and a guard that the real compile lacks would change what the test runs next."""
     context = copy.copy(TracingContext.try_get())
     context.guards_context, context.hop_dispatch_set_cache = GuardsContext(), HopDispatchSetCache()

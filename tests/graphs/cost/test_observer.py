@@ -1,5 +1,6 @@
 """The figures of real programs."""
 
+import functools
 import gc
 import inspect
 import weakref
@@ -8,6 +9,7 @@ import pytest
 import torch
 from torch import nn
 from torch._dynamo.utils import counters
+from torch._inductor.utils import run_and_get_code
 from torch.testing._internal.two_tensor import TwoTensor
 from torch.utils.checkpoint import checkpoint
 
@@ -200,3 +202,33 @@ def test_reordered_ops_and_another_activation_cost_the_same():
 
     assert figures(new, "kernels") == {"after": "3"}
     assert not parts.is_worse(old, new) and not parts.is_better(old, new)
+
+
+@pytest.mark.slow
+@needs_a_compiler
+def test_a_scatter_costs_the_same_on_any_number_of_threads(request):
+    """Its backward adds with a scatter, which Inductor fuses on one thread only."""
+
+    def picked(x, index):
+        return x.gather(0, index).sin()
+
+    def body():
+        before = torch._inductor.metrics.generated_kernel_count
+        _, sources = run_and_get_code(
+            lambda: torch.compile(picked)(leaf(9), torch.tensor([1, 1, 4])).sum().backward()
+        )
+        seen.append((len(sources), "aten.scatter_reduce_" in sources[-1]))
+        kernels.append(torch._inductor.metrics.generated_kernel_count - before)
+
+    request.addfinalizer(functools.partial(torch.set_num_threads, torch.get_num_threads()))
+    seen, kernels, files = [], [], []
+    for threads in (2, 1, 1):
+        torch.set_num_threads(threads)
+        files.append(formats.write(cost_of(body)))
+    torch.compiler.reset()
+    body()
+
+    assert seen == [(2, True), (2, False), (2, False), (2, False)]
+    assert kernels[1] == kernels[2] == kernels[3]
+    assert files[0] == files[1] == files[2]
+    assert "1 x scatter_reduce" in files[1]
