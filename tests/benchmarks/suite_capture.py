@@ -1,4 +1,4 @@
-"""What `--rockskip-capture=budget` adds to suites that were written without it."""
+"""What `--rockskip-capture=budget` and `cost` add to suites that were written without it."""
 
 import argparse
 import statistics
@@ -26,6 +26,14 @@ SUITES = {
 def test_model(n):
     build(8 + n)(torch.ones(2, 8 + n)).backward()
 """,
+    # The least favourable for `cost`: there is code to read, and no C++ compile to wait for.
+    "its own model, from Inductor's cache": MODEL.replace("aot_eager", "inductor")
+    + """
+@pytest.mark.parametrize("n", range({compiling}))
+def test_model(n):
+    torch.compiler.reset()
+    build(8)(torch.ones(2, 8)).backward()
+""",
     "all tests share a compiled model": MODEL
     + """
 shared = build(8)
@@ -50,7 +58,10 @@ def test_plain(n):
 """,
 }
 PLAIN = ["-q", *INSTALLED]
-CAPTURED = [*PLAIN, "--rockskip-capture=budget"]
+CAPTURED = {
+    detail: [*PLAIN, f"--rockskip-capture={detail}", "-o", f"rockskip_snapshot_dir={detail}"]
+    for detail in ("budget", "cost")
+}
 
 
 def main():
@@ -67,17 +78,27 @@ def main():
             with tempfile.TemporaryDirectory() as folder:
                 Path(folder, "pytest.ini").write_text("[pytest]\n")
                 Path(folder, "test_suite.py").write_text(source.format(**vars(options)))
-                run_pytest(folder, [*CAPTURED, "--snapshot-update"])
-                print(f"{title:38}{compared(folder, options)}")
+                details = list(CAPTURED) if "own model" in title else ["budget"]
+                recording = {detail: [*CAPTURED[detail], "--snapshot-update"] for detail in details}
+                run_together(folder, recording, 1)  # On one core too, since Inductor's cache goes by that.
+                for detail, figures in compared(folder, details, options):
+                    print(f"{title:38}{detail:8}{figures}")
 
 
-def compared(folder, options):
+def compared(folder, details, options):
     if options.instructions:
-        return f"{instructions_of(folder, CAPTURED) / instructions_of(folder, PLAIN):.3f}x the instructions"
-    costs = run_together(folder, {"plain": PLAIN, "captured": CAPTURED}, options.rounds)
-    plain, captured = ([cost.seconds for cost in runs] for runs in costs.values())
-    ratios = [ours / theirs for ours, theirs in zip(captured, plain, strict=True)]
-    return f"{spread(ratios)}, {statistics.median(plain):.1f} s to {statistics.median(captured):.1f} s of CPU"
+        plain = instructions_of(folder, PLAIN)
+        for detail in details:
+            yield detail, f"{instructions_of(folder, CAPTURED[detail]) / plain:.3f}x the instructions"
+        return
+    costs = run_together(
+        folder, {"plain": PLAIN} | {each: CAPTURED[each] for each in details}, options.rounds
+    )
+    plain, *others = ([cost.seconds for cost in runs] for runs in costs.values())
+    for detail, captured in zip(details, others, strict=True):
+        ratios = [ours / theirs for ours, theirs in zip(captured, plain, strict=True)]
+        seconds = f"{statistics.median(plain):.1f} s to {statistics.median(captured):.1f} s of CPU"
+        yield detail, f"{spread(ratios)}, {seconds}"
 
 
 if __name__ == "__main__":
