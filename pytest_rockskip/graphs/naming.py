@@ -11,6 +11,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from pytest_rockskip.graphs.program import Program, map_stages, relabel
+from pytest_rockskip.graphs.restating import name_fact
 from pytest_rockskip.graphs.torch_api.events import (
     CompiledCall,
     DynamoFrame,
@@ -81,6 +82,10 @@ class Naming(Observer):
 
     def finish(self, program: Program) -> Program:
         """Globals and closure variables have provisional labels until all of them are known."""
+        spelled = (name_fact(label, *spelling) for label, spelling in self.names.spellings.items())
+        facts = {(fact.kind, fact.subject): fact for fact in spelled}
+        others = (fact for fact in program.facts if (fact.kind, fact.subject) not in facts)
+        program = replace(program, facts=(*others, *facts.values()))
         by_name = self.names.final_names(os.path.basename)
         if len(files := self.names.files()) > 1:
             ranks = list(dict.fromkeys([*files_by_reach(self._callees), *files]))

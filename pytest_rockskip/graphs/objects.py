@@ -112,9 +112,11 @@ def holders_of(value: Any) -> list[Holder]:
     holders = [items_of(value), attributes_of(value)]
     if issubclass(kind, functools.partial):
         holders.insert(0, _partial(value))
-    if slots := _slots_of(kind):
-        holders.append(_slots(value, slots))
-    return [each for each in holders if each]
+    return [each for each in (*holders, slots_of(value)) if each]
+
+
+def slots_of(value: Any) -> Holder | None:
+    return _slots(value, slots) if (slots := _declared_slots(type(value))) else None
 
 
 def items_of(value: Any) -> Holder | None:
@@ -211,7 +213,7 @@ def _partial(partial: Any) -> Holder:
     )
 
 
-def _slots_of(kind: type) -> dict[str, Any]:
+def _declared_slots(kind: type) -> dict[str, Any]:
     return {
         name: slot
         for owner in kind.__mro__

@@ -12,6 +12,7 @@ from typing import Any
 
 from pytest_rockskip.graphs.budget import functions
 from pytest_rockskip.graphs.cost.measures import MEASURES, is_run_otherwise
+from pytest_rockskip.graphs.restating import as_formerly, without_renames
 from pytest_rockskip.graphs.snapshot import BUDGETS, DETAILS, Fact, Modules, Snapshot, in_order
 
 # By torch's config module, such as "torch._inductor.config", and then by name.
@@ -74,8 +75,9 @@ PARTS = (
     Part("fixtures", BUDGETS, "shared fixtures"),
     Part(functions.FUNCTION, BUDGETS, "code left to eager mode", exceeds=functions.less_compiled),
     Part(functions.NEXT_CALLS, BUDGETS, "a recompile on the next call", exceeds=functions.more_next_calls),
-    Part("result", _WITH_OPS, "results and assignments", hides_strings=True),
-    Part("assigns", _WITH_OPS, "results and assignments", hides_strings=True),
+    Part("result", _WITH_OPS, "results and assignments", version=2, restate=as_formerly, hides_strings=True),
+    Part("assigns", _WITH_OPS, "results and assignments", version=2, restate=as_formerly, hides_strings=True),
+    Part("name", _WITH_OPS, "names that trade places", restate=without_renames),
     Part("number", _WITH_OPS, "numbers that a model holds"),
     Part("next call", _EXACT, "a recompile on the next call"),
     Part("compiled", _EXACT, "code left to eager mode"),

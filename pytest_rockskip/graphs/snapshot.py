@@ -76,6 +76,8 @@ class Fact:
     subject: str  # once in each kind
     value: str
     place: Place | None = field(default=None, compare=False, kw_only=True)  # only if fresh from a capture
+    # What an earlier version of its kind may have said instead. Only a fact fresh from a capture knows.
+    formerly: tuple[str, ...] = field(default=(), compare=False, repr=False)
 
 
 def in_order(facts: Iterable[Fact]) -> tuple[Fact, ...]:

@@ -39,6 +39,7 @@ _SENTENCES = {
         "{subject} is now assigned",
         "{subject} is no longer assigned",
     ),
+    "name": ("{subject} is now {after} (was {before})", *_PLAIN_SENTENCES[1:]),
     "next call": (
         "{subject} {after}",
         "the next call would recompile",
@@ -195,7 +196,9 @@ def fact_points(comparison: Comparison, whole: bool, graphs_changed: bool) -> li
             notes = list(_explained([replace(cause, label="") for cause in causes], whole))
             brief += f" ({cut(_located(causes[0]), False, HEADLINE_WIDTH)})"
         # Other ops bring their numbers along, and shift which output is which.
-        follows = first.kind in ("result", "assigns") or (first.kind == "number" and None in first[2:])
+        follows = first.kind in ("result", "assigns", "name") or (
+            first.kind == "number" and None in first[2:]
+        )
         points.append(
             Point(
                 first.kind,

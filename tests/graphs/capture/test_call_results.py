@@ -63,11 +63,14 @@ def test_the_result_is_described(fn, expected):
     assert found == {f"result{path}": value for path, value in expected.items()}
 
 
-def test_neither_a_returned_argument_nor_a_dynamic_size_gives_its_value():
+def test_a_returned_argument_and_a_dynamic_size_hide_their_values_and_no_other():
     static = checked(lambda x, tag: (x.sin(), tag, tag + "!"), torch.randn(4), "first")
     dynamic = checked(lambda x: (x + 4, x.shape[0]), torch.randn(4), dynamic=True)
 
-    assert [facts(static, "result")[f"result.{n}"] for n in (1, 2)] == ["arg1", "str"]
+    assert [facts(static, "result")[f"result.{n}"] for n in (1, 2)] == [
+        "arg1",
+        f"<string {digest('first!')}>",
+    ]
     assert facts(dynamic, "result")["result.1"] == "int"
 
 
@@ -164,7 +167,7 @@ def test_so_are_variables_and_the_named_entries_of_their_dictionaries():
 
     found = facts(checked(step, torch.randn(4)), "assigns")
 
-    assert found == {"variable1": "graph1.out0", "dictionary.new": "graph1.out0"}
+    assert found == {"variable1": "graph1.out0", "dictionary.new": "graph1.out0", "list.0": "graph1.out0"}
 
 
 def test_so_is_a_tensor_that_is_taken_out():

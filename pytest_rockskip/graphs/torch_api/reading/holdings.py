@@ -19,11 +19,12 @@ from pytest_rockskip.graphs.objects import (
     attributes_of,
     is_data,
     items_of,
+    slots_of,
     variables_of,
     walk,
 )
+from pytest_rockskip.graphs.torch_api.reading.bindings import binding_position
 from pytest_rockskip.graphs.torch_api.reading.names import MAX_OBJECTS, field_names, key_step, step
-from pytest_rockskip.graphs.torch_api.reading.sources import binding_position
 
 UNKNOWN, ABSENT = object(), object()
 
@@ -55,7 +56,7 @@ def length_of(value: object) -> int | None:
     return int(kind.__len__(value)) if (kind := container_type(value)) else None
 
 
-def members(value: Any) -> Items:
+def members(value: Any, *, with_slots: bool = False) -> Items:
     """A module's children and state, a container's items or an object's attributes, by their keys."""
     kind = type(value)
     if is_module(value):
@@ -73,13 +74,13 @@ def members(value: Any) -> Items:
         return items.read() if (items := items_of(value)) else []
     if str(kind.__module__).startswith("torch."):  # such as FSDP's state, which changes with torch
         return []
-    attributes = attributes_of(value)
-    return attributes.read() if attributes else []
+    holders = attributes_of(value), slots_of(value) if with_slots else None
+    return [item for holder in holders if holder for item in holder.read()]
 
 
 def labelled_members(label: str, value: object) -> list[tuple[str, Any, Any]]:
     """Each member's label, as a graph would have it, with its key and its value."""
-    found, items = [], members(value)
+    found, items = [], members(value, with_slots=True)
     fields, is_dict = field_names(value) if items else (), container_type(value) is dict
     for position, (key, member) in enumerate(items):
         part = key_step(key, position) if is_dict else step(fields.index(key) if key in fields else key)
@@ -93,14 +94,18 @@ def constants_of(code: types.CodeType) -> list[object]:
     return [*code.co_consts, *(each.argval for each in instructions if each.opname == "LOAD_SMALL_INT")]
 
 
-def variables_in_order(callee: Any, *, with_defaults: bool = True) -> list[Any]:
+def variables_in_order(callee: Any) -> list[Any]:
     """What a function reaches by name, in the order in which the source binds it, or what a wrapper calls."""
     if type(callee) is not types.FunctionType:
         return _variables(callee)
+    return [value for _, value in named_in_order(callee, with_defaults=True)]
+
+
+def named_in_order(callee: types.FunctionType, *, with_defaults: bool = False) -> Items:
     code, places = callee.__code__, {name: (1, n, 0) for n, name in enumerate(callee.__globals__)}
     places |= {name: (0, *binding_position(code, name)) for name in code.co_freevars}
     named = sorted(_named_variables(callee), key=lambda item: places.get(item[0], (2,)))
-    return [value for name, value in named if with_defaults or name in places]
+    return [(name, value) for name, value in named if with_defaults or name in places]
 
 
 def _variables(callee: Any) -> list[Any]:
@@ -144,7 +149,8 @@ def _unlabelled(values: Iterable[object]) -> Iterator[tuple[None, object]]:
 class Holdings:
     """What each object held when it was first added. Tensors are not kept alive."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, with_slots: bool = False) -> None:
+        self._with_slots = with_slots
         self._members: dict[int, tuple[object, dict[Any, Any]]] = {}
         self._globals: dict[tuple[int, str], object] = {}
         self._of_the_model: dict[int, object] = {}
@@ -189,7 +195,7 @@ class Holdings:
             for name, variable in _named_variables(value):
                 if name in value.__globals__ and not is_tensor(variable):
                     self._globals.setdefault((id(value.__globals__), name), value.__globals__[name])
-        found = members(value)
+        found = members(value, with_slots=self._with_slots)
         if found or length_of(value) == 0:
             kept = {key: TensorWeakRef(member) if is_tensor(member) else member for key, member in found}
             self._members[id(value)] = value, kept

@@ -11,7 +11,7 @@ import re
 import types
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
@@ -84,6 +84,13 @@ def labelled_arguments(fn: Any, args: Sequence[object], kwargs: Mapping[str, obj
     return {label: values[key] for key, label in call_labels(fn, args, kwargs).items()}
 
 
+class Spelling(NamedTuple):
+    """What the source calls a variable or a field, and the others of its kind there."""
+
+    name: str
+    others: tuple[str, ...]
+
+
 class Names:
     def __init__(self) -> None:
         # Modules and containers are held, so that their ids stay theirs.
@@ -95,6 +102,7 @@ class Names:
         self._runs: Counter[int] = Counter()
         self._roots: set[str] = set()
         self._further_modules = 0
+        self.spellings: dict[str, Spelling] = {}  # by label, for variables and fields
         self._free: dict[object, tuple[str, Any, bool]] = {}
 
     def of(self, value: object) -> str | None:

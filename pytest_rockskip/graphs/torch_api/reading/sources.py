@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-import ast
-import functools
 import inspect
-import linecache
 import re
 import types
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -18,9 +14,15 @@ from torch._dynamo import source as kinds
 from torch._dynamo.guards import _get_closure_vars
 
 from pytest_rockskip.graphs.torch_api.events import Variables
+from pytest_rockskip.graphs.torch_api.reading.bindings import (
+    binding_position,
+    spelling_in_closure,
+    spelling_in_module,
+)
 from pytest_rockskip.graphs.torch_api.reading.names import (
     File,
     Names,
+    Spelling,
     call_labels,
     field_names,
     key_step,
@@ -32,7 +34,6 @@ Slot = tuple[Any, ...]
 
 _LENGTH_GUARDS = re.compile(r"SEQUENCE_LENGTH|DICT_KEYS_MATCH")
 _VALUE_GUARDS = re.compile(r"(CONSTANT|EQUALS|BOOL|NONE)_MATCH")
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _INVISIBLE_STEPS = frozenset({"_modules", "_parameters", "_buffers", "__dict__", "_orig_mod"})
 
 
@@ -166,12 +167,14 @@ class _Variable:
     identity: object
     # By file, by where it is bound, and for closures from one factory by how each was reached.
     order: tuple[str, tuple[int, ...], tuple[Any, ...]] = field(compare=False)
+    spelling: Spelling | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
 class _Whereabouts:
     anchor: str | _Variable
     steps: tuple[str, ...] = ()
+    fields: tuple[tuple[int, Spelling], ...] = ()  # with the number of steps that lead to each
 
     def order(self) -> tuple[Any, ...]:
         if isinstance(self.anchor, str):
@@ -194,8 +197,16 @@ class InputLabels:
     def _text(self, place: _Whereabouts, locals_: Mapping[_Variable, str]) -> str:
         anchor = place.anchor
         if isinstance(anchor, _Variable):
-            anchor = locals_.get(anchor) or self._names.free(anchor, anchor.order, is_module=False)
+            anchor = locals_.get(anchor) or self._free(anchor, anchor, is_module=False)
+        for length, spelling in place.fields:
+            self._names.spellings.setdefault(".".join([anchor, *place.steps[:length]]), spelling)
         return ".".join([anchor, *place.steps])
+
+    def _free(self, identity: object, variable: _Variable, *, is_module: bool) -> str:
+        label = self._names.free(identity, variable.order, is_module=is_module)
+        if variable.spelling:
+            self._names.spellings.setdefault(label, variable.spelling)
+        return label
 
     def value(self, source: Any) -> Any:
         return denoted(source, self._namespace)
@@ -208,7 +219,7 @@ class InputLabels:
         if not isinstance(value, torch.nn.Module):
             return place
         if isinstance(place.anchor, _Variable) and not place.steps:
-            name = self._names.free(id(value), place.anchor.order, is_module=True)
+            name = self._free(id(value), place.anchor, is_module=True)
         else:
             name = self._text(place, {})
         self._names.add_module(value, name)
@@ -241,15 +252,21 @@ class InputLabels:
             if code := getattr(function, "__code__", None):
                 position = binding_position(code, code.co_freevars[key])
                 order = _order(code.co_filename, position, self._place(base.base))
-                return _Whereabouts(_Variable(False, id(value), order))
+                spelling = spelling_in_closure(code, code.co_freevars[key])
+                return _Whereabouts(_Variable(False, id(value), order, spelling))
         place = self._place(base)
+        if isinstance(key, str) and key in (fields := field_names(owner)):
+            place = replace(
+                place, fields=(*place.fields, (len(place.steps) + 1, Spelling(key, tuple(fields))))
+            )
         return replace(place, steps=(*place.steps, *_steps(source, owner, key, place)))
 
     def _local(self, name: str) -> _Variable:
         code = self._scope.code
         position = binding_position(code, name)
         if name in code.co_freevars:
-            return _Variable(False, (code.co_filename, position, name), _order(code.co_filename, position))
+            identity, order = (code.co_filename, position, name), _order(code.co_filename, position)
+            return _Variable(False, identity, order, spelling_in_closure(code, name))
         index = code.co_varnames.index(name) if name in code.co_varnames else 0
         return _Variable(True, name, _order(code.co_filename, (*position, index)))
 
@@ -257,7 +274,8 @@ class InputLabels:
 def _global(namespace: dict[str, Any], name: object) -> _Variable:
     # A module's dictionary keeps the order in which its globals were first bound.
     position = list(namespace).index(name) if isinstance(name, str) and name in namespace else 0
-    return _Variable(False, (id(namespace), name), _order(str(namespace.get("__file__")), (-1, position)))
+    order = _order(str(namespace.get("__file__")), (-1, position))
+    return _Variable(False, (id(namespace), name), order, spelling_in_module(namespace, name))
 
 
 def _steps(source: Any, owner: object, key: object, place: _Whereabouts) -> tuple[str, ...]:
@@ -283,52 +301,3 @@ def _is_same_key(one: object, other: object) -> bool:
 
 def _order(file: str, position: tuple[int, ...], via: _Whereabouts | None = None) -> tuple[Any, Any, Any]:
     return File(file), position, via.order() if via else ()
-
-
-def binding_position(code: types.CodeType, name: str) -> tuple[int, int]:
-    """The line and column at which the function, or one that encloses it, first binds `name`.
-
-    Closures and the locals that live across a graph break have no place in a signature, and Python sorts
-    them by name. The order of binding survives a rename, and still tells `a - b` from `b - a`.
-    """
-    for function in _functions_around("".join(linecache.getlines(code.co_filename)), code.co_firstlineno):
-        places, shared = [], False
-        pending: list[ast.AST] = list(ast.iter_child_nodes(function))
-        while pending:
-            node = pending.pop()
-            match node:
-                case ast.arg(bound) | ast.Name(bound, ast.Store()) if bound == name:
-                    places.append((node.lineno, node.col_offset))
-                case ast.FunctionDef(bound) | ast.ClassDef(bound) if bound == name:
-                    places.append((node.lineno, node.col_offset))
-                case ast.Nonlocal(names):
-                    shared |= name in names
-            if not isinstance(node, (*_FUNCTIONS, ast.ClassDef)):
-                pending.extend(ast.iter_child_nodes(node))
-        if places and not shared:
-            return min(places)
-    return 0, 0
-
-
-def _functions_around(source: str, line: int) -> list[ast.AST]:
-    """Innermost first."""
-    return [function for first, last, function in reversed(_functions(source)) if first <= line <= last]
-
-
-@functools.lru_cache(maxsize=8)
-def _functions(source: str) -> list[tuple[int, int, ast.AST]]:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            tree = ast.parse(source)
-    except (SyntaxError, ValueError):
-        return []
-    return [
-        (
-            min(part.lineno for part in (node, *getattr(node, "decorator_list", ()))),
-            node.end_lineno or 0,
-            node,
-        )
-        for node in ast.walk(tree)
-        if isinstance(node, _FUNCTIONS)
-    ]

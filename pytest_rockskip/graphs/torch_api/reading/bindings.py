@@ -1,0 +1,97 @@
+"""Where the source binds a global or a closure's variable, and what it calls it."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import linecache
+import os
+import types
+import warnings
+from typing import Any
+
+import torch
+
+from pytest_rockskip.graphs.torch_api.reading.names import (
+    Spelling,
+)
+
+_TORCH = os.path.dirname(torch.__file__) + os.sep
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+
+
+def spelling_in_module(namespace: dict[str, Any], name: object) -> Spelling | None:
+    """None for a function, since another helper in its place is no change, and for torch's own globals."""
+
+    def kind_of(value: object) -> type:
+        kinds = (kind for kind in (torch.Tensor, torch.nn.Module) if issubclass(type(value), kind))
+        return next(kinds, type(value))
+
+    kind = kind_of(namespace.get(str(name)))
+    if kind is types.FunctionType or str(namespace.get("__file__")).startswith(_TORCH):
+        return None
+    # A variable that a call assigns holds None at first.
+    alike = (str(key) for key, value in namespace.items() if value is None or kind_of(value) is kind)
+    return Spelling(str(name), tuple(key for key in alike if not key.startswith(("__", "@"))))
+
+
+def spelling_in_closure(code: types.CodeType, name: str) -> Spelling | None:
+    """A closure holds only what it uses, so the others come from the source."""
+    if code.co_filename.startswith(_TORCH):
+        return None
+    return Spelling(name, (*_bindings_beside(code, name), *code.co_freevars))
+
+
+def binding_position(code: types.CodeType, name: str) -> tuple[int, int]:
+    """The line and column at which the function, or one that encloses it, first binds `name`.
+
+    Closures and the locals that live across a graph break have no place in a signature, and Python sorts
+    them by name. The order of binding survives a rename, and still tells `a - b` from `b - a`.
+    """
+    return _bindings_beside(code, name).get(name, (0, 0))
+
+
+def _bindings_beside(code: types.CodeType, name: str) -> dict[str, tuple[int, int]]:
+    """Where each variable is first bound, in the innermost function around the code that binds `name`."""
+    functions = _functions_around("".join(linecache.getlines(code.co_filename)), code.co_firstlineno)
+    return next((bindings for bindings in map(_bindings_in, functions) if name in bindings), {})
+
+
+@functools.lru_cache(maxsize=64)
+def _bindings_in(function: ast.AST) -> dict[str, tuple[int, int]]:
+    places, shared = [], []
+    pending: list[ast.AST] = list(ast.iter_child_nodes(function))
+    while pending:
+        node = pending.pop()
+        match node:
+            case ast.arg(bound) | ast.Name(bound, ast.Store()) | ast.FunctionDef(bound) | ast.ClassDef(bound):
+                places.append((bound, (node.lineno, node.col_offset)))
+            case ast.Nonlocal(names):
+                shared += names
+        if not isinstance(node, (*_FUNCTIONS, ast.ClassDef)):
+            pending.extend(ast.iter_child_nodes(node))
+    return {name: place for name, place in sorted(places, reverse=True) if name not in shared}
+
+
+def _functions_around(source: str, line: int) -> list[ast.AST]:
+    """Innermost first."""
+    return [function for first, last, function in reversed(_functions(source)) if first <= line <= last]
+
+
+@functools.lru_cache(maxsize=8)
+def _functions(source: str) -> list[tuple[int, int, ast.AST]]:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            tree = ast.parse(source)
+    except (SyntaxError, ValueError):
+        return []
+    return [
+        (
+            min(part.lineno for part in (node, *getattr(node, "decorator_list", ()))),
+            node.end_lineno or 0,
+            node,
+        )
+        for node in ast.walk(tree)
+        if isinstance(node, _FUNCTIONS)
+    ]
