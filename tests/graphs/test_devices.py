@@ -115,22 +115,21 @@ def test_meta(graph_snapshot):
 
 @needs_a_compiler
 def test_the_manuals_examples(pytester):
-    pages = ("docs/devices.md", "docs/more-graphs.md")
-    examples = [code for page in pages for code in blocks(page, "python") if "FakeTensorMode" not in code]
+    page = "docs/more-graphs.md"
+    examples = [code for code in blocks(page, "python") if "FakeTensorMode" not in code]
     pytester.makepyfile(**{f"test_{n}": code for n, code in enumerate(examples)})
     pytester.runpytest_subprocess("--snapshot-update").assert_outcomes(passed=3)
 
     recorded = {
         line.strip() for file in pytester.path.rglob("*.fx") for line in file.read_text().splitlines()
     }
-    for page in pages:
-        assert set(blocks(page, "text")[-1].splitlines()) <= recorded
+    assert {line for shown in blocks(page, "text") for line in shown.splitlines()} <= recorded
 
 
 @needs_a_compiler
 @pytest.mark.rockskip(torch="2.9", reason="torch.compile refuses fake tensors")
 def test_tensors_without_values_give_the_same_file(pytester, monkeypatch):
-    (example,) = [code for code in blocks("docs/devices.md", "python") if "FakeTensorMode" in code]
+    (example,) = [code for code in blocks("docs/more-graphs.md", "python") if "FakeTensorMode" in code]
     pytester.makepyfile(test_without=WITHOUT_VALUES, test_example=example)
     pytester.runpytest_subprocess("--snapshot-update").assert_outcomes(passed=5)
 
