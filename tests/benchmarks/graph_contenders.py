@@ -15,6 +15,7 @@ from models import llama, tokens
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 from pytest_rockskip.graphs.torch_api import frames
+from pytest_rockskip.graphs.torch_api.patching import without_trace_log
 from pytest_rockskip.hooks.snapshots import fixture
 
 
@@ -59,6 +60,11 @@ def time_after_warm_up(run, build=llama_12, mode=contextlib.nullcontext):
 
 def test_compile():
     time_after_warm_up(lambda model, ids, _: compile_and_run(model, ids))
+
+
+def test_compile_without_trace_log():
+    with without_trace_log():
+        test_compile()
 
 
 def test_check(graph_snapshot):

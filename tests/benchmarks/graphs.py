@@ -14,8 +14,7 @@ HERE = Path(__file__).parent
 
 def measured(folder, tests, *options):
     """Each test's figures, from running them at the same time."""
-    # pytest's log capture switches on torch's structured tracing, which would slow only the others.
-    common = [*INSTALLED, "-p", "no:logging", *options]
+    common = [*INSTALLED, *options]
     run_together(folder, {test: [*common, f"graph_contenders.py::test_{test}"] for test in tests}, 1)
     return [json.loads(Path(folder, f"test_{test}.json").read_text()) for test in tests]
 
@@ -30,15 +29,21 @@ def main():
         Path(folder, "pytest.ini").write_text("[pytest]\n")
         measured(folder, ["check"], "--snapshot-update")
 
-        names = ["compile", "check", "depyf"]
+        # Log capture switches on torch's structured tracing, which `check` keeps off. So it slows only the
+        # plain compile, and "compile_without_trace_log" shows the plugin's own share.
+        names = ["compile", "compile_without_trace_log", "check", "depyf"]
         seconds = {name: [] for name in names}
         for _ in range(rounds):
             for name, figures in zip(names, measured(folder, names), strict=True):
                 seconds[name].append(figures["seconds"])
         print(f"12-layer Llama, {rounds} rounds")
         print(f"{'torch.compile':26}{statistics.median(seconds['compile']):.1f} s of CPU")
-        for name, title in (("check", "check, default settings"), ("depyf", "stock depyf")):
-            ratios = [ours / plain for ours, plain in zip(seconds[name], seconds["compile"], strict=True)]
+        for title, name, against in (
+            ("check, default settings", "check", "compile"),
+            ("check, no log capture", "check", "compile_without_trace_log"),
+            ("stock depyf", "depyf", "compile"),
+        ):
+            ratios = [ours / plain for ours, plain in zip(seconds[name], seconds[against], strict=True)]
             print(f"{title:26}{spread(ratios)}")
 
         for test, unit in (("own_time", "seconds"), ("own_memory", "megabytes")):
