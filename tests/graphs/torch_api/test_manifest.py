@@ -101,3 +101,12 @@ def test_a_changed_wrapper_is_a_clear_error_and_no_missing_fact(unchecked, monke
         manifest.InternalsMovedError, match=f"torch {re.escape(torch.__version__)}.*{message}"
     ):
         _ = around_a_test.program
+
+
+def test_no_observer_imports_another_and_the_seam_imports_none():
+    graphs = ROOT / "pytest_rockskip/graphs"
+    files = [*(graphs / "observers").rglob("*.py"), *SOURCES]
+
+    importing = [path for path in files if "graphs.observers" in path.read_text("utf-8")]
+
+    assert importing == [graphs / "observers/__init__.py"]
