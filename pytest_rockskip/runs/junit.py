@@ -42,6 +42,7 @@ MAX_DEPTH = 100
 _ESCAPED = re.compile(r"#x(0[0-8BCEF]|1[0-9A-F]|7F)")
 # What pytest writes into a `skipped` element, before the reason.
 _SKIPPED_AT = re.compile(r"(.+?:\d+): ")
+_PASSED = Outcome.PASSED  # Looking it up in the enum is slow, and is done for every case.
 _UNFAILING = (Outcome.PASSED, Outcome.SKIPPED, Outcome.XFAILED, Outcome.NOT_RUN)
 
 
@@ -119,10 +120,11 @@ class _SuiteElement:
             if len(named) > 1:
                 yield Result("", Outcome.NOT_RUN, run=run, junit_name=name)  # A pass that cannot be placed.
                 continue
-            later = [c for c in self.cases.get(name, ()) if c.properties.get(PLATFORM, platform) == platform]
-            if not attempts or not later:
-                yield Result("", Outcome.PASSED, run=run, duration=duration, junit_name=name)
-            if attempts > 0 and (later[-1].outcome is Outcome.PASSED if later else name in self.repeats):
+            again = self.cases.get(name, ()) if attempts else ()
+            later = again and [case for case in again if case.properties.get(PLATFORM, platform) == platform]
+            if not later:
+                yield Result("", _PASSED, run=run, duration=duration, junit_name=name)
+            if attempts > 0 and (later[-1].outcome is _PASSED if later else name in self.repeats):
                 yield Result("", Outcome.FAILED, run=run, junit_name=name)
         for of_name in self.cases.values():
             # pytest splits a test that also fails in its teardown, and may label only one of the cases.
@@ -195,17 +197,16 @@ class _JUnitReader:
         self.depth += 1
         if self.depth > MAX_DEPTH:
             raise self.error(f"nested deeper than the limit of {MAX_DEPTH} levels")
-        if tag in ("testsuite", "testsuites"):
+        if tag == "testcase" and self.suites:
+            # pytest leaves a case without a name behind when it is interrupted.
+            if attributes.get("name"):
+                self.case = _Case(_name_of(attributes), _duration_of(attributes))
+        elif tag in ("testsuite", "testsuites"):
             outer = self.suites[-1] if self.suites else _SuiteElement(None, "", "")
             time = _time_of(attributes.get("timestamp", "")) or outer.time
             self.suites.append(_SuiteElement(_passes_in_totals(attributes), time, outer.commit))
         elif not self.suites:
             raise OtherFormatError(f"not JUnit XML: it starts with <{tag}>, not <testsuites>", self.path)
-        elif tag == "testcase":
-            if not attributes.get("name"):
-                # pytest leaves such a case behind when it is interrupted.
-                return
-            self.case = _Case(_name_of(attributes), _duration_of(attributes))
         elif tag == "property":
             self._property(attributes.get("name"), _unescape(attributes.get("value", "")))
         elif self.case is not None and tag in ("failure", "error", "rerun"):
@@ -232,7 +233,7 @@ class _JUnitReader:
             return
         elif tag == "testcase":
             case, self.case = self.case, None
-            if case.outcome is Outcome.PASSED and not case.properties and not case.rerun_errors:
+            if case.outcome is _PASSED and not case.properties and not case.rerun_errors:
                 suite = self.suites[-1]
                 if case.name in suite.empty:
                     suite.repeats[case.name] += 1
@@ -300,13 +301,14 @@ def _note_failure(case: _Case, tag: str, message: str, traceback: str) -> None:
 
 def _name_of(attributes: dict[str, str]) -> JUnitName:
     dotted, name = attributes.get("classname", "").removeprefix("__main__."), _unescape(attributes["name"])
-    module = dotted_form(attributes.get("file", "").replace("\\", "/"))
-    # pytest's own `file` is where the function is defined, which may be a base class's module. It
-    # comes with a `line`. PyTorch's runner moves all but the last part of `classname` into `file`.
-    is_pytests = "." in dotted or dotted == module or ("line" in attributes and not dotted[:1].isupper())
-    # A file that could not be collected has no `classname`, and its module as `name`.
-    if module and not is_pytests and (dotted or name != module):
-        return JUnitName(f"{module}.{dotted}".rstrip("."), name, from_pytorch=True)
+    if "file" in attributes:
+        module = dotted_form(attributes["file"].replace("\\", "/"))
+        # pytest's own `file` is where the function is defined, which may be a base class's module. It
+        # comes with a `line`. PyTorch's runner moves all but the last part of `classname` into `file`.
+        is_pytests = "." in dotted or dotted == module or ("line" in attributes and not dotted[:1].isupper())
+        # A file that could not be collected has no `classname`, and its module as `name`.
+        if module and not is_pytests and (dotted or name != module):
+            return JUnitName(f"{module}.{dotted}".rstrip("."), name, from_pytorch=True)
     return JUnitName(dotted, name)
 
 

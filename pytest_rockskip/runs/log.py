@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -31,7 +32,7 @@ CANCELLED: LogLine = {"cancelled": True}
 # A test may replace `json.dumps`.
 _encode, _decode = json.JSONEncoder().encode, json.JSONDecoder().raw_decode
 _OUTCOMES = {outcome.value: outcome for outcome in Outcome}
-_NO_RUN = Run()
+_NO_RUN, _PASSED = Run(), Outcome.PASSED
 # The optional keys of a result's line, with the field that each fills and the types that it may have.
 _FIELDS: dict[str, tuple[str, tuple[type, ...]]] = {
     "seconds": ("duration", (float, int)),
@@ -112,9 +113,9 @@ def read_log(text: TextIO, path: Path, warn: Callable[[str], None]) -> Iterator[
                     warn(f"trusting a platform that was overridden, not detected: {log.run.platform}")
             elif log is None:
                 raise OtherFormatError(f"not a log of --rockskip-log: it has no {FORMAT_KEY} line")
-            elif isinstance(line.get("start"), str):
-                log.running = line["start"]
-            elif isinstance(line.get("end"), str):
+            elif type(test := line.get("start")) is str:
+                log.running = test
+            elif type(line.get("end")) is str:
                 if result := log.end(line):
                     yield result
             elif "cancelled" in line:
@@ -153,6 +154,16 @@ class _Log:
 
     def end(self, line: LogLine) -> Result | None:
         self.running = None
+        seconds = line.get("seconds")
+        if (
+            len(line) == 3
+            and type(seconds) is float
+            and line.get("outcome") == "passed"
+            and not self.run.command
+        ):
+            # Nearly every line is such a one, and needs none of the steps below.
+            self._not_run.pop(line["end"], None)
+            return Result(line["end"], _PASSED, run=self.run, duration=seconds)
         if "tests" in line:
             names = _list(line, "tests")
             if not all(isinstance(name, str) for name in names):
@@ -188,7 +199,7 @@ def _lines(text: TextIO, path: Path) -> Iterator[tuple[int, LogLine | None]]:
     limit = MAX_PIECE_MEGABYTES * MEGABYTE
     broken: int | None = None
     count = 0
-    for number, written in enumerate(iter(lambda: text.readline(limit + 1), ""), 1):
+    for number, written in enumerate(iter(partial(text.readline, limit + 1), ""), 1):
         if len(written) > limit:
             raise RockskipError(f"a line is longer than the limit of {MAX_PIECE_MEGABYTES} MB", path, number)
         # A machine that loses power can leave NUL bytes in place of the last writes.
@@ -200,7 +211,7 @@ def _lines(text: TextIO, path: Path) -> Iterator[tuple[int, LogLine | None]]:
             line, length = _decode(written)
         except (ValueError, RecursionError):
             line, length = None, 0
-        if isinstance(line, dict) and length == len(written):
+        if type(line) is dict and length == len(written):
             count += 1
             yield number, line
         else:

@@ -86,7 +86,8 @@ def rule_excuse(reported: str) -> Excuse | None:
     return found and Excuse(True, found["place"], found["reason"])
 
 
-@dataclass(frozen=True, slots=True)
+# Never changed, but not frozen: that would take five times as long to make, and a fleet has millions.
+@dataclass(slots=True, unsafe_hash=True)
 class Result:
     """One run of one test, or one import of a file that failed or was skipped."""
 
