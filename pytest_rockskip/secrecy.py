@@ -40,6 +40,8 @@ _CREDENTIALS = tuple(
         r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?s:.*?)(?:-----END [A-Z ]{0,20}PRIVATE KEY-----|\Z)",
     )
 )
+# Where pytest and unittest drop the middle of a long value, and where `tmp_path` cuts off a test's name.
+_CUT = re.compile(r"\.\.\.|\[\d+ chars\]|[\\/]\w{30}()(?=\d+\b)")
 # A path starts here: after no other folder's name, or straight after an option such as `-I`.
 _PATH_START = r"(?:(?<![\w.~/\\*-])|(?<=\B-[IL])|(?<=file://)|(?<=\\[nt]))"
 _ANY_HOME = (
@@ -96,8 +98,9 @@ def _replaced(text: str, for_secret: Callable[[str], str], for_home: Callable[[s
     for start, end in merged:
         pieces += [text[position:start], for_secret(text[start:end])]
         position = end
-    homes = _homes(os.path.expanduser("~"))
-    return homes.sub(lambda home: for_home(home[0]), "".join([*pieces, text[position:]]))
+    text = "".join([*pieces, text[position:]])
+    homes, words = _homes(os.path.expanduser("~"))
+    return homes.sub(lambda home: for_home(home[0]), text) if any(word in text for word in words) else text
 
 
 def _secret_spans(text: str) -> Iterator[tuple[int, int]]:
@@ -107,23 +110,17 @@ def _secret_spans(text: str) -> Iterator[tuple[int, int]]:
 
 
 def _value_spans(text: str) -> Iterator[tuple[int, int]]:
-    for value in tuple(_seen_values):
+    values = tuple(_seen_values)
+    for value in values:
         if value in text:
             yield from (found.span() for found in re.finditer(re.escape(value), text))
-        if "..." in text:
-            yield from _shortened_spans(text, value)
-
-
-def _shortened_spans(text: str, value: str) -> Iterator[tuple[int, int]]:
-    """pytest shortens a long value to its two ends: `'hf_abcdefghi...vwxyz'`."""
-    for dots in re.finditer(r"\.\.\.", text):
-        before, after = (
-            text[max(0, dots.start() - len(value)) : dots.start()],
-            text[dots.end() : dots.end() + len(value)],
-        )
-        head, tail = _overlap(before, value), _overlap(value, after)
-        if head + tail >= _SHORTEST_SECRET:
-            yield dots.start() - head, dots.end() + tail
+    for cut in _CUT.finditer(text) if values else ():
+        start, end = cut.span(cut.lastindex or 0)
+        for value in values:
+            head = _overlap(text[max(0, start - len(value)) : start], value)
+            tail = _overlap(value, text[end : end + len(value)])
+            if head + tail >= _SHORTEST_SECRET:
+                yield start - head, end + tail
 
 
 def _overlap(first: str, second: str) -> int:
@@ -136,7 +133,7 @@ def _overlap(first: str, second: str) -> int:
 
 @lru_cache(maxsize=1)
 def _secrets_in(environment: tuple[tuple[str, str], ...]) -> frozenset[str]:
-    """Each value as messages spell it: plain, line by line, escaped, and encoded for a URL."""
+    """Each value as messages spell it: plain, line by line, escaped, in a URL, and in a folder's name."""
     values = [
         value.strip()
         for name, value in environment
@@ -152,15 +149,19 @@ def _secrets_in(environment: tuple[tuple[str, str], ...]) -> frozenset[str]:
             json.dumps(value)[1:-1],
             quote(value, safe="", errors="replace"),
             quote_plus(value, errors="replace"),
+            re.sub(r"\W", "_", value),
         )
         if len(value) >= _SHORTEST_SECRET <= len(spelling)
     )
 
 
 @lru_cache(maxsize=1)
-def _homes(own: str) -> re.Pattern[str]:
-    """This user's home, wherever it is, and the usual places, for results that come from other machines."""
-    folders = [re.escape(folder) for folder in re.split(r"[\\/]+", own.rstrip("/\\"))]
+def _homes(own: str) -> tuple[re.Pattern[str], tuple[str, ...]]:
+    """This user's home, wherever it is, and the usual places, for results that come from other machines.
+
+    The search is slow, so it comes with words of which any match has one.
+    """
+    folders = re.split(r"[\\/]+", own.rstrip("/\\"))
     # Containers set HOME to `/` or `/tmp`, which name nobody.
-    known = [r"[\\/]+".join(folders), _ANY_HOME] if len(folders) > 2 else [_ANY_HOME]
-    return re.compile(rf"{_PATH_START}(?:{'|'.join(known)})(?![\w-])")
+    known = [r"[\\/]+".join(map(re.escape, folders)), _ANY_HOME] if len(folders) > 2 else [_ANY_HOME]
+    return re.compile(rf"{_PATH_START}(?:{'|'.join(known)})(?![\w-])"), ("home", "Users", "root", folders[-1])

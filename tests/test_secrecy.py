@@ -86,6 +86,18 @@ def test_the_ends_of_a_value_that_pytest_shortened(monkeypatch):
     assert masked(f"assert '{TAIL[:12]}...{TAIL[-13:]}' == 'm...r'") == "assert '***' == 'm...r'"
 
 
+def test_the_pieces_of_a_value_that_unittest_or_tmp_path_left(monkeypatch):
+    monkeypatch.setenv("A_TOKEN", "open-sesame-and-the-forty-thieves")
+    assert masked("'open[16 chars]forty-thieves' != 'a[9 chars]b'") == "'***' != 'a[9 chars]b'"
+    assert masked("/pytest-3/test_it_open_sesame_and_the_fo0/a") == "/pytest-3/test_it_***0/a"
+
+
+def test_a_value_that_is_set_between_two_calls(monkeypatch):
+    assert masked("open-sesame") == "open-sesame"
+    monkeypatch.setenv("A_TOKEN", "open-sesame")
+    assert masked("open-sesame") == "***"
+
+
 def test_a_home_in_an_unusual_place(monkeypatch):
     for name in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(name, "/scratch/ada")
