@@ -102,11 +102,11 @@ def accepting_errors(expected: Expectation, raised: Raised) -> tuple[str, ...] |
 
 
 def _is_in_place(expected: Expectation, raised: Raised) -> bool:
-    subtest = raised.subtest
-    if expected.subtests and not (
-        subtest and any(wildcard_matches(one, subtest) for one in expected.subtests)
-    ):
-        return False
+    if expected.subtests:
+        # A recorded pattern has `~` for a home folder.
+        names = {raised.subtest, masked(raised.subtest)} if raised.subtest else set()
+        if not any(wildcard_matches(one, name) for one in expected.subtests for name in names):
+            return False
     # Lazily and from the innermost frame, since each file is parsed.
     return not expected.at or any(
         passes_through(at, chain(raised.statements, map(masked, map(statement_at, raised.frames[::-1]))))

@@ -11,8 +11,10 @@ from pytest_rockskip.messages import RockskipError
 from pytest_rockskip.secrecy import masked
 from pytest_rockskip.skips.statements import Frame, own_statements
 
-# A cause shows in the first lines. This keeps logs small and memory flat under huge messages.
+# A cause shows in the first lines or the last. This keeps logs small and memory flat under huge messages.
 MAX_ERROR_LENGTH = 4000
+_KEPT_END, _LONGEST_WORD = 1000, 200
+OMITTED = " …… "  # Stands for the middle of a longer text.
 # Stands for an empty message. An `error` that is a type alone would accept every message.
 NO_MESSAGE = "(no message)"
 
@@ -39,9 +41,10 @@ _EXPECTATIONS = (
 )
 _BARE_TYPE = re.compile(r"([^\W\d][\w.<>]*):?\s*(?:To execute this test.*)?", re.S)
 
-# As torch, NumPy, `pytest.approx` and parity word it.
+# As torch, NumPy, `pytest.approx` and parity word it, or as `assertAlmostEqual` does.
 DIFFERENCE = re.compile(
-    r"(?i:absolute difference)(?: among violations)?: *(nan|inf|\d+\.?\d*(?:[eE][-+]?\d+)?)"
+    r"(?:(?i:absolute difference)(?: among violations)?: *|within \S{1,30} (?:places|delta) \()"
+    r"(nan|inf|\d+\.?\d*(?:[eE][-+]?\d+)?)"
 )
 # A relative difference is infinite wherever the expected value is zero.
 _NOT_ABOUT_VALUES = re.compile(r"relative difference.*|To execute this test(?s:.*)", re.I)
@@ -142,13 +145,19 @@ def _are_pairs(*lists: object) -> bool:
 
 
 def storable(text: str) -> str:
-    """The text without secrets, cut to `MAX_ERROR_LENGTH` but still with its greatest difference."""
-    short = _SURROGATE.sub("\ufffd", masked(text[:_MAX_MASKED_LENGTH]))
-    if max(len(text), len(short)) <= MAX_ERROR_LENGTH:
-        return short
-    difference = greatest_difference(text)
-    tail = "" if difference is None else f"\nGreatest absolute difference: {difference}"
-    return short[: MAX_ERROR_LENGTH - len(tail)] + tail
+    """The text without secrets. A long one loses its middle, but not its greatest difference."""
+    short = masked(text[:_MAX_MASKED_LENGTH])
+    if max(len(text), len(short)) > MAX_ERROR_LENGTH:
+        end = (short if len(text) <= _MAX_MASKED_LENGTH else masked(text[-_MAX_MASKED_LENGTH:]))[-_KEPT_END:]
+        if (difference := greatest_difference(text)) is not None:
+            end = f"\nGreatest absolute difference: {difference}"
+        elif reports_non_finite(text):
+            end = ""  # The NaN has to stay, wherever it is.
+        # Whole words, since half a path or an address would not be seen to change.
+        start = short[: MAX_ERROR_LENGTH - len(end) - len(OMITTED)]
+        short = start[:-_LONGEST_WORD] + start[-_LONGEST_WORD:].rpartition(" ")[0] + OMITTED
+        short += re.sub(rf"\A\S{{1,{_LONGEST_WORD}}} ?", "", end)
+    return _SURROGATE.sub("\ufffd", short)
 
 
 def greatest_difference(text: str) -> float | None:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
-from pytest_rockskip.secrecy import masked
-from pytest_rockskip.skips.raised import MAX_ERROR_LENGTH, reports_non_finite
-from pytest_rockskip.upkeep.error_entry import MACHINE_PATH, PYTEST_ASSERT, TYPE, telling_lines
+from pytest_rockskip.skips.raised import MAX_ERROR_LENGTH, reports_non_finite, storable
+from pytest_rockskip.upkeep.changing_text import MACHINE_PATH
+from pytest_rockskip.upkeep.error_entry import PYTEST_ASSERT, TYPE, telling_lines
 
 _MAX_SUMMARY_LENGTH = 300
 
@@ -77,7 +77,7 @@ def is_small_mismatch(error: str) -> bool:
 
 def summary_of(error: str) -> str:
     """A `Type: message` as one plain line, without secrets or the machine's paths."""
-    line = " ".join(" ".join(telling_lines(masked(error))).replace("\0", "").split())
+    line = " ".join(" ".join(telling_lines(storable(error))).replace("\0", "").split())
     line = MACHINE_PATH.sub(_short_path, line)
     return line if len(line) <= _MAX_SUMMARY_LENGTH else line[:_MAX_SUMMARY_LENGTH] + "..."
 

@@ -21,7 +21,8 @@ from pytest_rockskip.skips.rule import Expectation
 from pytest_rockskip.skips.statements import THEN
 from pytest_rockskip.skips.unwrapping import TRACEBACK
 from pytest_rockskip.upkeep.causes import cause_of, is_small_mismatch, says_something
-from pytest_rockskip.upkeep.error_entry import entries_for, subtest_pattern
+from pytest_rockskip.upkeep.changing_text import subtest_pattern
+from pytest_rockskip.upkeep.error_entry import entries_for
 
 T = TypeVar("T", bound=Hashable)
 
@@ -63,7 +64,7 @@ def expectation_for(raised: Raised) -> Expectation | None:
         # No bound can be written for NaN, so the entry itself has to refuse an ordinary mismatch.
         if difference is not None and not is_bounded:
             worst = next(one for one in DIFFERENCE.finditer(text) if str(float(one[1])) == str(difference))
-            entry = f"{entry.removesuffix(worst[0].rpartition(' ')[0])}*{worst[0]}"
+            entry = f"{entry.removesuffix(worst[0].removesuffix(worst[1]).rstrip())}*{worst[0]}"
         # A child's traceback that was cut off before its exception says only that something was raised.
         if TRACEBACK not in entry and accepts(expected := replace(fields, error=(entry,)), raised):
             return None if TRACEBACK in text and not text.startswith(TRACEBACK) else expected
@@ -74,6 +75,12 @@ def kind_of(raised: Raised) -> Hashable:
     """Equal for stored exceptions that are the same failure in different runs."""
     expected = expectation_for(raised)
     return expected and replace(expected, within=None)
+
+
+def foreseen(earlier: Iterable[Raised], later: Iterable[Raised]) -> bool:
+    """Whether the rules for a test's earlier exceptions accept its later ones."""
+    rules = _settled(best_informed(earlier))
+    return all(any(accepts(rule, one) for rule in rules) for one in later)
 
 
 def tightest_rules(failures: Mapping[T, Iterable[Raised]]) -> list[SharedCause[T]]:

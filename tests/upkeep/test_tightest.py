@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from pytest_rockskip.skips.policy import accepts
 from pytest_rockskip.skips.raised import Raised
 from pytest_rockskip.upkeep.blame import broken_machine, no_platforms_fault
-from pytest_rockskip.upkeep.tightest import expectation_for, tightest_rules
+from pytest_rockskip.upkeep.tightest import expectation_for, foreseen, tightest_rules
 
 
 def mismatch(difference, **fields):
@@ -75,6 +75,29 @@ OTHER_BUGS = [
         "11",
     ),
 ]
+SCRIPT = "CalledProcessError: Command '['python', '-c', '%s']' returned non-zero exit status {}."
+COMPILER = (
+    "CppCompileError: C++ compile error\n\nCommand:\ng++ /tmp/a/k.cpp" + " -D OPTION" * 90 + "\n\nOutput:\n"
+    "/tmp/a/k.cpp: In function 'kernel':\n/tmp/a/k.cpp:12:3: error: {}\n   12 | f(x);\n      | ^"
+)
+OTHER_BUGS += [
+    *((SCRIPT % ("import a; " * count), "1", "139") for count in (60, 150, 900, 20_000)),
+    (COMPILER, "'erfinv' was not declared", "no match for 'operator+'"),
+    ("CompilationError: at 9:4:\n" + "x = f(x)\n" * 9 + "^\n{}", "no fp8 here", "the dtypes differ"),
+    ("RuntimeError: TorchScript failed.\nTraceback of TorchScript:\n  f(x)\nRuntimeError: {}", "a", "b"),
+    ("RuntimeError: the build failed:\n- {}", "no hipcc", "no such architecture"),
+    ("OSError: the child ended with {}", "0xffffffffc0000005", "0xffffffffc0000409"),
+    ("OSError: the child ended with {}", "c0000005", "c0000409"),
+    ("RuntimeError: error code: {}", "0x100000001", "0x100000002"),
+    ("RuntimeError: exit code {}", "18446744072635809797", "18446744072635810825"),
+    ("RuntimeError: no kernel gemm_{}", "bf16bf16", "f16f16f32"),
+    ("RuntimeError: elements of {} bytes are not supported", "2", "4"),
+    ("RuntimeError: no weights for llama-{}", "7B", "70B"),
+    ("AssertionError: assert {} > 0.9999", "0.99912", "0.10123"),
+    ("AssertionError: assert {} == 1.0", "1.00012", "1.92345"),
+    ("AssertionError: 1.001 != 1.0 within 7 places ({} difference)", "0.001", "0.9"),
+    ("AssertionError: 1.001 != 1.0 within 7 places ({} difference)", "nan", "0.9"),
+]
 # The same, for how another run words one bug.
 SAME_BUGS = [
     ("MemoryError: Tried to allocate 2.00 GiB; {} is free", "1.20 GiB", "980.00 MiB"),
@@ -115,6 +138,34 @@ SAME_BUGS = [
     (PARITY, "3 of 3 elements differ; at [0]: compiled 0.5", "2 of 3 elements differ; at [1]: compiled 7"),
     ("AssertionError: assert [{}] == approx([1.0])\n  Max absolute difference: 0.5", "0.51234", "-1.41234"),
     ("GradcheckError: Jacobian mismatch for output 0,\nnumerical:tensor([[{}]])", "0.5", "-3.25"),
+]
+SAME_BUGS += [
+    (COMPILER.format("no match").replace("/a/", "/{0}/"), "tmpabcdefgh", "tmp01234567"),
+    (SCRIPT.format(1) % ("open(/tmp/{0}/a.so); " * 900), "tmpabcdefgh", "pytest-of-ann"),
+    ("OSError: cannot map /cache/{}.so", "0a1b23456c7d8e9f", "ffe0123a4b5c6d7e"),
+    ("OSError: cannot map /tmp/job/out/kernel_{}.so", "abcdefgh", "x_9yz0kq"),
+    ("OSError: /tmp/pytest-of-ann/pytest-3/test_save_a{} is empty", "0", "12"),
+    ("OSError: no shared memory </torch_{}>", "412_678901234_0", "99120_1234567890_1"),
+    ("OSError: no job {}", "123E4567-E89B-12D3-A456-426614174ABC", "00000000-1111-2222-3333-444444444444"),
+    ("OSError: error {}", "123e4567e89b12d3a456426614174abc", "a23e4567e89b12d3a456426614174000"),
+    ("RuntimeError: DataLoader worker (pid(s) {}) exited unexpectedly", "412", "99120, 99121"),
+    ("RuntimeError: worker_pid={0}, process with id {0}, =={0}==, ForkProcess-{0}", "412", "99120"),
+    ("RuntimeError: [Rank {0}] a fault on GPU node-{0} (Device:{0}, NPU {0})", "0", "3"),
+    ("OSError: tcp://node1.cluster:{0}, (localhost, {0}), MASTER_PORT={0}", "29500", "41233"),
+    ("OSError: closed by peer [{}]:4123", "10.0.0.1", "10.0.3.77"),
+    ("OSError: lost on {} for good", "Tue Dec 29 18:06:51 2026", "Wed, 06 Jan 2027 08:00:00 GMT"),
+    ("OSError: lost on {} for good", "2026-12-29T18:06:51+00:00", "2027-01-01T01:00:00+01:00"),
+    ("OSError: no file run_{}.log", "20261229_180651", "20270101_000001"),
+    ("OSError: lost at {} for good", "1767031611.123456", "1767031699"),
+    ("TimeoutError: no answer after {} from the queue", "1m30s", "2m1s"),
+    ("MemoryError: only {} free", "1.2G", "980M"),
+    ("MemoryError: only {} free", "256 bytes", "2 GiB"),
+    ("AssertionError: assert {} < 1e-05", "0.00099456", "0.00100456"),
+    (
+        "AssertionError: {} difference)",
+        "1.001 != 1.0 within 7 places (0.001",
+        "0.99 != 1 within 7 places (0.01",
+    ),
 ]
 
 
@@ -214,6 +265,22 @@ def test_a_number_is_masked_once_runs_show_that_it_changes():
     assert errors(11, 22, 33) == [("RuntimeError: code 7 under seed *",)]
     assert [len(listed) for listed in errors(11, 22)] == [2]
     assert [len(listed) for listed in errors(11, 22, 33, wrappers=(("", "ExceptionGroup: ranks"),))] == [3]
+
+
+def test_a_changing_number_is_foreseen_and_a_larger_mismatch_is_not():
+    seeds = [Raised(f"RuntimeError: under seed {seed}") for seed in (11, 22, 33, 44)]
+    assert foreseen(seeds[:3], seeds[3:]) and not foreseen(seeds[:2], seeds[3:])
+    assert foreseen([mismatch(1)], [mismatch(9)]) and not foreseen([mismatch(1)], [mismatch(11)])
+
+
+def test_a_subtest_with_a_home_folder_is_accepted():
+    live = Raised("KeyError: 1", subtest="cache='/home/ann'")
+    assert accepts(expectation_for(live.stored()), live)
+
+
+def test_a_long_error_keeps_a_nan_that_stands_where_it_would_be_cut():
+    live = Raised("AssertionError: max abs diff: 0.5\n" + "a " * 1700 + "nan " + "b " * 2000)
+    assert accepts(expectation_for(live.stored()), live)
 
 
 def test_a_subtest_keeps_its_parameters_but_for_addresses_and_temporary_folders():
