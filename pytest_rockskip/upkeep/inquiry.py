@@ -15,6 +15,7 @@ from pytest_rockskip.runs.process import Process
 from pytest_rockskip.runs.result import DEADLY, Outcome, Result
 from pytest_rockskip.upkeep.blame import no_platforms_fault
 from pytest_rockskip.upkeep.rounds import Batch, Plan, Round, kind_of_result
+from pytest_rockskip.upkeep.tightest import foreseen
 from pytest_rockskip.upkeep.trials import WITNESSES, Spread, culprit_of, spreads_in
 
 # A suite that shows new flaky tests in every round is given up on after this many times `--repeat`.
@@ -129,12 +130,14 @@ class Inquiry:
         """The tests that failed in it as they had in no earlier round, and that will go on running."""
         trusted = self._trusted()
         last = set(self._rounds[-1].processes)
-        earlier: set[tuple[str, Hashable]] = set()
-        latest: set[tuple[str, Hashable]] = set()
-        for process, results in trusted.items():
-            failures = ((one.test, kind_of_result(one)) for one in results if one.failed)
-            (latest if process in last else earlier).update(failures)
-        return sorted({test for test, _ in latest - earlier} - self._deadly(_by_test(trusted)))
+        earlier, latest = (
+            _by_test({process: own for process, own in trusted.items() if (process in last) == is_last})
+            for is_last in (False, True)
+        )
+        new = {
+            test for test, own in latest.items() if any(_is_new(one, earlier.get(test, ())) for one in own)
+        }
+        return sorted(new - self._deadly(_by_test(trusted)))
 
     def _evidence(self, title: str, tests: Sequence[str], *, is_shared: bool = False) -> Round:
         batch = Batch(tuple(tests), retries_streaks=is_shared, is_whole=False)
@@ -242,6 +245,14 @@ def _file_of(test: str) -> str:
 
 def _may_get_rule(result: Result) -> bool:
     return not any(no_platforms_fault(error.text, result.test) for error in result.errors)
+
+
+def _is_new(result: Result, earlier: Sequence[Result]) -> bool:
+    """Whether it is a failure that a rule made from the test's earlier results would not accept."""
+    if not result.failed or kind_of_result(result) in map(kind_of_result, earlier):
+        return False
+    alike = [one for one in earlier if one.outcome is result.outcome]
+    return not alike or not foreseen((error for one in alike for error in one.errors), result.errors)
 
 
 def _is_flaky(results: list[Result]) -> bool:
