@@ -28,6 +28,11 @@ class Result(NamedTuple):
         return re.sub(r"[\d,]+ entr\w+ read, [\d,]+ left out\n\Z", "", self.err)
 
     @property
+    def tally(self):
+        """The count that an import ends with."""
+        return self.err.splitlines()[-1]
+
+    @property
     def patterns(self):
         return [pattern.text for rule in self.rules for pattern in rule.patterns]
 

@@ -95,7 +95,8 @@ def _inline_table(table: ConditionDraft) -> str:
 
 def quote(text: str) -> str:
     """A TOML string on one line, in which nothing can act on a terminal or an editor."""
-    return '"' + "".join(map(_escape, text)) + '"'
+    is_plain = text.isprintable() and _ESCAPES.keys().isdisjoint(text)
+    return f'"{text if is_plain else "".join(map(_escape, text))}"'
 
 
 def _escape(character: str) -> str:

@@ -207,7 +207,8 @@ def _with_action(entry: ListEntry, default: str | None) -> ListEntry:
 
 def _narrowed(entry: ListEntry) -> ListEntry:
     """The entry, on the keys of the user's platform about which its list says nothing."""
-    platform = entry.source.platform
+    if not (platform := entry.source.platform):
+        return entry
     given = {
         key: Clause(key, tuple(key_named(key).spellings(value)[0] for value in values))
         for key, values in platform.items()

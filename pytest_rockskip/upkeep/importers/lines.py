@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -25,6 +25,8 @@ _OUTCOME_BEFORE = re.compile(
 )
 _OUTCOME_AFTER = re.compile(rf"(?:@\S+)? +(?:<- \S+ )?({_OUTCOMES})\b")
 _WORDS_FOLLOW = re.compile(rf"[^\[\]]*\] +(?:{_OUTCOMES}|SKIP|XFAIL|[-(#]|\S*::).*\[")
+# Most lines of a long list, in which there is nothing to search for.
+_PLAIN_ID = re.compile(r"[A-Za-z][\w/]*\.py(?:::\w+)+")
 _FAILED = ("FAIL", "ERROR", "SUBFAIL")
 
 # Code is matched in order to be kept. Only a comment that starts a line or ends a row can span lines.
@@ -35,7 +37,9 @@ _HTML_COMMENT = re.compile(
 _COMMENT = re.compile(r"(?:[-*]\s+)?(?:#|/[/*]|; |-- |% )")
 _TICKS = ("\u2705", "\u2713", "\u2714", "\u2611")
 _STRUCK_OUT = re.compile(rf"(?<!\w)(?:~~?(?![/\\\s])|\[[xX]\])|<(?:s|del|strike)>|{'|'.join(_TICKS)}")
-_HEADING = re.compile(r"(?:#{2,} +|\[|\*\*)?([\w .,()/-]{1,80}?)(?:\]|:?\*\*|:)?")
+_HEADING = re.compile(r"(#+ +|\[|\*\*)?([\w .,()/-]{1,80}?)(?:\]|:?\*\*|:)?")
+_UNDERLINE = re.compile(r"={3,}|-{3,}")
+_LOWEST_LEVEL = 7
 
 
 class _TextLine(NamedTuple):
@@ -101,6 +105,8 @@ def _whole(number: int, written: str) -> _TextLine | None:
 
 def _parsed(number: int, written: str, shown: str) -> _TextLine:
     text = written.strip()
+    if _PLAIN_ID.fullmatch(text) and shown == written:
+        return _TextLine(number, written, [Mention("", text, "")])
     if not looks_like_test(text) or "\x1b" in text:  # An id's parameters may hold anything.
         text = _COLOUR.sub("", (shown.strip() or text).replace("\xa0", " "))
     word = _OUTCOME_BEFORE.search(text)
@@ -123,17 +129,22 @@ def _listed(source: SkipList, lines: Sequence[_TextLine], has_table: bool) -> It
     is_plain = not has_table and all(map(_starts_with_its_test, named))
     comments: list[str] = []
     above: Why | None = None
-    section = ""
+    headings = _headings_in(lines, is_markdown=source.path.suffix == ".md" and not is_plain)
+    sections: dict[int, str] = {}  # Those that the line is in, by level.
     for line, following in zip(lines, [*lines[1:], None], strict=False):
         text = line.written.strip()
-        if not line.mentions and (heading := _heading_in(source, text, is_plain)):
-            section = heading
+        if line.number in headings:
+            level, name = headings[line.number]
+            sections = {outer: sections[outer] for outer in sections if outer < level} | {level: name}
         if text.startswith("#") and not text.startswith("#!/"):
             comments.append(text)
         elif comments:
             above, comments = explained_by(comments), []
-        if line.is_withdrawn or not line.mentions or labels.says_healthy(section):
-            _account_for(source, line, is_plain, section)
+        healthy = next(filter(labels.says_healthy, sections.values()), "")
+        if line.mentions and labels.says_passed(line.mentions[0].before):
+            healthy = line.mentions[0].before.strip(" :")
+        if line.is_withdrawn or not line.mentions or healthy:
+            _account_for(source, line, is_plain and line.number not in headings, healthy)
             continue
         if line.written != line.written.rstrip() and not line.mentions[-1].after:
             source.warn(line.number, "spaces", f"{text!r} has trailing spaces; removed them")
@@ -146,16 +157,15 @@ def _listed(source: SkipList, lines: Sequence[_TextLine], has_table: bool) -> It
                 line=line.number,
                 pattern=mended_node_id(source, line.number, test),
                 why=above,
-                unread=tuple(_conditions_in(section, before)),
+                unread=tuple(_conditions_in(sections.values(), before)),
                 action="xfail" if "XFAIL" in before else None,
             )
             if found := labels.with_words(after, entry):
                 yield found
 
 
-def _conditions_in(section: str, before: str) -> Iterator[str]:
-    if section and labels.is_narrowing(section):
-        yield section
+def _conditions_in(sections: Iterable[str], before: str) -> Iterator[str]:
+    yield from filter(labels.is_narrowing, sections)
     if before and (re.fullmatch(r"\w+:\S+", before) or labels.is_condition(before)):
         yield before.strip()
 
@@ -164,11 +174,22 @@ def _starts_with_its_test(line: _TextLine) -> bool:
     return line.written.strip()[0] == line.mentions[0].test[0] and not line.mentions[0].before
 
 
-def _heading_in(source: SkipList, text: str, is_plain: bool) -> str | None:
-    """`gpu:`, `[gpu]`, or a heading below a Markdown file's title. In other files, `#` starts a comment."""
-    is_markdown = source.path.suffix == ".md" and not is_plain
-    found = _HEADING.fullmatch(text)
-    return found[1] if found and found[1] != text and (is_markdown or text[0] != "#") else None
+def _headings_in(lines: Sequence[_TextLine], *, is_markdown: bool) -> dict[int, tuple[int, str]]:
+    """By line, the level and name of `gpu:`, `[gpu]` or a Markdown heading. Elsewhere `#` is a comment."""
+    underlines = {line.number - 1: line.written[0] for line in lines if _UNDERLINE.fullmatch(line.written)}
+    headings = {}
+    for line in lines:
+        text = line.written.strip()
+        if line.mentions or not (found := _HEADING.fullmatch(text)):
+            continue
+        if text[0] == "#" or line.number in underlines:
+            level = text.count("#") or 1 + (underlines[line.number] == "-")
+            headings.update({line.number: (level, found[2])} if is_markdown else {})
+        elif found[2] != text:
+            headings[line.number] = _LOWEST_LEVEL, found[2]
+    # A title is about the whole file, as the file's name is.
+    tops = [number for number, (level, _) in headings.items() if level == 1]
+    return {number: heading for number, heading in headings.items() if [number] != tops}
 
 
 def _is_under(line: _TextLine, parent: _TextLine) -> bool:

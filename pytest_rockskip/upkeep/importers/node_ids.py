@@ -65,7 +65,8 @@ def mentions_in(line: str) -> Iterator[Mention]:
     while mention:
         start = end - len(mention.after)
         rest = line[start : start + _WINDOW]
-        following = _at_start(rest[_end_of(_DECORATION, rest) :]) if rest[:2] not in ("", " -") else None
+        listed = rest[_end_of(_DECORATION, rest) :].removeprefix("and ").lstrip("`")
+        following = _at_start(listed) if rest[:2] not in ("", " -") else None
         if following and ("::" in following.test or following.test.endswith(".py")):
             yield mention._replace(after="")
             mention, end = following._replace(before=mention.before), start + len(rest)
@@ -154,7 +155,7 @@ def looks_like_test(text: str) -> bool:
     if bracket and re.match(r"[^\[\]]*\][^\s\[\]]*\.py\b", parameters):
         return True  # The brackets are in the path.
     head, separator, names = _DRIVE.sub("", outside, count=1).partition("::")
-    if re.search(r'[:;|"]|,(?!py$)', head):
+    if re.search(r'[:;|"]|,(?!py$)|^[!?&]', head):
         return False
     if not separator:
         return _BARE_TEST.fullmatch(head) is not None

@@ -17,6 +17,7 @@ _ISSUE_KEY = re.compile(r"(?i)(?:issue|bug|ticket|link|url)s?(?:_\w+)?")
 _ACTION_KEY = re.compile(r"(?i)action|outcome|status|result|mark|mode|type|expect\w*")
 _TEST_KEY = re.compile(r"(?i)(?:test|node)?[ _-]?(?:id|name|case|test)s?")
 _PLACE_KEY = re.compile(r"(?i)(?:test[ _-]?)?(?:file|path|module|class)(?:_?name)?")
+_CASE_KEY = re.compile(r"(?i)dtypes?|param\w*")  # It narrows an entry to some of a test's cases.
 _FALSE = ("false", "no", "off")
 
 
@@ -108,6 +109,11 @@ def _of_mapping(mapping: Datum, around: _Surroundings) -> Iterator[ListEntry]:
     source = around.entry.source
     counts = [(child, _count(child)) for child in mapping.children]
     inner = [(child, count) for child, count in counts if count]
+    for child, count in counts:
+        if not count and "::" in (child.key or ""):  # YAML reads `test_a[b: c]` as a key and its value.
+            source.leave_out(
+                child.line, "not a test", f"{child.key!r:.200} is not a whole id; put the id in quotes"
+            )
     # `file` and `class` say where the tests beside them are, and `name` may be that of their group.
     for child, count in sorted(inner, key=lambda pair: not pair[0].text.endswith(".py")):
         is_label = len(inner) > 1 and child.kind == "text" and "::" not in child.text
@@ -170,7 +176,11 @@ def _with_fields(fields: Sequence[Datum], entry: ListEntry) -> ListEntry | None:
             if (text in _FALSE) != (key == "fixed") and key != "flaky":
                 return None
             entry = entry if text in _FALSE else labels.with_action_of(key, entry)
-        elif labels.holds_conditions(key) or labels.is_condition(key) or labels.is_condition(text):
+        elif (
+            _CASE_KEY.fullmatch(key)
+            or labels.holds_conditions(key)
+            or any(map(labels.is_condition, (key, text)))
+        ):
             negation = "not " * (text in _FALSE)
             entry = replace(entry, unread=(*entry.unread, f"{negation}{key}: {text[:200]}"))
     return replace(entry, why=Why(entry.why.reason if entry.why else issue, issue)) if issue else entry

@@ -281,3 +281,25 @@ def test_a_list_of_nothing_but_ids_keeps_any_parameters(pieces):
     test = f"unit/test_a.py::test_b[{''.join(pieces)}]"
     assume("] " not in test)
     assert imported("list.txt", f"{test}\ntest_c").patterns == [test, "test_c"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "## ROCm\n### Crashes\n- {other}\n## Everywhere\n- {wanted}",
+        "## Fixed\n### In March\n- {other}\n## Open\n- {wanted}",
+        "# Failing\n- {wanted}\n# Fixed\n- {other}",
+        "# Failures on ROCm\nFixed\n-----\n- {other}\n\nOpen\n----\n- {wanted}",
+        "- Fixed: {other}\n- {wanted}",
+        "[rocm]\n{other}\n[all]\n{wanted}",
+        "!{other}\n{wanted}",
+    ],
+)
+def test_what_stands_above_or_before_an_id_can_keep_it_out(text):
+    result = imported("known.md", text.format(wanted="test_a.py::test_b", other="test_a.py::test_c"))
+    assert (result.patterns, result.tally) == (["test_a.py::test_b"], "1 entry read, 1 left out")
+
+
+def test_two_ids_that_share_a_sentence():
+    result = imported("known.md", "- `test_a.py::test_b` and `test_a.py::test_c` hang")
+    assert result.patterns == ["test_a.py::test_b", "test_a.py::test_c"]

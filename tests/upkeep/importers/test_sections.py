@@ -121,3 +121,9 @@ def test_aliases_cannot_make_a_short_file_huge(monkeypatch):
     monkeypatch.setattr("pytest_rockskip.upkeep.importers.literals._MAX_ALIASED", 100)
     text = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))
     assert "its aliases stand for more than 100 values" in imported("a.yaml", text).err
+
+
+@pytest.mark.parametrize("entry", ["test_a.py::test_b[c: d]", "{test: test_a.py::test_b, dtype: float16}"])
+def test_an_entry_that_is_cut_in_two_or_is_for_some_cases_is_counted(entry):
+    result = imported("known.yaml", f"skip:\n- {ONE}\n- {entry}\n")
+    assert (result.patterns, result.tally) == ([ONE], "1 entry read, 1 left out")
