@@ -5,7 +5,7 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from measure import INSTALLED, instructions_of, run_pytest, run_together, spread
+from measure import INSTALLED, instructions_of, run_together, spread
 
 MODEL = """
 import pytest, torch
