@@ -53,7 +53,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    group = parser.getgroup("rockskip", "platform-aware skipping and graph snapshots")
+    group = parser.getgroup("rockskip", "skip tables, and parity and snapshots for torch.compile")
 
     def add(name: str, **attributes: Any) -> None:
         # Without `dest`, pytest compares each option with all others, in every run.
@@ -67,8 +67,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         choices=("apply", "off", "audit"),
         help="apply the rules (default), ignore them, or rerun the tests that they cover",
     )
-    add("--rockskip-strict", action="store_true", help="fail on expired rules and dead patterns")
-    add("--rockskip-log", metavar="DIR", help="log each test's start and end for `rockskip record`")
+    strict = "fail on expired rules, dead patterns and budgets that could be tighter"
+    add("--rockskip-strict", action="store_true", help=strict)
+    add("--rockskip-log", metavar="DIR", help="write a log for `rockskip record`, `status` and `audit`")
     add(
         "--rockskip-other-torch",
         choices=("fail", "warn"),
@@ -88,13 +89,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add(
         "--rockskip-upgrade", action="store_true", help="rewrite passing graph snapshots in the newest format"
     )
-    add("--rockskip-dump", metavar="DIR", help="keep depyf's files for each graph check that fails")
+    add("--rockskip-dump", metavar="DIR", help="keep depyf's files for every failing check, not only three")
     add("--rockskip-prune", action="store_true", help="delete graph snapshots that no test owns")
     add("--rockskip-report", metavar="FILE", help="write the review page (.html) or a job summary (.md)")
 
     parser.addini("rockskip_tables", "skip tables (default: rockskip.toml)", type="linelist")
     parser.addini("rockskip_bundled", "apply the bundled table: on or off")
-    parser.addini("rockskip_strict", "fail on expired rules and dead patterns", type="bool", default=False)
+    parser.addini("rockskip_strict", strict, type="bool", default=False)
     parser.addini("rockskip_capture", "capture every test: budget, cost, structure, summary, full or off")
     parser.addini("rockskip_parity", "compare each compiled call with eager mode: on, inductor or off")
     parser.addini("rockskip_other_torch", "a mismatch with another torch series' snapshot: fail or warn")

@@ -25,7 +25,7 @@ COMMANDS = {
     "export": "print what this platform skips, for other runners",
     "record": "turn the failures in JUnit files or logs into rules",
     "triage": "run a suite to its end through crashes and hangs, and turn what really fails into rules",
-    "audit": "rerun the tests that rules cover, and lift what now passes",
+    "audit": "rerun the tests that rules or the source skip, and find what now passes",
     "accept": "merge received snapshots from a CI matrix",
     "diff": "compare two snapshot files or folders, or two depyf dump folders",
 }

@@ -49,7 +49,7 @@ def test_the_skipped_files_suit_the_exclude_option_of_pytorchs_runner(pytester, 
     table('tests = ["/test/test_own.py", "onnx/"]; when = { backend = "rocm" }')
     monkeypatch.setenv("ROCKSKIP_PLATFORM", f"os=linux,gpu={gpu},torch=2.13")
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    script = blocks("docs/migrating.md", "sh")[0]
+    script = blocks("docs/pytorch.md", "sh")[-1]
     names = subprocess.run(["sh", "-ec", script], capture_output=True, text=True, check=True).stdout.split()
     assert len(names) == count
     assert names[:2] == ["test_own", "nn/test_convolution"][:count]

@@ -7,7 +7,7 @@ import pytest
 
 from tests.docs_examples import ROOT, blocks
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def test_the_quickstart_shows_both_halves(pytester):
@@ -18,18 +18,22 @@ def test_the_quickstart_shows_both_halves(pytester):
     result.stdout.fnmatch_lines(["1 snapshot passed*", "SKIPPED*needs a CUDA or ROCm device*rockskip.toml:3"])
 
 
-def test_the_readmes_table(pytester):
-    pytester.makefile(".toml", rockskip=blocks("README.md", "toml")[0])
-    pytester.makepyfile(test_conv="def test_depthwise_3d(): raise RuntimeError('miopenStatusUnknownError')")
+def test_the_readme_shows_the_miscompile_that_the_page_on_parity_is_tested_with():
+    assert blocks("README.md", "python") == blocks("docs/parity.md", "python")[:1]
+    shown = [line for line in blocks("README.md", "text")[0].splitlines() if line != "..."]
+    assert [line for line in blocks("docs/parity.md", "text")[0].splitlines() if line in shown] == shown
 
-    pytester.runpytest("--rockskip-platform=os=windows,gpu=gfx1100").assert_outcomes(xfailed=1)
-    pytester.runpytest("--rockskip-platform=os=linux,gpu=gfx1100").assert_outcomes(failed=1)
+
+def test_the_readme_lists_every_page():
+    listed = re.findall(
+        r"\]\(([\w/-]+\.md)\)", PAGES[0].read_text(encoding="utf-8").partition("## Manual")[2]
+    )
+    assert {ROOT / name for name in listed} == set(PAGES[1:])
 
 
 def test_the_snapshot_examples(pytester):
-    (example,) = blocks("README.md", "python")
     pages = {f"test_page{n}": code for n, code in enumerate(blocks("docs/graph-snapshots.md", "python"))}
-    pytester.makepyfile(test_block=example, **pages)
+    pytester.makepyfile(**pages)
     pytester.makepyfile(
         test_format="""
         import torch
@@ -44,17 +48,10 @@ def test_the_snapshot_examples(pytester):
     recorded.write_text(blocks("docs/snapshot-format.md", "fx")[0])
 
     result = pytester.runpytest_subprocess("--snapshot-update")
-    result.assert_outcomes(passed=7)
+    result.assert_outcomes(passed=6)
     result.stdout.no_fnmatch_line("wrote*test_sin*")
     mixin_files = sorted(path.name.partition(".torch")[0] for path in pytester.path.glob("*/test_page2/*.fx"))
     assert mixin_files == ["TestRelu.test_graph", "TestTanh.test_graph"]
-
-    pytester.makepyfile(test_block=example.replace("SiLU", "GELU"))
-    result = pytester.runpytest_subprocess("--ignore=test_page2.py")
-    result.assert_outcomes(passed=4, failed=1)
-    shown = [line for line in blocks("README.md", "text")[0].splitlines() if line != "..."]
-    # With CI set, pytest repeats the whole message in its short summary.
-    assert [line for line in result.outlines if line in shown][: len(shown)] == shown
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -53,10 +53,12 @@ def test_the_tutorial(pytester):
 def test_the_reference_is_complete(declared):
     names = re.findall(declared, Path(plugin.__file__).read_text(encoding="utf-8"))
     page = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
+    # An option with a star is an ini key too.
+    page += "".join(f"`{name.replace('-', '_')}`" for name in re.findall(r"`--([\w-]+)\S* \* \|", page))
     assert names
     assert [name for name in names if not re.search(rf"`{name}[`=(]", page)] == []
 
 
 def test_every_command_is_listed():
     page = (ROOT / "docs/command.md").read_text(encoding="utf-8")
-    assert [name for name in COMMANDS if not re.search(rf"(?m)^\| \[?`{name}\b", page)] == []
+    assert [name for name in COMMANDS if f"`{name}`" not in page] == []

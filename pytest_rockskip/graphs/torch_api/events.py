@@ -185,7 +185,7 @@ class Observer:
     raises never reaches the test: the watch keeps it, and raises it when asked.
     """
 
-    # What costs time is watched only on demand. `watch.py` lists the needs.
+    # What costs time is watched only on demand. `hooks.py` lists the needs.
     needs: frozenset[str] = frozenset()
 
     def call_began(self, call: CompiledCall) -> None: ...
