@@ -10,7 +10,7 @@ from typing import Literal
 from pytest_rockskip.secrecy import masked
 from pytest_rockskip.skips.error_list import error_matches, matching_entries, plain
 from pytest_rockskip.skips.index import winning_rule
-from pytest_rockskip.skips.raised import Raised, greatest_difference, reports_non_finite, storable
+from pytest_rockskip.skips.raised import Raised, storable
 from pytest_rockskip.skips.rule import Expectation, Rule
 from pytest_rockskip.skips.statements import THEN, passes_through, statement_at
 from pytest_rockskip.skips.wildcard import wildcard_matches
@@ -92,11 +92,7 @@ def accepting_errors(expected: Expectation, raised: Raised) -> tuple[str, ...] |
             for entry in matching_entries(error or (), text)
             if word in entry
         ]
-    if (
-        (error and not errors)
-        or not _is_in_place(expected, raised)
-        or not _is_in_bounds(expected, raised.text)
-    ):
+    if (error and not errors) or not _is_in_place(expected, raised) or not _is_in_bounds(expected, raised):
         return None
     return tuple(dict.fromkeys(errors))
 
@@ -114,12 +110,12 @@ def _is_in_place(expected: Expectation, raised: Raised) -> bool:
     )
 
 
-def _is_in_bounds(expected: Expectation, text: str) -> bool:
-    if (expected.finite or expected.within is not None) and reports_non_finite(text):
+def _is_in_bounds(expected: Expectation, raised: Raised) -> bool:
+    if (expected.finite or expected.within is not None) and not raised.is_finite:
         return False
     if expected.within is None:
         return True
-    difference = greatest_difference(text)
+    difference = raised.difference
     return difference is not None and difference <= expected.within
 
 
@@ -162,9 +158,10 @@ def _any_of(texts: Sequence[str]) -> str:
 def _shown(raised: Raised) -> str:
     """The error on one line, without secrets, since it goes into JUnit files."""
     line = plain(storable(raised.text).partition("To execute this test")[0])
-    difference = greatest_difference(raised.text)
-    if len(line) > _SHOWN_LENGTH:
-        line = line[:_SHOWN_LENGTH] + ("..." if difference is None else f"... (off by {difference:g})")
+    is_long = len(line) > _SHOWN_LENGTH
+    line = line[:_SHOWN_LENGTH] + "..." * is_long
+    if (difference := raised.difference if is_long else raised.measured) is not None:
+        line += f" (off by {difference:g})"
     return "".join(character if character.isprintable() else "?" for character in line)
 
 

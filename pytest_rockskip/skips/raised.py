@@ -41,10 +41,10 @@ _EXPECTATIONS = (
 )
 _BARE_TYPE = re.compile(r"([^\W\d][\w.<>]*):?\s*(?:To execute this test.*)?", re.S)
 
+_AMOUNT = r"nan|inf|\d+\.?\d*(?:[eE][-+]?\d+)?"
 # As torch, NumPy, `pytest.approx` and parity word it, or as `assertAlmostEqual` does.
 DIFFERENCE = re.compile(
-    r"(?:(?i:absolute difference)(?: among violations)?: *|within \S{1,30} (?:places|delta) \()"
-    r"(nan|inf|\d+\.?\d*(?:[eE][-+]?\d+)?)"
+    rf"(?:(?i:absolute difference)(?: among violations)?: *|within \S{{1,30}} (?:places|delta) \()({_AMOUNT})"
 )
 # A relative difference is infinite wherever the expected value is zero.
 _NOT_ABOUT_VALUES = re.compile(r"relative difference.*|To execute this test(?s:.*)", re.I)
@@ -67,6 +67,7 @@ class Raised:
     wrappers: tuple[Reading, ...] = ()  # Their words count as its own.
     # What a library had caught when it raised this. Only an `error` that is a string looks at it.
     caught: tuple[Reading, ...] = ()
+    measured: float | None = None  # The difference behind a comparison whose message gives none.
     # The last two are known only in the process that ran the test.
     in_child: bool = field(default=False, compare=False)
     frames: tuple[Frame, ...] = field(default=(), compare=False)
@@ -83,6 +84,15 @@ class Raised:
         if bare := _BARE_TYPE.fullmatch(text):
             readings += [("", f"{bare[1]}: "), (NO_MESSAGE, f"{bare[1]}: {NO_MESSAGE}")]
         return [*readings, *self.wrappers]
+
+    @property
+    def difference(self) -> float | None:
+        """The greatest absolute one, if it is a failed comparison."""
+        return greatest_difference(self.text) if self.measured is None else self.measured
+
+    @property
+    def is_finite(self) -> bool:
+        return self.measured != math.inf and not reports_non_finite(self.text)
 
     def stored(self) -> Raised:
         """Without secrets, and short enough to be written down. Doing it twice changes nothing more."""
@@ -108,6 +118,7 @@ class Raised:
             "assertion": self.is_assertion,
             "wrappers": list(map(list, self.wrappers)),
             "caught": list(map(list, self.caught)),
+            "difference": None if self.measured is None else str(self.measured),  # JSON has no infinity.
         }
         said = {key: value for key, value in fields.items() if value}
         return {"text": self.text, **said} if said else self.text
@@ -121,7 +132,9 @@ class Raised:
             statements, wrappers, caught = (
                 fields.get(key, []) for key in ("statements", "wrappers", "caught")
             )
-            if _are_texts([text, subtest or ""]) and _are_texts(statements) and _are_pairs(wrappers, caught):
+            measured = fields.get("difference", "")
+            are_texts = _are_texts([text, subtest or "", measured]) and _are_texts(statements)
+            if are_texts and _are_pairs(wrappers, caught) and re.fullmatch(f"(?:{_AMOUNT})?", measured):
                 return cls(
                     str(text),
                     tuple(statements),
@@ -129,6 +142,7 @@ class Raised:
                     bool(fields.get("assertion")),
                     tuple(map(tuple, wrappers)),
                     tuple(map(tuple, caught)),
+                    float(measured) if measured else None,
                 )
         raise RockskipError("an error must be a string, or an object with its text, statements and subtest")
 

@@ -15,6 +15,7 @@ from functools import lru_cache
 from traceback import walk_tb
 from typing import Any, Literal
 
+from pytest_rockskip.skips.comparisons import difference_behind
 from pytest_rockskip.skips.raised import Raised, is_about_another_exception
 from pytest_rockskip.skips.statements import Frame
 
@@ -63,6 +64,8 @@ def raised_by(exception: BaseException, above: Sequence[BaseException] = ()) -> 
         )
         for one in _printed(text)
     ]
+    if is_assertion and not own[0].in_child and own[0].difference is None:
+        own[0] = replace(own[0], measured=difference_behind(exception))
     if own[0].in_child or len(above) == _MAX_DEPTH:
         return own
     above = (*above, exception)

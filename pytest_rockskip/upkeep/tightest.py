@@ -10,13 +10,7 @@ from functools import lru_cache
 from typing import Generic, TypeVar
 
 from pytest_rockskip.skips.policy import accepts
-from pytest_rockskip.skips.raised import (
-    DIFFERENCE,
-    Raised,
-    greatest_difference,
-    has_no_message,
-    reports_non_finite,
-)
+from pytest_rockskip.skips.raised import DIFFERENCE, Raised, has_no_message
 from pytest_rockskip.skips.rule import Expectation
 from pytest_rockskip.skips.statements import THEN
 from pytest_rockskip.skips.unwrapping import TRACEBACK
@@ -48,9 +42,8 @@ class SharedCause(Generic[T]):
 @lru_cache(maxsize=65536)
 def expectation_for(raised: Raised) -> Expectation | None:
     """The tightest fields that accept one stored exception. None if it does not say how the test failed."""
-    text = raised.text
-    difference = greatest_difference(text)
-    is_bounded = difference is not None and not reports_non_finite(text) and difference < 1e300
+    text, difference = raised.text, raised.difference
+    is_bounded = difference is not None and raised.is_finite and difference < 1e300
     # An assertion's message, and the lack of any, say too little about which check has failed.
     is_mismatch = difference is not None or is_small_mismatch(text)
     is_tied = raised.is_assertion or is_mismatch or has_no_message(text)
@@ -62,7 +55,7 @@ def expectation_for(raised: Raised) -> Expectation | None:
     )
     for entry in entries_for(text):
         # No bound can be written for NaN, so the entry itself has to refuse an ordinary mismatch.
-        if difference is not None and not is_bounded:
+        if difference is not None and not is_bounded and raised.measured is None:
             worst = next(one for one in DIFFERENCE.finditer(text) if str(float(one[1])) == str(difference))
             entry = f"{entry.removesuffix(worst[0].removesuffix(worst[1]).rstrip())}*{worst[0]}"
         # A child's traceback that was cut off before its exception says only that something was raised.
