@@ -59,7 +59,11 @@ _CHANGING = tuple(
         (r"\b\d{4}([-/])\d\d\1\d\d(?:[T _-]\d\d:\d\d(?![\d:])|[T _-](?=\d\d:))?|\b\d\d?/\d\d?/20\d\d\b", "*"),
         (r"(?<![\d:])\d\d?:\d\d:\d\d(?:[.,]\d+)*(?:Z|[-+]\d\d:?\d\d)?", "*"),
         (rf"\b(?:[A-Z][a-z]{{2,8}},? )?(?:\d\d? {_MONTH}|{_MONTH} \d\d?,?(?: \*)?) 20\d\d\b", "*"),
-        (rf"(?<![\d.]){_NO_CODE}(?:20\d\d[01]\d[0-3]\d[T_-]\d{{6}}|1[6-9]\d{{8}}(?:\.\d+)?)(?!\d)", "*"),
+        # Level Zero's error codes start at 1879048192.
+        (
+            rf"(?<![\d.]){_NO_CODE}(?!1879048)(?:20\d\d[01]\d[0-3]\d[T_-]\d{{6}}|1[6-9]\d{{8}}(?:\.\d+)?)(?!\d)",
+            "*",
+        ),
         (
             rf"{_NUMBER}(?:[hm]\d+)* ?(?:[mnuµ]?s|(?:(?:milli|micro|nano)?second|sec|min|minute|hour)s?)\b",
             "*",

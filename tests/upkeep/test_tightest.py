@@ -90,6 +90,7 @@ OTHER_BUGS += [
     ("OSError: the child ended with {}", "c0000005", "c0000409"),
     ("RuntimeError: error code: {}", "0x100000001", "0x100000002"),
     ("RuntimeError: exit code {}", "18446744072635809797", "18446744072635810825"),
+    ("RuntimeError: the driver returned {}", "1879048193", "1879048195"),
     ("RuntimeError: no kernel gemm_{}", "bf16bf16", "f16f16f32"),
     ("RuntimeError: elements of {} bytes are not supported", "2", "4"),
     ("RuntimeError: no weights for llama-{}", "7B", "70B"),
