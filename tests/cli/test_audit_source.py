@@ -115,6 +115,9 @@ CASES = """
         def test_flagged(self): self.assertEqual(abs(-1), 1)
         @skip_if(True, "Insufficient cpu memory")  # not audited
         def test_huge(self): open("ran", "w").close()
+    class TestAwaited(unittest.IsolatedAsyncioTestCase):
+        @unittest.skip("once")  # fixed
+        async def test_a(self): self.assertEqual(abs(-1), 1)
 """
 
 
@@ -221,11 +224,13 @@ def test_the_skips_of_an_opinfo_are_named_by_their_own_lines(pytester):
         ('"""To be written."""\n...', False),
         ("assert True\nprint('todo')", False),
         ("x = len('a')\nif x: return\nassert x == 2", False),
+        ("x = len('a')\nif x: return\nsorted([x])", False),
         ("for x in range(0):\n    assert x", False),
         ("def later():\n    assert len('a')", False),
         ("for x in range(1):\n    assert (\n        x == 0\n    )", True),
         ("sorted([2, 1])", True),
         ("import os", True),
+        ("x = len('a')\nif x != 1:\n    raise AssertionError(x)", True),
         ("with pytest.raises(KeyError):\n    {}[1]", True),
         ("try:\n    {}[1]\nexcept KeyError:\n    assert len('a')", True),
     ],

@@ -165,6 +165,9 @@ class _SourceAuditor:
                 watch()
             if isinstance(item, pytest.Function):
                 item.obj = without_skips(item.obj, _SKIPPING, bypass)
+                # pytest lets unittest find an asynchronous method by its name.
+                if isinstance(case := getattr(item.obj, "__self__", None), unittest.IsolatedAsyncioTestCase):
+                    setattr(case, item.name, item.obj)
             yield
 
     def _switch_off(self, item: pytest.Item, skip: SourceSkip) -> None:

@@ -68,15 +68,18 @@ def possible_skips(source: str, names: Sequence[str]) -> Iterator[tuple[int, str
 
 @lru_cache(maxsize=1024)
 def working_lines(code: CodeType) -> frozenset[int] | None:
-    """The lines of a test's checks, or without any those of its calls. None if its source is unknown."""
+    """The lines of a test's checks, or without any those of its last calls. None if its source is unknown."""
     if (definition := _definition_at(code.co_filename, code.co_firstlineno)) is None:
         return None
     checks: set[int] = set()
     calls: set[int] = set()
+    preparing: set[int] = set()  # The calls before a `return`, which may be a skip in all but name.
     for statement in _statements_in(definition.body):
         # What a compound statement calls in its head only decides whether anything runs.
         parts: Sequence[ast.AST] = statement.items if isinstance(statement, ast.With) else [statement]
         if hasattr(statement, "body") and not isinstance(statement, ast.With):
+            continue
+        if isinstance(statement, ast.Raise):  # A test that passes has not reached it.
             continue
         nodes = [node for part in parts for node in ast.walk(part)]
         names = [ast.unparse(node.func) for node in nodes if isinstance(node, ast.Call)]
@@ -87,7 +90,9 @@ def working_lines(code: CodeType) -> frozenset[int] | None:
             checks |= lines
         elif isinstance(statement, ast.Import | ast.ImportFrom) or not all(map(_IDLE_CALLS.fullmatch, names)):
             calls |= lines
-    return frozenset(checks or calls)
+        if isinstance(statement, ast.Return) and calls:
+            preparing, calls = calls, set()
+    return frozenset(checks or calls or preparing)
 
 
 def _statements_in(body: Sequence[ast.AST]) -> Iterator[ast.stmt]:
