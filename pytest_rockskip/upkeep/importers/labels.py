@@ -30,7 +30,7 @@ _BOUND = r"""(?:[<>=!~]=|[<>]) ?["']?\d[\w.*]*["']?"""
 _RANGE = re.compile(rf"(?<![\w.-])(?:([a-z][\w.-]*) ?)?({_BOUND}(?:, ?{_BOUND})*)", re.IGNORECASE)
 # The name of a key or column whose value says where an entry applies.
 _CONDITION_NAME = re.compile(
-    r"\b(?:condition|when|if|skipif|unless|only|except|(?<!ed )on|require|platform|system|os|device"
+    r"\b(?:condition|when|if|skipif|unless|only|except|until|(?<!ed )on|require|platform|system|os|device"
     r"|hardware|machine"
     r"|arch(?:itecture)?|backend|gpu|target|env(?:ironment)?|version|python|torch|rocm|cuda)s?\b"
 )

@@ -40,6 +40,8 @@ _STRUCK_OUT = re.compile(rf"(?<!\w)(?:~~?(?![/\\\s])|\[[xX]\])|<(?:s|del|strike)
 _HEADING = re.compile(r"(#+ +|\[|\*\*)?([\w .,()/-]{1,80}?)(?:\]|:?\*\*|:)?")
 _UNDERLINE = re.compile(r"={3,}|-{3,}")
 _LOWEST_LEVEL = 7
+_SHELL_BRANCH = re.compile(r"if (?:\[|.*; *then\b)|case \S+ in\b")
+_SHELL_BRANCH_END = re.compile(r"(?:^|; *)(?:fi|esac)\b")
 
 
 class _TextLine(NamedTuple):
@@ -131,6 +133,7 @@ def _listed(source: SkipList, lines: Sequence[_TextLine], has_table: bool) -> It
     above: Why | None = None
     headings = _headings_in(lines, is_markdown=source.path.suffix == ".md" and not is_plain)
     sections: dict[int, str] = {}  # Those that the line is in, by level.
+    branches, has_options = _branches_in(lines), "--deselect" in source.text
     for line, following in zip(lines, [*lines[1:], None], strict=False):
         text = line.written.strip()
         if line.number in headings:
@@ -152,12 +155,15 @@ def _listed(source: SkipList, lines: Sequence[_TextLine], has_table: bool) -> It
             if "::" not in test and following and following.mentions and _is_under(following, line):
                 source.set_aside(line.number, "heading", f"{test} only heads the tests below it")
                 continue
+            if has_options and re.search(r"(?<![\w-])pytest ", before):
+                source.set_aside(line.number, "selected", f"{test} is run here, and not deselected")
+                continue
             entry = ListEntry(
                 source=source,
                 line=line.number,
                 pattern=mended_node_id(source, line.number, test),
                 why=above,
-                unread=tuple(_conditions_in(sections.values(), before)),
+                unread=(*branches[line.number], *_conditions_in(sections.values(), before)),
                 action="xfail" if "XFAIL" in before else None,
             )
             if found := labels.with_words(after, entry):
@@ -190,6 +196,22 @@ def _headings_in(lines: Sequence[_TextLine], *, is_markdown: bool) -> dict[int, 
     # A title is about the whole file, as the file's name is.
     tops = [number for number, (level, _) in headings.items() if level == 1]
     return {number: heading for number, heading in headings.items() if [number] != tops}
+
+
+def _branches_in(lines: Sequence[_TextLine]) -> dict[int, tuple[str, ...]]:
+    """By line, a name for each `if` or `case` of a shell script that it is in."""
+    branches: dict[int, tuple[str, ...]] = {}
+    around: tuple[str, ...] = ()
+    for line in lines:
+        text = line.written.strip()
+        if _SHELL_BRANCH.match(text):
+            around += (f"the branch at line {line.number}",)
+        elif around and re.match(r"el(?:se|if)\b|[^\s(]+\)", text):
+            around = (*around[:-1], f"the branch at line {line.number}")
+        branches[line.number] = around
+        if around and _SHELL_BRANCH_END.search(text):
+            around = around[:-1]
+    return branches
 
 
 def _is_under(line: _TextLine, parent: _TextLine) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -89,7 +90,8 @@ def _first(line: str) -> Mention | None:
         if token.start() and is_id and (found := _at_start(text[token.start() :])):
             before = text[: token.start()]
             is_path = re.match(r"[^:]*[\\/]", found.test) and _SEPARATOR.match(found.after)
-            is_prose = _PROSE.search(before) or is_condition(before)
+            is_whole = os.path.isfile(found.test.partition("::")[0])
+            is_prose = is_whole or _PROSE.search(before) or is_condition(before)
             if is_path and _FOLDER_WITH_SPACES.fullmatch(before) and not is_prose:
                 return found._replace(test=before + found.test)
             return found._replace(before=before + found.before)

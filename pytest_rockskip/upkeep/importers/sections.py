@@ -166,7 +166,9 @@ def _with_fields(fields: Sequence[Datum], entry: ListEntry) -> ListEntry | None:
             entry = replace(entry, why=explained_by([text]) or entry.why)
         elif _ISSUE_KEY.fullmatch(key):
             issue = issue_in(text)
-        elif key == "strict":
+        elif key == "run" and text in _FALSE:
+            entry = replace(entry, action="skip")
+        elif key == "strict" and entry.action != "skip":
             entry = replace(entry, action="flaky" if text in _FALSE else "xfail")
         elif _ACTION_KEY.fullmatch(key) and (labels.says_passed(text) or labels.says_skipping(text)):
             if labels.says_passed(text):

@@ -303,3 +303,22 @@ def test_what_stands_above_or_before_an_id_can_keep_it_out(text):
 def test_two_ids_that_share_a_sentence():
     result = imported("known.md", "- `test_a.py::test_b` and `test_a.py::test_c` hang")
     assert result.patterns == ["test_a.py::test_b", "test_a.py::test_c"]
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "pytest {other}\npytest --deselect {wanted}",
+        'if [ -n "$OLD" ]; then\n  A="--deselect {other}"\nfi\npytest $A --deselect {wanted}',
+        'if grep -q a b; then A="--deselect {other}"; fi\npytest $A --deselect {wanted}',
+        'case $GPU in\n  gfx90a) A="--deselect {other}";;\nesac\npytest $A --deselect {wanted}',
+    ],
+)
+def test_a_script_gives_only_what_it_always_deselects(script):
+    result = imported("run.sh", script.format(wanted="test_a.py::test_b", other="test_a.py::test_c"))
+    assert (result.patterns, result.tally) == (["test_a.py::test_b"], "1 entry read, 1 left out")
+
+
+def test_a_word_before_the_path_of_a_file_that_is_there_is_no_part_of_it():
+    write("unit/test_a.py", "")
+    assert imported("list.txt", "hangs unit/test_a.py::test_b").patterns == ["unit/test_a.py::test_b"]

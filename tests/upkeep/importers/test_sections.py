@@ -127,3 +127,8 @@ def test_aliases_cannot_make_a_short_file_huge(monkeypatch):
 def test_an_entry_that_is_cut_in_two_or_is_for_some_cases_is_counted(entry):
     result = imported("known.yaml", f"skip:\n- {ONE}\n- {entry}\n")
     assert (result.patterns, result.tally) == ([ONE], "1 entry read, 1 left out")
+
+
+def test_an_expected_failure_that_must_not_run_is_skipped():
+    result = imported("xfails.yaml", f"- run: false\n  strict: true\n  tests: [{ONE}]\n")
+    assert [rule.action for rule in result.rules] == ["skip"]
