@@ -33,6 +33,9 @@ _CREDENTIALS = tuple(
         r"""(?<![\w/.])/[^\s?"'<>]{0,2000}\?([\w.%-]{1,200}=[^\s"'<>]*[^\s"'<>.,:;)\]}])""",
         r"(?<![A-Za-z0-9])(?:(?:hf|api_org|gh[pousr]|npm)_[A-Za-z0-9]{30,}|(?:github_pat|wandb_v1)_\w{30,})",
         r"(?<![A-Za-z0-9])(?:(?:glpat|xox[abeprs]|pypi|sk)-(?=[\w-]{0,60}[A-Z0-9]\w{7})|AIza)[\w-]{20,}",
+        # What pytest and unittest leave of a long one.
+        r"(?<![A-Za-z0-9])(?:(?:hf|gh[pousr]|npm|github_pat)_|(?:glpat|xox[abeprs]|pypi|sk)-|AIza|eyJ)"
+        r"(?=[a-z.]{0,30}[A-Z0-9\[])[A-Za-z0-9-]*(?:\.\.\.|\[\d+ chars\])[\w-]+",
         r"(?<![A-Za-z0-9])A[KS]IA[A-Z0-9]{16}(?![A-Za-z0-9])",
         r"(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*",
         r"\bBearer +((?=[a-z.-]{0,40}[A-Z0-9_])[\w.~+/=-]{16,})",
@@ -43,7 +46,7 @@ _CREDENTIALS = tuple(
 # Where pytest and unittest drop the middle of a long value, and where `tmp_path` cuts off a test's name.
 _CUT = re.compile(r"\.\.\.|\[\d+ chars\]|[\\/]\w{30}()(?=\d+\b)")
 # A path starts here: after no other folder's name, or straight after an option such as `-I`.
-_PATH_START = r"(?:(?<![\w.~/\\*-])|(?<=\B-[IL])|(?<=file://)|(?<=\\[nt]))"
+_PATH_START = r"(?:(?<![\w.~/\\*-])|(?<=\B-[IL])|(?<=\*\*\*)|(?<=file://)|(?<=\\[nt]))"
 _ANY_HOME = (
     r"/(?:home|Users)/[\w.@-]*\w|/root|[A-Za-z]:[\\/]+Users[\\/]+(?:[\w.@~ -]{1,40}(?=[\\/])|[\w.@~-]*\w)"
 )
@@ -146,6 +149,7 @@ def _secrets_in(environment: tuple[tuple[str, str], ...]) -> frozenset[str]:
             *map(str.strip, value.splitlines()),
             value,
             repr(value)[1:-1],
+            repr(value.encode(errors="replace"))[2:-1],
             json.dumps(value)[1:-1],
             quote(value, safe="", errors="replace"),
             quote_plus(value, errors="replace"),

@@ -25,6 +25,8 @@ def nothing_seen(monkeypatch):
         ("'https://example.org/m?a=1' is gone", "'https://example.org/m?***' is gone"),
         (f"bad hf_{TAIL}!", "bad ***!"),
         (f"test_a[ghp_{TAIL}-1]", "test_a[***-1]"),
+        ("assert 'ghp_madeUp01...abcdefghijklm' == 'hf_m[21 chars]nopqr'", "assert '***' == '***'"),
+        (f"ghp_{TAIL}/home/ada/x", "***~/x"),
         (f"sk-proj-{TAIL}", "***"),
         ("id AKIA" + "MADEUP0123456789", "id ***"),
         ("{'Authorization': 'Basic Y2k6cGFzc3dvcmQ='}", "{'Authorization': 'Basic ***'}"),
@@ -48,6 +50,7 @@ def test_what_is_masked(text, expected):
         "tests/home/ada/test_a.py::test_root and /rooted/x",
         "test_hf_model_with_a_rather_long_name_that_goes_on[task-sk-learn-compatible-estimator]",
         "Bearer authentication-is-required",
+        "assert 'hf_hub_downl...ad_the_model' == 'sk-learn...estimator'",
     ],
 )
 def test_what_is_left_alone(text):
@@ -90,6 +93,11 @@ def test_the_pieces_of_a_value_that_unittest_or_tmp_path_left(monkeypatch):
     monkeypatch.setenv("A_TOKEN", "open-sesame-and-the-forty-thieves")
     assert masked("'open[16 chars]forty-thieves' != 'a[9 chars]b'") == "'***' != 'a[9 chars]b'"
     assert masked("/pytest-3/test_it_open_sesame_and_the_fo0/a") == "/pytest-3/test_it_***0/a"
+
+
+def test_a_value_as_bytes(monkeypatch):
+    monkeypatch.setenv("A_TOKEN", "ouvre-toi-sésame")
+    assert masked(repr("ouvre-toi-sésame".encode())) == "b'***'"
 
 
 def test_a_value_that_is_set_between_two_calls(monkeypatch):
