@@ -46,14 +46,15 @@ def expectation_for(raised: Raised) -> Expectation | None:
     is_bounded = difference is not None and raised.is_finite and difference < 1e300
     # An assertion's message, and the lack of any, say too little about which check has failed.
     is_mismatch = difference is not None or is_small_mismatch(text)
-    is_tied = raised.is_assertion or is_mismatch or has_no_message(text)
+    entries = list(entries_for(text))
+    is_tied = raised.is_assertion or is_mismatch or has_no_message(text) or _is_all_masked(entries)
     fields = Expectation(
         at=(_chain(raised.statements),) if is_tied and raised.statements else (),
         subtests=(subtest_pattern(raised.subtest),) if raised.subtest else (),
         within=float(f"{_MARGIN * difference:.2g}") if difference is not None and is_bounded else None,
         finite=is_mismatch and difference is None,
     )
-    for entry in entries_for(text):
+    for entry in entries:
         # No bound can be written for NaN, so the entry itself has to refuse an ordinary mismatch.
         if difference is not None and not is_bounded and raised.measured is None:
             worst = next(one for one in DIFFERENCE.finditer(text) if str(float(one[1])) == str(difference))
@@ -62,6 +63,10 @@ def expectation_for(raised: Raised) -> Expectation | None:
         if TRACEBACK not in entry and accepts(expected := replace(fields, error=(entry,)), raised):
             return None if TRACEBACK in text and not text.startswith(TRACEBACK) else expected
     return None
+
+
+def _is_all_masked(entries: list[str]) -> bool:
+    return any(re.fullmatch(r"\w+: \W+", entry) for entry in entries[:1])
 
 
 def kind_of(raised: Raised) -> Hashable:

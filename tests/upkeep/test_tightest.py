@@ -274,6 +274,10 @@ def test_a_changing_number_is_foreseen_and_a_larger_mismatch_is_not():
     assert foreseen([mismatch(1)], [mismatch(9)]) and not foreseen([mismatch(1)], [mismatch(11)])
 
 
+def test_a_message_that_is_masked_whole_is_tied_to_its_statement():
+    assert expectation_for(Raised("KeyError: '***'", ("log_in()",))).at == ("log_in()",)
+
+
 def test_a_subtest_with_a_home_folder_is_accepted():
     live = Raised("KeyError: 1", subtest="cache='/home/ann'")
     assert accepts(expectation_for(live.stored()), live)
