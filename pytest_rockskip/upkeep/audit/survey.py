@@ -5,11 +5,12 @@ from __future__ import annotations
 import copy
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from itertools import chain, takewhile
 
 from pytest_rockskip.runs.result import Outcome, Result
+from pytest_rockskip.runs.writing import masked_each
 from pytest_rockskip.secrecy import digest
 from pytest_rockskip.skips.index import Match, RuleIndex, winning_rule
 from pytest_rockskip.skips.policy import accepting_errors
@@ -76,6 +77,7 @@ class Survey:
     def _lay_out(self, tables: Sequence[Table], *, is_edited: bool) -> None:
         inventory, self.tables = self._inventory, tuple(tables)
         self._accepted: dict[tuple[Rule, Raised], tuple[str, ...] | None] = {}
+        self._as_stored = cache(_as_stored)
         self.rules = [rule for table in tables for rule in table.rules]
         applying = [rule for rule in self.rules if rule.applies_on(self.platform)]
         covered = self._covered(applying)
@@ -127,7 +129,9 @@ class Survey:
     def accepted_as(self, rule: Rule, error: Raised) -> tuple[str, ...] | None:
         """`accepting_errors`, which every step asks again."""
         if (rule, error) not in self._accepted:
-            self._accepted[rule, error] = accepting_errors(rule, error)
+            expected, originals = self._as_stored(rule)
+            found = accepting_errors(expected, error)
+            self._accepted[rule, error] = found and tuple(originals[one] for one in found)
         return self._accepted[rule, error]
 
     def has_failed(self, test: str) -> bool:
@@ -186,6 +190,14 @@ class Survey:
         tests, rule = claim.tests, claim.rule
         are_free = all(test in self.passing or self.fails_for_other_rules(rule, test) for test in tests)
         return bool(tests) and claim.is_complete and are_free
+
+
+def _as_stored(rule: Rule) -> tuple[Rule, dict[str, str]]:
+    """The rule with its errors masked as those of results are, and the original of each."""
+    originals = {stored: error for error, stored in masked_each(rule.errors).items()}
+    if rule.errors != tuple(originals):
+        rule = replace(rule, error=next(iter(originals)) if isinstance(rule.error, str) else tuple(originals))
+    return rule, originals
 
 
 def _common_start(tests: Sequence[str]) -> str:

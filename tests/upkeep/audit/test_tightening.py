@@ -54,6 +54,13 @@ def test_a_loose_rule_comes_to_accept_only_what_occurs(loose):
     assert PATH.read_text() == tight
 
 
+def test_a_secret_in_a_rule_of_an_earlier_release_goes():
+    error = "OSError: 403 for https://example.org/m?token=made-up"
+    untagged(f'tests = ["{A}"]; {HERE}; {XFAIL}; error = "{error}"')
+    assert save(observed(GFX942, {A: Raised(error).stored()})) == ["still needed"]
+    assert [rule.error for rule in rules()] == [("OSError: 403 for https://example.org/m?*",)]
+
+
 def test_a_mismatch_of_an_earlier_release_gets_a_statement_a_subtest_and_a_bound():
     untagged(f'tests = ["{A}"]; {HERE}; {XFAIL}; error = "Tensor-likes are not close!"; finite = true')
     save(observed(GFX942, {A: [mismatch(0.002, subtest="n=1"), *[mismatch(0.001, subtest="n=1")] * 10]}))
