@@ -11,6 +11,7 @@ nox.options.reuse_existing_virtualenvs = True
 ROOT = Path(__file__).parent
 TORCH = "torch==2.13.0"
 TEST_TOOLS = nox.project.dependency_groups(nox.project.load_toml(ROOT / "pyproject.toml"), "test")
+MODELS = "tests/graphs/test_model_families.py"
 PYTORCH_CI_PINS = ["pytest==7.3.2", "pytest-xdist==3.3.1", "packaging==24.0"]
 WITHOUT_TORCH = [
     "tests/cli",
@@ -30,9 +31,10 @@ def install(session, *pins):
 
 
 def run_tests(session, *arguments):
-    session.run(
-        "pytest", "-n", "auto", "--maxprocesses=4", "--dist=worksteal", *(session.posargs or arguments)
-    )
+    # Hundreds of inner runs would otherwise each compile the package and pytest's plugins again.
+    session.run("python", "-m", "compileall", "-q", "pytest_rockskip")
+    command = ["pytest", "-n", "auto", "--maxprocesses=4", "--dist=worksteal"]
+    session.run(*command, *(session.posargs or arguments), env={"PYTHONDONTWRITEBYTECODE": None})
 
 
 @nox.session
@@ -52,10 +54,17 @@ def lint(session):
 
 
 @nox.session
-def models(session):
-    """Graph snapshots and parity of further Hugging Face architectures, and other slow tests."""
+def slow(session):
+    """The tests that are too slow for every run, but for the models."""
     install(session, TORCH)
-    run_tests(session, "-m", "slow")
+    run_tests(session, "-m", "slow", f"--ignore={MODELS}")
+
+
+@nox.session
+def models(session):
+    """Graph snapshots and parity of further Hugging Face architectures."""
+    install(session, TORCH)
+    run_tests(session, "-m", "slow", MODELS)
 
 
 @nox.session

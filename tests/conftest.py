@@ -29,6 +29,9 @@ def isolated_environment(monkeypatch):
     for name in list(os.environ):
         if name.startswith(("ROCKSKIP_", "PYTEST_XDIST_")):
             monkeypatch.delenv(name)
+    # Cached bytecode would hide an edit that keeps a file's size and is made within a second.
+    monkeypatch.setattr("sys.dont_write_bytecode", True)
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
 
 
 @pytest.fixture

@@ -35,4 +35,4 @@ jobs:
       - run: pip install nox
       - run: nox
       - if: runner.os == 'Linux'
-        run: nox --session lint pytest7 installed
+        run: nox --session lint slow pytest7 installed

@@ -31,6 +31,7 @@ def test_the_readme_lists_every_page():
     assert {ROOT / name for name in listed} == set(PAGES[1:])
 
 
+@pytest.mark.slow
 def test_the_snapshot_examples(pytester):
     pages = {f"test_page{n}": code for n, code in enumerate(blocks("docs/graph-snapshots.md", "python"))}
     pytester.makepyfile(**pages)

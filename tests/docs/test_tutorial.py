@@ -14,6 +14,7 @@ from tests.docs_examples import ROOT, blocks
 PAGE = "docs/tutorial.md"
 
 
+@pytest.mark.slow
 def test_the_tutorial(pytester):
     for language in ("ini", "python", "toml"):
         for block in blocks(PAGE, language):

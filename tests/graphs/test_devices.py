@@ -126,6 +126,7 @@ def test_the_manuals_examples(pytester):
     assert {line for shown in blocks(page, "text") for line in shown.splitlines()} <= recorded
 
 
+@pytest.mark.slow
 @needs_a_compiler
 @pytest.mark.rockskip(torch="2.9", reason="torch.compile refuses fake tensors")
 def test_tensors_without_values_give_the_same_file(pytester, monkeypatch):

@@ -2,6 +2,8 @@ import difflib
 import shutil
 from pathlib import Path
 
+import pytest
+
 TEST = """
 import os
 from models import llama, tokens
@@ -23,6 +25,7 @@ def test_one_more_op(graph_snapshot):
 """
 
 
+@pytest.mark.slow
 def test_a_llama_records_moves_and_explains_a_change(pytester, monkeypatch):
     first = pytester.mkdir("first")
     shutil.copy(Path(__file__).with_name("models.py"), first)

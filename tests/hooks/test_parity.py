@@ -113,6 +113,7 @@ def test_a_difference_fails_the_test_whatever_it_does_and_nothing_is_recorded(py
     assert "cause: the backend" in (pytester.path / "summary.md").read_text()
 
 
+@pytest.mark.slow
 def test_workers_share_the_counts_and_the_first_places_and_a_rule_gets_a_bound(pytester, capsys):
     marked = """
         from wrong import *

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.graphs.rendering import needs_a_compiler
 
 TESTS = """
@@ -21,6 +23,7 @@ def test_fusion(graph_snapshot):
 """
 
 
+@pytest.mark.slow
 @needs_a_compiler
 def test_the_outline_follows_fusion_and_not_the_machine(pytester, monkeypatch):
     pytester.makepyfile(test_outline=TESTS)

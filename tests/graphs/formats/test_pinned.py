@@ -43,6 +43,7 @@ def test_each_file_loses_nothing_in_the_newest_format(pinned):
         assert (again, again.notes) == (replace(snapshot, format=NEWEST_FORMAT), snapshot.notes), file.name
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not torch.__version__.startswith("2.13."), reason="other series compile other graphs")
 @pytest.mark.parametrize("pinned", SETS, ids=lambda pinned: pinned.name)
 def test_each_program_still_matches_its_file(pytester, pinned):

@@ -46,6 +46,7 @@ def names_in(folder):
     return sorted(path.name for path in folder.iterdir() if not path.name.startswith("."))
 
 
+@pytest.mark.slow
 def test_each_failing_check_leaves_a_folder_that_diff_reads(pytester, monkeypatch, capsys):
     pytester.makepyfile(test_gate=blocks("docs/review.md", "python")[0], test_checks=CHECKS)
     monkeypatch.setenv("FACTOR", "2")
