@@ -36,7 +36,9 @@ _INNER_ERROR = re.compile(
     r"(?:[\w.]+(?:Error|Exception)|(?:[^'\"]{0,300} )?(?:error|ERROR)(?: [A-Z]\d+)?): \S"
 )
 # A comparison's figures, for which a rule has its bound.
-_FIGURES = re.compile(r"Mismatch|Expected \S+ but got|.*(?i:absolute difference|\d elements differ)")
+_FIGURES = re.compile(
+    r"Mismatch|Expected \S+ but got|.*(?i:absolute difference|\d elements differ|: compiled \S+, eager )"
+)
 # The same within a line. How full a GPU is, and which backends a build has, are no part of a bug.
 _ASIDE = re.compile(r" GPU \d+ has a total capac| This could be because the operator")
 # `pytest.raises` says what it expected before what it got, under labels that differ between its versions.
