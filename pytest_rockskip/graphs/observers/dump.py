@@ -22,6 +22,7 @@ from typing import Any
 from unittest import mock
 
 from pytest_rockskip.graphs.torch_api.events import DynamoGraph, FrameCompiled, GraphMade, Observer
+from pytest_rockskip.secrecy import masked
 
 _TITLES = {
     "dynamo": "Captured Graph",
@@ -198,4 +199,4 @@ def _identifier(code: types.CodeType) -> str:
 
 def _said(error: BaseException) -> str:
     cause = error.__cause__ or error  # depyf's own error only repeats the function's name.
-    return " ".join(f"{type(cause).__name__}: {cause}".split())[:200].rstrip(".: ")
+    return " ".join(masked(f"{type(cause).__name__}: {cause}").split())[:200].rstrip(".: ")

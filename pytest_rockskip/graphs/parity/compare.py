@@ -15,6 +15,7 @@ from torch import Tensor
 from pytest_rockskip.graphs.parity.named_values import Unreadable, Wrapper, describe_tensor
 from pytest_rockskip.graphs.parity.saved_tensors import layout_of
 from pytest_rockskip.graphs.torch_api.surroundings import bookkeeping
+from pytest_rockskip.secrecy import masked
 
 _RTOL = {
     torch.float64: 1e-10,
@@ -39,9 +40,10 @@ _NEAR_TOLERANCE, _NEAR_SHARE = 128, 0.1
 _REORDERING, _REORDERING_SHARE = 32, 0.25
 _SAMPLE, _BLOCK = 1 << 12, 1 << 18  # in elements
 HALF_TYPES = frozenset({torch.float16, torch.bfloat16})
+_LONGEST_VALUE = 200  # in characters
 
-_short = reprlib.Repr()
-_short.maxstring = _short.maxother = 200
+_uncut = reprlib.Repr()  # Unlike `repr`, it survives a `__repr__` that raises.
+_uncut.maxstring = _uncut.maxother = _uncut.maxlist = sys.maxsize
 
 
 class CannotCompareError(Exception):
@@ -73,7 +75,7 @@ def difference(
         by_accident = [each for each in unreadable if each.is_accident]
         if by_accident or _describe(actual) == _describe(eager):
             raise CannotCompareError((by_accident or unreadable)[0].why)
-        return _both(actual, eager, labels)
+        return side_by_side(actual, eager, labels)
     if actual is eager:
         return None
     try:
@@ -89,7 +91,7 @@ def _difference(
     if left is None and right is None and _equal(actual, eager):
         return None
     if left is None or right is None or _form(left) != _form(right):
-        return _both(actual, eager, labels)
+        return side_by_side(actual, eager, labels)
     found = (_as_tensor(value, eager) for value in noisy)
     samples = [each for each in found if each is not None and _form(each) == _form(right)]
     # A Python float is a double, but most come from `.item()` of a single.
@@ -182,13 +184,16 @@ def _form(tensor: Tensor) -> tuple[object, ...]:
     return tensor.dtype, tensor.device, tensor.is_nested, tensor.size(0) if tensor.is_nested else tensor.shape
 
 
-def _both(actual: Any, eager: Any, labels: tuple[str, str]) -> Difference:
+def side_by_side(actual: Any, eager: Any, labels: tuple[str, str] = ("compiled", "eager")) -> Difference:
     greatest = float(min(abs(actual - eager), 2**1000)) if type(actual) is type(eager) is int else None
     return Difference(f"{labels[0]} {_describe(actual)}, {labels[1]} {_describe(eager)}", greatest)
 
 
 def _describe(value: Any) -> str:
-    return describe_tensor(value) if isinstance(value, Tensor) else _short.repr(value)
+    if isinstance(value, Tensor):
+        return describe_tensor(value)
+    text = masked(_uncut.repr(value))  # First, since half a secret would not be recognised.
+    return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}..."
 
 
 def _dense_parts(tensors: list[Tensor]) -> list[list[Tensor]]:

@@ -27,6 +27,7 @@ from pytest_rockskip.graphs.parity.rounding import Rounding
 from pytest_rockskip.graphs.parity.undefined import FILLINGS, Filling, RandomLineage, moved_elements
 from pytest_rockskip.graphs.torch_api.surroundings import bookkeeping, ranks_are_faked
 from pytest_rockskip.graphs.torch_api.tensors import storage_of
+from pytest_rockskip.secrecy import masked
 
 # Runs the call eagerly once more, from the same state, under the dispatch modes that it is given.
 Rerun = Callable[[Sequence[AbstractContextManager[Any]]], Observation]
@@ -63,7 +64,7 @@ def compare_once(compiled: Observation, eager: Observation, tolerance: Tolerance
     """By the plain tolerances, which settle most calls."""
     found = _compared(_pairs(compiled, eager), tolerance)
     if eager.backward_error:
-        cause = str(eager.backward_error).partition("\n")[0][:100]
+        cause = masked(str(eager.backward_error)).partition("\n")[0][:100]
         found.not_compared["gradients"] = f"eager's backward raised: {cause}"
     elif why := compiled.why_no_backward or eager.why_no_backward:
         found.not_compared["gradients"] = why

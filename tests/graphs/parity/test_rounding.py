@@ -143,6 +143,13 @@ def test_the_first_line_has_no_figure_and_the_bound_covers_every_value():
     assert "Greatest" not in message(lambda x: (x * 1, x.half() * 2, x * 3), eager, torch.ones(4))
 
 
+@pytest.mark.parametrize("before", [90, 190])
+def test_shortening_a_value_leaves_no_part_of_a_secret(monkeypatch, before):
+    monkeypatch.setenv("SERVICE_TOKEN", "correct-horse-battery")
+    note = f"{'.' * before}correct-horse-battery{'.' * 300}"
+    assert "correct" not in message(lambda x: (x, note), lambda x: (x, ""), torch.ones(1))
+
+
 @pytest.mark.parametrize(("factor", "is_advised"), [(1.0002, True), (-1, False), (0, False), (1.5, False)])
 def test_a_tolerance_is_advised_only_near_one(factor, is_advised):
     assert ("atol" in message(lambda x: x * factor, lambda x: x * 1, torch.rand(9))) == is_advised

@@ -9,6 +9,7 @@ import torch
 
 from pytest_rockskip.graphs.parity.cause.graph_source import users_line
 from pytest_rockskip.graphs.torch_api.ops import is_custom_op, map_tensors
+from pytest_rockskip.secrecy import masked
 
 _PARTS = {"test_schema": "schema", "test_faketensor": "fake"}
 
@@ -33,7 +34,7 @@ class _Checker(torch.fx.Interpreter):  # type: ignore[misc]
             )
             for test, part in _PARTS.items():
                 if isinstance(found[test], Exception) and not self.fault:
-                    said = " ".join(str(found[test]).split())[:300]
+                    said = " ".join(masked(str(found[test])).split())[:300]
                     self.fault = (
                         f"the {part} of the custom op {node.target} at {users_line(node)} is wrong: {said}"
                     )
