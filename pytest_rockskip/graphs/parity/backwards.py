@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import weakref
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 
@@ -11,10 +12,16 @@ from torch import Tensor
 from pytest_rockskip.graphs.parity.compare import Tolerance
 from pytest_rockskip.graphs.parity.faults import CallSite, Suspect, note_fault
 from pytest_rockskip.graphs.parity.findings import BACKWARD, BACKWARD_LEFT_OUT, PART_LEFT_OUT, ParityFindings
-from pytest_rockskip.graphs.parity.gradient_tap import Flow, Port, is_leaf_port, tap
+from pytest_rockskip.graphs.parity.gradient_tap import Flow, Port, is_leaf_port, mark, tap
 from pytest_rockskip.graphs.parity.graph_facts import GraphFacts
 from pytest_rockskip.graphs.parity.mismatch import Mismatches
-from pytest_rockskip.graphs.parity.watched_run import STATE_CHANGED, NotComparedError, WatchedRun, cause_of
+from pytest_rockskip.graphs.parity.watched_run import (
+    OTHER_THREADS,
+    STATE_CHANGED,
+    NotComparedError,
+    WatchedRun,
+    cause_of,
+)
 from pytest_rockskip.graphs.torch_api.aside import aside
 from pytest_rockskip.graphs.torch_api.events import BackwardRun
 from pytest_rockskip.graphs.torch_api.surroundings import bookkeeping, why_not_replayable
@@ -52,6 +59,7 @@ class Backwards:
         """`results` are autograd nodes of the call."""
         waiting = _Waiting(forward)
         self._waiting.add(waiting)
+        mark(results, forward.nodes)
         for node in results:
             node.metadata[__name__] = waiting  # type: ignore[attr-defined]
 
@@ -70,7 +78,7 @@ class Backwards:
         with bookkeeping():
             tap(run.roots, [flow for _, flow in flows], None if obstacle else hooks)
 
-    def ended(self, run: BackwardRun, has_raised: bool) -> None:
+    def ended(self, run: BackwardRun, has_raised: bool, wait_for_turn: Callable[[], bool]) -> None:
         if run not in self._running:
             return
         flows, hooks, obstacle = self._running.pop(run)
@@ -86,6 +94,8 @@ class Backwards:
             try:
                 if obstacle or has_raised:
                     raise NotComparedError(obstacle or "it raised")
+                if not wait_for_turn():
+                    raise NotComparedError(OTHER_THREADS)
                 with aside():
                     self._compare(forward, flow, run.is_restricted)
             except Exception as error:
@@ -100,6 +110,8 @@ class Backwards:
             raise NotComparedError("a gradient was overwritten or batched")
         if forward.run.settings.saves_through_hooks:
             raise NotComparedError("hooks or a checkpoint keep its saved tensors")
+        if any(number in forward.nodes for number, _ in forward.inputs):
+            raise NotComparedError("an input comes from another thread")
         are_known = (is_leaf_port(each) or each in forward.inputs for each in gradients)
         if not (flow.entrances <= forward.run.ports.keys() and all(are_known)):
             raise NotComparedError("a gradient passes through a tensor that is neither an input nor a result")

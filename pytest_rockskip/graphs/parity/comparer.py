@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
@@ -27,7 +28,7 @@ from pytest_rockskip.graphs.parity.mismatch import Mismatches
 from pytest_rockskip.graphs.parity.named_values import NO_VALUES, is_tensor
 from pytest_rockskip.graphs.parity.replay import Replay
 from pytest_rockskip.graphs.parity.saved_state import SavedState
-from pytest_rockskip.graphs.parity.watched_run import NotComparedError, WatchedRun, cause_of
+from pytest_rockskip.graphs.parity.watched_run import OTHER_THREADS, NotComparedError, WatchedRun, cause_of
 from pytest_rockskip.graphs.torch_api.aside import aside
 from pytest_rockskip.graphs.torch_api.autograd import next_node_number
 from pytest_rockskip.graphs.torch_api.events import CallEnded, CompiledCall, DynamoGraph, GraphRun
@@ -40,6 +41,8 @@ from pytest_rockskip.graphs.torch_api.surroundings import (
 from pytest_rockskip.graphs.torch_api.tensors import has_forward_hooks, has_no_values, is_wrapper
 
 _FIRST_CALLS, _THINNING = 32, 1.25
+_SECONDS_FOR_A_TURN = 2
+_UNKNOWN_GRAPH = "it ran no graph, or one compiled before parity was on"
 
 
 @dataclass
@@ -79,6 +82,8 @@ class _OpenCall:
     function: _Function
     site: CallSite
     is_due: bool
+    is_in_graph: bool = False
+    is_disturbed: bool = False  # by another thread
     whole: WatchedRun | None = None
     graph: _RanGraph | None = None  # of a whole call, which waits for the call's end
     running: dict[GraphRun, _RanGraph] = field(default_factory=dict)
@@ -88,10 +93,14 @@ class _OpenCall:
 
 
 class Comparer:
-    """Whatever goes wrong in comparing one call is counted as the cause for leaving it out."""
+    """Whatever goes wrong in comparing one call is counted as the cause for leaving it out.
 
-    def __init__(self, settings: ParitySettings, findings: ParityFindings) -> None:
-        self._settings, self._findings = settings, findings
+    Its methods are called with `lock` held.
+    """
+
+    def __init__(self, settings: ParitySettings, findings: ParityFindings, lock: threading.Condition) -> None:
+        self._settings, self._findings, self._lock = settings, findings, lock
+        self._patience = _SECONDS_FOR_A_TURN
         self._tolerance = Tolerance(settings.rtol, settings.atol)
         self.backwards = Backwards(self._tolerance, findings)
         self._functions: defaultdict[object, _Function] = defaultdict(_Function)
@@ -105,21 +114,43 @@ class Comparer:
         whole = self._open[call].whole if call in self._open else None
         return whole.replay.state if whole else None
 
+    def wait_for_turn(self) -> bool:
+        """Wait until no other thread is in a graph, since winding back would undo what that does.
+
+        Graphs may wait for each other. So after one wait in vain, those that overlap are left out.
+        """
+        thread = threading.get_ident()
+
+        def is_free() -> bool:
+            return not any(each.is_in_graph for call, each in self._open.items() if call.thread != thread)
+
+        if self._lock.wait_for(is_free, self._patience):
+            return True
+        self._patience = 0
+        for opened in self._open.values():
+            opened.is_disturbed = True
+        return False
+
+    @property
+    def _is_alone(self) -> bool:
+        return self._threads == {self._findings.thread}
+
     def call_began(self, call: CompiledCall) -> None:
         owner = getattr(call.function, "__self__", call.function)
         code = getattr(call.function, "__code__", None)
         function = self._functions[code, None if owner is call.function and code else id(owner)]
         function.calls += 1
+        for other in self._open.values():  # A whole call holds no turn.
+            other.is_disturbed |= bool(other.whole) and other.call.thread != call.thread
         opened = self._open[call] = _OpenCall(
             call, function, CallSite.of(call, function.calls), function.schedule.is_due()
         )
         self._threads.add(call.thread)
-        # Other threads would see the state wound back, and an unseen hook could talk to other ranks.
-        is_alone = self._threads == {self._findings.thread}
         wants_whole = self._settings.own_backend and not self._settings.by_graph_only
-        if not (opened.is_due and function.may_be_whole and wants_whole and is_alone) or ranks_are_real():
+        if not (opened.is_due and function.may_be_whole and wants_whole):
             return
-        if why_not_replayable():
+        # Other threads would see the state wound back, and an unseen hook could talk to other ranks.
+        if not self._is_alone or ranks_are_real() or why_not_replayable():
             return
         try:
             state = SavedState(with_surroundings=True)
@@ -137,7 +168,11 @@ class Comparer:
 
     def graph_began(self, run: GraphRun, facts: GraphFacts | None) -> None:
         opened = self._open.get(run.call) if run.call else None
-        if not (opened and opened.is_due and opened.schedules[run.graph].is_due()):
+        if not opened:
+            return
+        self.wait_for_turn()
+        opened.is_in_graph = True
+        if not (opened.is_due and opened.schedules[run.graph].is_due()):
             return
         try:
             if opened.graph or not (facts and _is_the_whole_call(run, facts)):
@@ -148,7 +183,11 @@ class Comparer:
 
     def graph_ended(self, run: GraphRun, outputs: Any) -> None:
         opened = self._open.get(run.call) if run.call else None
-        if opened and (ran := opened.running.pop(run, None)):
+        if not opened:
+            return
+        opened.is_in_graph = False
+        self._lock.notify_all()
+        if ran := opened.running.pop(run, None):
             ran.outputs = tuple(outputs)  # Some backends return a list.
             if opened.whole:
                 opened.graph = ran
@@ -158,6 +197,7 @@ class Comparer:
     def call_ended(self, end: CallEnded) -> None:
         if not (opened := self._open.pop(end.call, None)):
             return
+        self._lock.notify_all()  # A graph that raises has no end of its own.
         if opened.graph and not end.error:
             self._compare(opened, opened.graph, None if end.broke else opened.whole, end.result)
         if not self._settings.own_backend:
@@ -171,14 +211,11 @@ class Comparer:
         elif not opened.is_due:
             counts[CALL_LEFT_OUT, f"after {_FIRST_CALLS} calls of a function, ever fewer are"] += 1
         else:
-            counts[
-                CALL_LEFT_OUT,
-                next(iter(opened.causes), "it ran no graph, or one compiled before parity was on"),
-            ] += 1
+            counts[CALL_LEFT_OUT, next(iter(opened.causes), _UNKNOWN_GRAPH)] += 1
 
     def _before_graph(self, opened: _OpenCall, run: GraphRun, facts: GraphFacts | None) -> _RanGraph:
         if not facts:
-            raise NotComparedError("it ran no graph, or one compiled before parity was on")
+            raise NotComparedError(_UNKNOWN_GRAPH)
         if why := why_not_replayable():
             raise NotComparedError(why)
         if not can_be_saved(run.inputs):
@@ -195,7 +232,7 @@ class Comparer:
                 and not any(each.is_meta for each in tensors.values())
             ):
                 raise NotComparedError(NO_VALUES)
-            if ranks_are_real() and (facts.may_communicate or any(map(is_wrapper, tensors.values()))):
+            if ranks_are_real() and (facts.has_opaque_calls or any(map(is_wrapper, tensors.values()))):
                 raise NotComparedError("it may talk to other ranks")
             if opened.whole:
                 replay = opened.whole.replay
@@ -203,6 +240,8 @@ class Comparer:
                     (name, each) for name, each in tensors.items() if each not in replay.state.reachable
                 ]
                 replay.closed_over += unknown
+                if facts.has_opaque_calls:
+                    replay.users_variables = []
                 # One with a history could not be given a stand-in, so the call would change the test's graph.
                 opened.whole = opened.whole if all(each.is_leaf for _, each in unknown) else None
             state = opened.whole.replay.state if opened.whole else SavedState(with_surroundings=True)
@@ -215,6 +254,9 @@ class Comparer:
         return _RanGraph(watched, facts, next_node_number(), inputs)
 
     def _compare(self, opened: _OpenCall, ran: _RanGraph, whole: WatchedRun | None, result: Any) -> None:
+        if opened.is_disturbed:
+            opened.causes[OTHER_THREADS] = None
+            return
         with aside():
             if self._settings.own_backend:
                 try:
@@ -228,7 +270,8 @@ class Comparer:
                     self._findings.counts[INDUCTOR_LEFT_OUT, cause_of(error)] += 1
 
     def _compare_own(self, opened: _OpenCall, ran: _RanGraph, whole: WatchedRun | None, result: Any) -> None:
-        own_numbers = ran.facts.by_inductor and not draws_as_eager()
+        # Threads share the generators, so another may have drawn in between.
+        own_numbers = (ran.facts.by_inductor and not draws_as_eager()) or not self._is_alone
 
         def compare_graph() -> Mismatches:
             return ran.run.compare_forward(ran.outputs, self._tolerance, own_random_numbers=own_numbers)

@@ -80,12 +80,10 @@ def summary_of(counts: Counts) -> list[str]:
     def counted(count: int, noun: str) -> str:
         return f"{count} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
 
-    calls, backwards = (
-        counted(total(WHOLE) + total(BY_GRAPH), "compiled call"),
-        counted(total(BACKWARD), "backward pass"),
-    )
+    calls = counted(total(WHOLE) + total(BY_GRAPH), "compiled call")
+    backwards = f" and {counted(total(BACKWARD), 'backward pass')}" if total(BACKWARD) else ""
     ways = f" ({total(BY_GRAPH)} of them graph by graph)" if total(BY_GRAPH) else ""
-    lines = [f"compared with eager mode: {calls}{ways} and {backwards}"]
+    lines = [f"compared with eager mode: {calls}{ways}{backwards}"]
     if total(BY_INDUCTOR):
         lines.append(f"compared under Inductor too: {counted(total(BY_INDUCTOR), 'graph run')}")
     for kind, words, noun in (

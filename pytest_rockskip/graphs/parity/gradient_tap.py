@@ -121,12 +121,22 @@ def _add(sums: dict[Port, Tensor], port: Port, gradient: Tensor) -> None:
     sums[port] = sums[port] + gradient.detach() if port in sums else gradient.detach().clone()
 
 
+def mark(results: Iterable[Any], numbers: range) -> None:
+    """Each thread counts its nodes from zero, so a number alone does not say which call made one."""
+
+    def below(_: None, node: Any) -> list[tuple[None, Any]]:
+        return [(None, each) for each, _ in node.next_functions if each and number_of(each) in numbers]
+
+    for _, node in walk([(None, each) for each in results], below):
+        node.metadata.setdefault(__name__, numbers)
+
+
 def tap(roots: Iterable[Any], flows: Sequence[Flow], hooks: ExitStack | None) -> None:
     """Find where a backward from these tensors or gradient edges enters each flow, and hook its nodes."""
+    by_mark = {id(flow.numbers): flow for flow in flows}
 
     def flow_of(node: Any) -> Flow | None:
-        number = number_of(node)
-        return next((flow for flow in flows if number in flow.numbers), None)
+        return by_mark.get(id(node.metadata.get(__name__)))
 
     def enter(edges: Iterable[tuple[Any, int]], source: Flow | None) -> list[tuple[Flow | None, Any]]:
         below = [(flow_of(node), node, position) for node, position in edges if node is not None]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import random
 import re
 import types
 from collections.abc import Callable, Iterator, Sequence
@@ -25,6 +26,7 @@ from pytest_rockskip.graphs.torch_api.events import GraphMade
 from pytest_rockskip.graphs.torch_api.ops import functions_of_custom_op, is_custom_op
 
 _PLAIN_PACKAGES = ("torch", "builtins", "math", "operator", "_operator")
+_PLAIN_INPUTS = (Tensor, int, float, torch.SymInt, nn.Module, torch.Generator)
 _SIDE_COMPILES = 4  # for each graph, one for each set of sizes
 
 
@@ -45,11 +47,14 @@ class GraphFacts:
             if node.op == "call_function"
         ]
         self._functions = [each for target in targets for each in _python_behind(target)]
-        self.may_communicate = any(is_custom_op(each) or not _is_plain(each) for each in targets)
+        # What runs inside such a node is unknown, and so is how often.
+        self.has_opaque_calls = any(is_custom_op(each) or not _is_plain(each) for each in targets)
         # What the saved state has found by itself it will find in each call, and is not kept alive here.
         writes = writes_in(made.trace)
         self._writes = [
-            each for each in writes if state and not (is_data(each.target) and each.target in state.reachable)
+            each
+            for each in writes
+            if state and not (_is_savable(each.target) and each.target in state.reachable)
         ]
         self.has_unknown_writes = bool(writes and not state) or not all(map(_can_put_back, self._writes))
 
@@ -70,8 +75,8 @@ class GraphFacts:
         """Add what the graph, or its call, changes beyond the reach of the arguments and the function."""
         roots: list[Any] = [*self._functions, *(each for _, each in self.own_tensors())]
         writes = self._writes if of_the_call else []
-        roots += [each.target for each in writes if is_data(each.target) and not each.is_globals]
-        holders = [_holder_of(each) for each in writes if each.is_globals or not is_data(each.target)]
+        roots += [each.target for each in writes if _is_savable(each.target) and not each.is_globals]
+        holders = [_holder_of(each) for each in writes if each.is_globals or not _is_savable(each.target)]
         if roots or holders:
             state.add([("", each) for each in roots], holders)
 
@@ -92,7 +97,7 @@ class GraphFacts:
 
 def can_be_saved(inputs: Sequence[Any]) -> bool:
     """A script object, for one, has state that Python cannot reach."""
-    return all(isinstance(each, (Tensor, int, float, nn.Module, torch.Generator)) for each in inputs)
+    return all(isinstance(each, _PLAIN_INPUTS) for each in inputs)
 
 
 def _form(value: Any) -> object:
@@ -130,10 +135,14 @@ def _python_behind(target: Any) -> Iterator[Callable[..., Any]]:
         yield target
 
 
+def _is_savable(value: Any) -> bool:
+    return is_data(value) or type(value) is random.Random
+
+
 def _can_put_back(write: Write) -> bool:
     kind = type(write.target)
     is_namespace = kind in (types.ModuleType, types.FunctionType, types.CellType) or issubclass(kind, type)
-    return is_namespace or is_data(write.target)
+    return is_namespace or _is_savable(write.target)
 
 
 def _holder_of(write: Write) -> Holder:

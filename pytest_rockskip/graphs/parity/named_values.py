@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from pytest_rockskip.graphs.objects import attribute_path, holders_of, is_data, walk
+from pytest_rockskip.graphs.objects import attribute_path, holders_of, is_data, items_of, walk
 from pytest_rockskip.graphs.torch_api.tensors import (
     MODULE_MACHINERY,
     as_plain,
@@ -244,7 +244,9 @@ def _is_distributed(kind: type) -> bool:
 
 def _sketch(label: Label, value: Any) -> Sketch:
     kind = type(value).__name__
-    if isinstance(value, _SEQUENCES):
-        return Sketch(f"{kind} of {len(value)}")
-    steps = sorted(member.path.removeprefix(label.path) for member, _ in _members(label, value))
+    if isinstance(value, _SEQUENCES) and (items := items_of(value)):  # A subclass may refuse `len`.
+        return Sketch(f"{kind} of {len(items.read())}")
+    steps = [member.path.removeprefix(label.path) for member, _ in _members(label, value)]
+    if not (isinstance(value, dict) and label.scope is Extent.ALL):  # There the order is a part of the value.
+        steps.sort()
     return Sketch(f"{kind} with {', '.join(steps) or 'nothing'}")

@@ -30,7 +30,9 @@ class ParityObserver(Observer):
         self._scopes = scopes
         self._comparers: dict[int, Comparer] = {}
         self._facts: weakref.WeakKeyDictionary[DynamoGraph, GraphFacts] = weakref.WeakKeyDictionary()
-        self._lock = threading.RLock()  # No thread may start a call while another has wound the state back.
+        self._lock = (
+            threading.Condition()
+        )  # No thread may start a call while another has wound the state back.
 
     def close(self, findings: ParityFindings) -> None:
         if comparer := self._comparers.pop(id(findings), None):
@@ -78,7 +80,7 @@ class ParityObserver(Observer):
     def backward_ended(self, run: BackwardRun, has_raised: bool) -> None:
         with self._comparer() as comparer:
             if comparer:
-                comparer.backwards.ended(run, has_raised)
+                comparer.backwards.ended(run, has_raised, comparer.wait_for_turn)
 
     @contextmanager
     def _comparer(self) -> Iterator[Comparer | None]:
@@ -88,5 +90,5 @@ class ParityObserver(Observer):
                 return
             settings, findings = self._scopes[-1]
             if id(findings) not in self._comparers:
-                self._comparers[id(findings)] = Comparer(settings, findings)
+                self._comparers[id(findings)] = Comparer(settings, findings, self._lock)
             yield self._comparers[id(findings)]

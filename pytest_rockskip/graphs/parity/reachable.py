@@ -37,6 +37,7 @@ class Reached:
     modules: list[tuple[str, nn.Module]] = field(default_factory=list)
     # The surroundings: closures, globals and class attributes, what lies in them, and the models among that.
     variables: list[Holder] = field(default_factory=list)
+    users_variables: list[Holder] = field(default_factory=list)
     outer_objects: list[Any] = field(default_factory=list)
     outer_holders: list[Holder] = field(default_factory=list)
     closed_over: list[tuple[str, Any]] = field(default_factory=list)
@@ -89,8 +90,10 @@ class Reachable:
 
     def _inside_outer(self, path: str, value: Any) -> Iterator[tuple[str, Any]]:
         if type(value) is types.FunctionType:
-            for holder in variables_of(value, with_globals=_is_users(value)):
+            is_users = _is_users(value)
+            for holder in variables_of(value, with_globals=is_users):
                 self._found.variables.append(holder)
+                self._found.users_variables += [holder] * is_users
                 self._found.outer_holders.append(holder)
                 yield from holder.members("")
         elif id(value) not in self._own:

@@ -52,6 +52,7 @@ class Replay:
         # Modules first, so that a parameter is named by its module and not by its optimizer.
         self.closed_over = sorted(found.closed_over, key=lambda each: not isinstance(each[1], nn.Module))
         self._variables = found.variables if self.state.with_surroundings else []
+        self.users_variables = found.users_variables
         self.has_iterator = found.has_iterator
         self.modules = found.modules
         self.submodules = [(path, module) for path, module in self.modules if path]
@@ -165,8 +166,10 @@ class Replay:
 @contextmanager
 def eagerly(modes: Iterable[AbstractContextManager[Any]] = ()) -> Iterator[None]:
     """Turn `torch.compile` off, also inside the function. Its warnings were given in the compiled run."""
-    with aside(), warnings.catch_warnings(), ExitStack() as stack:
-        warnings.simplefilter("ignore")
+    with aside(), ExitStack() as stack:
+        # `catch_warnings` would make Python forget which warnings it has shown, and show them again.
+        stack.callback(setattr, warnings, "filters", warnings.filters)
+        warnings.filters = [("ignore", None, Warning, None, 0)]
         for mode in modes:
             stack.enter_context(mode)
         yield

@@ -22,6 +22,7 @@ from pytest_rockskip.graphs.parity.mismatch import Mismatches, compare_once, com
 from pytest_rockskip.graphs.parity.named_values import Named
 from pytest_rockskip.graphs.parity.observation import GRADIENT, HISTORY, IsSafe, Observation
 from pytest_rockskip.graphs.parity.own_backward import ends_and_cotangents, nodes_under
+from pytest_rockskip.graphs.parity.plain_variables import changes_not_made, plain_variables
 from pytest_rockskip.graphs.parity.reachable import Reachable
 from pytest_rockskip.graphs.parity.replay import (
     Function,
@@ -43,6 +44,7 @@ from pytest_rockskip.graphs.torch_api.tensors import as_plain, base_of, is_freed
 
 Modes = Sequence[AbstractContextManager[Any]]
 STATE_CHANGED = "its inputs or settings changed before the backward"
+OTHER_THREADS = "another thread ran a graph meanwhile"
 _SAMPLE = 256  # elements of each result
 
 
@@ -71,20 +73,23 @@ class WatchedRun:
         self._values: list[Named] | None = None
 
     def compare_forward(self, result: Any, tolerance: Tolerance, *, own_random_numbers: bool) -> Mismatches:
-        replay = self.replay
+        replay, reachable = self.replay, self.replay.state.reachable
         with bookkeeping():
             values = [*named_outputs(result), *replay.named_state()]
             compiled, drawn = self._observed(values, _has_memory), numpy_state()
+            histories, notes = _histories(values, reachable), plain_variables(replay.users_variables)
             self._values = values
         with replay.state.rewound() as present:
             untouched, numpy_before = replay.random_state(), numpy_state()
+            notes_before = plain_variables(replay.users_variables)
             # Most calls agree at once, and for those nothing is copied.
             with self._running(replay.fn, (), is_last=True) as eager_values, bookkeeping():
                 if numpy_before == drawn != numpy_state():
                     raise NotComparedError("the compiler replaces NumPy's random numbers")
                 eager = self._observed(eager_values, _has_memory)
                 found = compare_once(compiled.read_through(present.reader()), eager, tolerance)
-                lost = _lost_histories(values, eager_values, replay.state.reachable)
+                beside = _other_histories(histories, _histories(eager_values))
+                unmade = changes_not_made(notes, plain_variables(replay.users_variables), notes_before)
                 self._sample, self._random_state = _sample_of(eager_values), eager.random_state
             self._draws_as_eager = eager.random_state == untouched or (
                 eager.random_state == compiled.random_state and not own_random_numbers
@@ -94,7 +99,8 @@ class WatchedRun:
                 with bookkeeping():
                     compiled = compiled.read_through(present.reader())
                 found = without_fast_path(replay, lambda: self._judged(compiled, self._forward, tolerance))
-        found.differences |= lost
+        # Only a tensor can be traced to the random numbers that it comes from.
+        found.differences |= beside | (unmade if self._draws_as_eager else {})
         return found
 
     def compare_backward(
@@ -279,17 +285,25 @@ def _if_repeatable(found: Mismatches) -> Mismatches:
     return found
 
 
-def _lost_histories(compiled: list[Named], eager: list[Named], inputs: Reachable) -> dict[str, Difference]:
-    """No backward would show these. An input that is returned as it is still gets its gradient."""
-    without = {
-        label.name
-        for label, each in tensors_among(compiled)
-        if each.grad_fn is None and not (each.requires_grad and each in inputs)
-    }
+def _histories(values: list[Named], inputs: Reachable | None = None) -> dict[str, bool]:
+    """Whether each tensor has an autograd history.
+
+    Leaves that require a gradient are left to the backward: all of them, or only those among `inputs`.
+    """
     return {
-        HISTORY + label.name: Difference("eager's leads back to the inputs, and the compiled one has none")
-        for label, each in tensors_among(eager)
-        if label.role == "output" and label.name in without and each.grad_fn is not None
+        label.name: each.grad_fn is not None
+        for label, each in tensors_among(values)
+        if not (each.requires_grad and each.is_leaf and (inputs is None or each in inputs))
+    }
+
+
+def _other_histories(compiled: dict[str, bool], eager: dict[str, bool]) -> dict[str, Difference]:
+    """The test's backward need not show these."""
+    lost = "eager's leads back to the inputs, and the compiled one has none"
+    return {
+        HISTORY + name: Difference(lost if has_one else "the compiled one has one, and eager's has none")
+        for name, has_one in eager.items()
+        if compiled.get(name, has_one) != has_one
     }
 
 

@@ -58,6 +58,46 @@ def test_a_wrong_tensor_in_a_closure():
     assert sorted(differing(findings)) == ["closed-over kept[0]", "closed-over total"]
 
 
+def test_a_history_that_eager_lacks_and_one_that_an_argument_has_lost():
+    def untracked(module, inputs):
+        return torch.no_grad()(module.forward)
+
+    with watched() as findings:
+        quick(lambda x: (x * 2).detach(), swapping("detach", "clone"))(leaf(3))
+        quick(lambda x, out: (out.copy_(x * 2), None)[1], untracked)(leaf(3), torch.zeros(3))
+    assert differing(findings) == ["autograd history of output", "autograd history of input out"]
+
+
+def test_a_hook_that_only_collects_and_never_runs():
+    net, seen, calls, compiles = nn.Sequential(nn.Tanh()), [], 0, []
+
+    def hook(module, args, output):
+        nonlocal calls
+        calls += 1
+        seen.append(output)
+
+    def counting(module, inputs):
+        compiles.append(1)
+        return module
+
+    with watched() as findings:
+        fn = quick(lambda x: net(x) if compiles is not None else x, counting)
+        fn(torch.ones(2))
+        assert not findings.faults
+        net[0].register_forward_hook(hook)
+        fn(torch.ones(2))
+    assert differing(findings) == ["closed-over calls", "closed-over seen"] and (seen, calls) == ([], 0)
+
+
+def test_the_order_of_a_dictionary():
+    def fn(x):
+        keys = "ab" if torch.compiler.is_compiling() else "ba"
+        return dict.fromkeys(keys, x + 1)
+
+    with pytest.raises(AssertionError, match=r"compiled dict with \['a'\], \['b'\], eager dict with \['b'\]"):
+        check(fn, torch.ones(2))
+
+
 def test_an_optimizers_state_alone():
     weight = leaf(3)
     weight.grad = torch.ones(3)

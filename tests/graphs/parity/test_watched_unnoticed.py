@@ -6,6 +6,7 @@ import logging
 import random
 import threading
 import types
+import warnings
 import weakref
 from unittest import mock
 
@@ -19,6 +20,7 @@ from torch._dynamo.utils import counters
 from torch.utils.checkpoint import checkpoint
 from torch.utils.flop_counter import FlopCounterMode
 
+from pytest_rockskip.graphs.parity import comparer
 from tests.graphs.parity.checking import leaf
 from tests.graphs.parity.watching import differing, quick, said, watched
 
@@ -203,7 +205,7 @@ def test_each_side_effect_of_a_whole_call_happens_once(capsys, caplog):
     net, calls, numbers, library.count, library.seen, before = Counting(), 0, [1, 2], 0, [], STEPS
     with deferring, watched() as findings:
         assert quick(net)(torch.zeros(1), numbers) == 2
-    assert said(findings) == "compared with eager mode: 1 compiled call and 0 backward passes"
+    assert said(findings) == "compared with eager mode: 1 compiled call"
     assert (STEPS - before, calls, net.instances, net.log, library.count, len(library.seen)) == (
         1,
         1,
@@ -262,7 +264,19 @@ def test_a_custom_ops_own_variables_are_put_back():
     RUNS.clear()
     with watched() as findings:
         quick(lambda x: counted(x))(torch.ones(2))
-    assert RUNS == [1] and not findings.faults and "1 compiled call " in said(findings)
+    assert RUNS == [1] and not findings.faults and said(findings).endswith(" 1 compiled call")
+
+
+def test_a_tuple_that_refuses_len_is_no_obstacle():
+    class Irrep(tuple):
+        def __len__(self):
+            raise NotImplementedError
+
+    net = nn.Sequential(nn.Tanh())
+    net.irrep = Irrep((1, -1))
+    with watched() as findings:
+        quick(net, "eager")(torch.ones(2))
+    assert said(findings) == "compared with eager mode: 1 compiled call"
 
 
 def test_gradient_hooks_run_once():
@@ -298,10 +312,57 @@ def test_calls_in_several_threads():
     with watched() as findings:
         fn = quick(net, counter)
         fn(torch.ones(2))
-        threads = [threading.Thread(target=lambda: results.append(fn(torch.ones(2)))) for _ in range(4)]
-        [each.start() for each in threads], [each.join() for each in threads]
+        in_threads(lambda: results.append(fn(torch.ones(2))), 4)
     assert len(results) == 4 and counter.frame_count == 1 and not findings.faults
     assert "5 compiled calls (4 of them graph by graph)" in said(findings)
+
+
+def in_threads(work, count):
+    threads = [threading.Thread(target=work) for _ in range(count)]
+    [each.start() for each in threads], [each.join() for each in threads]
+
+
+def test_a_backward_is_matched_with_its_own_threads_call():
+    net, results = nn.Linear(2, 2), []
+    with watched() as findings:
+        fn = quick(net)
+        for _ in range(3):
+            in_threads(lambda: results.append(fn(torch.randn(2))), 1)
+        for each in results:
+            each.square().sum().backward()
+    assert not findings.faults and "3 backward passes" in said(findings)
+
+
+def test_threads_that_share_a_tensor_lose_no_write():
+    total = torch.zeros(50_000)
+    with watched() as findings:
+        fn = quick(lambda x: total.add_(x).sum(), "eager")
+        fn(torch.ones(1))
+        in_threads(lambda: [fn(torch.ones(1)) for _ in range(5)], 3)
+    assert total.unique().tolist() == [16] and not findings.faults
+
+
+def test_graphs_that_wait_for_each_other_are_left_out(monkeypatch):
+    monkeypatch.setattr(comparer, "_SECONDS_FOR_A_TURN", 0.01)
+    barriers = [threading.Barrier(1)]
+    with watched() as findings:
+        fn = quick(lambda x: x + 1, lambda module, _: lambda x: (barriers[-1].wait(60), module(x))[1])
+        fn(torch.ones(1))
+        barriers.append(threading.Barrier(2))
+        in_threads(lambda: fn(torch.ones(1)), 2)
+    assert "not compared: 2 calls (another thread ran a graph meanwhile)" in said(findings)
+
+
+def test_a_warning_that_is_shown_once_stays_so():
+    with watched(), warnings.catch_warnings(record=True) as shown:
+        fn = quick(lambda x: x + 1, "eager")
+        fn(torch.ones(1))
+        warnings.simplefilter("default")
+        shown.clear()
+        for _ in range(2):
+            warnings.warn("once", stacklevel=1)
+            fn(torch.ones(1))
+    assert len(shown) == 1
 
 
 def test_what_is_left_out_is_counted_by_cause():
@@ -319,7 +380,7 @@ def test_what_is_left_out_is_counted_by_cause():
     assert flops.get_total_flops() == 16 and [each.name for each in profile.events()].count("aten::mm") == 1
     lines = said(findings).splitlines()
     assert lines[:2] == [
-        "compared with eager mode: 31 compiled calls and 0 backward passes",
+        "compared with eager mode: 31 compiled calls",
         "not compared: 6 calls (after 32 calls of a function, ever fewer are)",
     ]
     assert {"not compared: 1 call (it raised)", "not compared: 1 call (the profiler is on)"} < set(lines)
@@ -344,6 +405,6 @@ def test_a_collective_on_a_real_group_runs_once(tmp_path):
     finally:
         distributed.destroy_process_group()
     assert said(findings).splitlines() == [
-        "compared with eager mode: 1 compiled call (1 of them graph by graph) and 0 backward passes",
+        "compared with eager mode: 1 compiled call (1 of them graph by graph)",
         "not compared: 1 call (it may talk to other ranks)",
     ]
