@@ -163,6 +163,11 @@ def pytest_collectstart(collector: pytest.Collector) -> None:
         _activate(collector.config)
 
 
+def pytest_collection_finish(session: pytest.Session) -> None:
+    if any(item.get_closest_marker("rockskip_parity") for item in session.items):
+        _compare_calls(session.config)
+
+
 # A wrapper, as another plugin may take the protocol over before a plain hook is called.
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, None]:
@@ -172,8 +177,6 @@ def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, None]:
         actions.install(item.config)
     if item.get_closest_marker("rockskip_capture"):
         _capture_tests(item.config)
-    if item.get_closest_marker("rockskip_parity"):
-        _compare_calls(item.config)
     yield
 
 

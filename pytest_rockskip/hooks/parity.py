@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import re
 import unittest
 from collections import Counter
 from collections.abc import Generator, Iterator
@@ -27,6 +28,7 @@ _TOPIC = "parity"
 _MODES = {"on": ParitySettings(True), "inductor": ParitySettings(True, True), "off": ParitySettings()}
 _SECONDS_FOR_A_CAUSE = 60
 _BY_MARKER = "mark the test with rockskip_parity(rtol=..., atol=...)"
+_EMPTY_RECORD = re.compile(r"^\S*DEBUG\S* +torch\.__trace:\S+ *$\n?", re.MULTILINE)
 
 
 class ParityError(AssertionError, Failed):
@@ -133,6 +135,12 @@ def _may_look_for_cause(item: pytest.Item) -> bool:
     return dumps.is_among_first(item, "parity")
 
 
+def _drop_trace_log(report: pytest.TestReport) -> None:
+    """pytest captures a hundred empty records from each compile, which would bury the failure."""
+    sections = ((title, _EMPTY_RECORD.sub("", text)) for title, text in report.sections)
+    report.sections[:] = [(title, text) for title, text in sections if text]
+
+
 class _SuiteParity:
     def __init__(self, config: pytest.Config) -> None:
         self.watch = ParityWatch()
@@ -145,6 +153,14 @@ class _SuiteParity:
             account.at_end(config, account.Turn.JUDGE, self._summary)
         if self._is_on:  # Already now, as a module may compile when it is imported.
             self._start_watching()
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> None:
+        """A marked test may run a graph that an earlier test has compiled."""
+        for item in session.items:
+            with contextlib.suppress(RockskipError):  # The test's setup reports it.
+                if not self._is_watching and settings_for(item).is_on:
+                    self._start_watching()
 
     def _start_watching(self) -> None:
         if not self._is_watching:
@@ -193,6 +209,8 @@ class _SuiteParity:
                 call.excinfo and call.excinfo.value is failure
             ):  # A `TestCase` has skipped.
                 make_failed(item, report, failure)
+            if failure:
+                _drop_trace_log(report)
             setattr(report, _NAME, [[*key, count] for key, count in self.unsent.items()])
             self.unsent.clear()
 

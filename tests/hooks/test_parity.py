@@ -9,6 +9,7 @@ import xml.etree.ElementTree as ET
 import pytest
 
 from pytest_rockskip.cli.main import main
+from pytest_rockskip.upkeep.error_entry import entries_for
 
 WRONG = """
 import os, unittest, pytest, torch
@@ -107,9 +108,8 @@ def test_a_difference_fails_the_test_whatever_it_does_and_nothing_is_recorded(py
         "test_capture_without",
         "test_check_without",
     ]
-    result.stdout.fnmatch_lines(
-        ["*- parity -*", "compared with eager mode: 11 compiled calls and 0 backward*"]
-    )
+    result.stdout.fnmatch_lines(["*- parity -*", "compared with eager mode: 11 compiled calls"])
+    assert "torch.__trace" not in result.stdout.str().partition("test_skips _")[2].partition("\n___")[0]
     assert "cause: the backend" in (pytester.path / "summary.md").read_text()
 
 
@@ -128,7 +128,7 @@ def test_workers_share_the_counts_and_the_first_places_and_a_rule_gets_a_bound(p
         pytester, "-n2", "--rockskip-log=results", "--snapshot-update", "-pno:cacheprovider"
     )
     result.assert_outcomes(failed=5, passed=1)
-    result.stdout.fnmatch_lines(["compared with eager mode: 5 compiled calls *"])
+    result.stdout.fnmatch_lines(["compared with eager mode: 5 compiled calls"])
     dumps = [each[1] for text in found.values() if (each := re.search(r"^dump: (.*)$", text, re.M))]
     assert sum("\ncause: " in text for text in found.values()) == 3 <= len(dumps)
     shutil.rmtree((pytester.path / dumps[0]).parents[1])
@@ -141,12 +141,32 @@ def test_workers_share_the_counts_and_the_first_places_and_a_rule_gets_a_bound(p
     pytester.runpytest_subprocess().assert_outcomes(xfailed=4, failed=1, passed=1)
 
 
+@pytest.mark.slow
+def test_a_marked_test_compares_a_graph_that_an_earlier_test_compiled(pytester):
+    pytester.makepyfile(
+        wrong=WRONG,
+        test_a="""
+        from wrong import *
+        shared = off_by(1.0)
+        def test_first(): shared(torch.zeros(()))
+        @pytest.mark.rockskip_parity("on")
+        def test_second(): shared(torch.zeros(()))
+        """,
+    )
+    _, found = failures(pytester, "-pno:randomly")
+    assert list(found) == ["test_second"]
+    # A rule leaves the values to its bound, since other inputs give others.
+    assert (
+        next(entries_for(found["test_second"])) == "ParityError: compiled and eager results differ in output"
+    )
+
+
 def test_a_suite_without_torch_never_loads_it_and_is_told_that_nothing_was_compared(pytester):
     pytester.makeini("[pytest]\nrockskip_parity = on")
     pytester.makepyfile("import sys\ndef test_it(): assert 'torch' not in sys.modules")
     result = pytester.runpytest_subprocess()
     result.assert_outcomes(passed=1)
-    result.stdout.fnmatch_lines(["compared with eager mode: 0 compiled calls and 0 backward passes"])
+    result.stdout.fnmatch_lines(["compared with eager mode: 0 compiled calls"])
     assert "compared with" not in pytester.runpytest("--rockskip-parity=off").stdout.str()
     result = pytester.runpytest("-o", "rockskip_parity=yes")
     assert result.ret == pytest.ExitCode.USAGE_ERROR and "rockskip_parity" in result.stderr.str()
