@@ -24,8 +24,8 @@ class Measure:
     backend: str  # what it can be measured with
 
     def exceeds(self, budget: Sequence[Fact], found: Sequence[Fact]) -> Iterator[str]:
-        """A sentence for each function that costs too much. A test without a file has no figures to keep."""
-        for pair in pairs_of(budget, found) if budget else ():
+        """A sentence for each function that costs too much."""
+        for pair in pairs_of(budget, found):
             if pair.is_no_longer_measured:
                 yield f"{pair.title}: no longer measured, since that needs {self.backend}"
             elif pair.has_grown:
@@ -115,10 +115,15 @@ class CostPair:
 
 
 def pairs_of(budget: Sequence[Fact], found: Sequence[Fact]) -> list[CostPair]:
-    """Each function by itself. If some were renamed, split or joined, all that changed are added up."""
+    """Each function by itself. If some were renamed, split or joined, all that changed are added up.
+
+    A function that is newly compiled had a cost in eager mode too, which is unknown, so it has no pair.
+    """
     old, new = ({fact.subject: figure_of(fact) for fact in side} for side in (budget, found))
-    if old.keys() == new.keys():
-        return [CostPair({subject: old[subject]}, {subject: new[subject]}) for subject in new]
+    pairs = [CostPair({subject: old[subject]}, {subject: new[subject]}) for subject in new if subject in old]
+    has_given_up_work = any(pair.amounts[1] < pair.amounts[0] for pair in pairs)
+    if len(pairs) == len(old) and not (len(new) > len(old) and has_given_up_work):
+        return pairs
     same = {subject for subject in old.keys() & new.keys() if old[subject] == new[subject]}
     return [CostPair(*({key: side[key] for key in side if key not in same} for side in (old, new)))]
 

@@ -18,6 +18,7 @@ from pytest_rockskip.graphs.cost.measures import ALLOCATED, KEPT, KERNELS, Figur
 from pytest_rockskip.graphs.cost.wrapper import Geometry, Launch, WrapperRun, run_of
 from pytest_rockskip.graphs.program import Program
 from pytest_rockskip.graphs.snapshot import Expense
+from pytest_rockskip.graphs.statements import Place
 from pytest_rockskip.graphs.torch_api.events import (
     CallEnded,
     CodeForThreads,
@@ -61,6 +62,7 @@ class _Backward:
 class _CallCost:
     function: str
     uses_inductor: bool
+    place: Place | None  # of the call, for what comes from no line of the user's
     uses_aot: bool = False
     kept: dict[object, tuple[_KnownGraph, str, tuple[int, ...], int]] = field(default_factory=dict)
     forward: list[tuple[_KnownGraph, _Code]] = field(default_factory=list)
@@ -96,7 +98,7 @@ class CostObserver(Observer):
 
     def call_began(self, call: CompiledCall) -> None:
         name = (call.function if inspect.isroutine(call.function) else type(call.function)).__name__
-        self._running[call.thread] = _CallCost(masked(name), call.backend == "inductor")
+        self._running[call.thread] = _CallCost(masked(name), call.backend == "inductor", call.place)
 
     def graph_began(self, run: GraphRun) -> None:
         if not (cost := self._running.get(threading.get_ident())):
@@ -160,7 +162,9 @@ class CostObserver(Observer):
                 if (cost.uses_inductor or cost.forward) and forward is not None and backward is not None:
                     figure = Figure(_sum(forward, kind), _sum(backward, kind) if ran else None)
                 figures[kind].append((cost.function, figure))
-            expenses += [*kept, *(forward or ()), *(backward or ())]
+            at_the_call = (cost.place,) if cost.place else ()
+            spent = (*kept, *(forward or ()), *(backward or ()))
+            expenses += (one if one.places else replace(one, places=at_the_call) for one in spent)
         facts = (fact for kind, calls in figures.items() for fact in facts_of(kind, calls))
         return replace(program, facts=(*program.facts, *facts), expenses=tuple(expenses))
 

@@ -134,6 +134,7 @@ NAMES: dict[str, tuple[str, ...]] = {
         "torch._inductor.utils:parallel_num_threads",
     ),
     "saves": (
+        "torch._C._autograd:_top_saved_tensors_default_hooks",
         "torch.autograd.function:FunctionCtx.save_for_backward",
         "torch.utils._python_dispatch:is_traceable_wrapper_subclass",
     ),

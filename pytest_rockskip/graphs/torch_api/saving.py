@@ -18,10 +18,17 @@ from pytest_rockskip.graphs.torch_api.patching import Original
 def watching_saves() -> contextlib.AbstractContextManager[None]:
     def on_save(original: Original, node: Any, *tensors: Any) -> Any:
         if type(node).__name__ == "CompiledFunctionBackward":
-            audience.tell("tensors_saved", TensorsSaved(node, tensors))
+            with audience.guarded():
+                audience.tell("tensors_saved", TensorsSaved(node, () if _is_checkpointed() else tensors))
         return original(node, *tensors)
 
     return audience.hooked({"torch.autograd.function:FunctionCtx.save_for_backward": on_save})
+
+
+def _is_checkpointed() -> bool:
+    """A `checkpoint` around the compiled call drops what is saved, and runs the call again for backward."""
+    hooks = torch._C._autograd._top_saved_tensors_default_hooks(True)
+    return bool(hooks) and getattr(hooks[0], "__module__", None) == "torch.utils.checkpoint"
 
 
 def all_saved_in(saved: TensorsSaved) -> tuple[Any, ...]:

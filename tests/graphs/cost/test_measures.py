@@ -42,7 +42,9 @@ def verdict(old, new):
         ({"f": 1000, "g": 2}, {"f": 1000, "h": 2}, "same"),
         ({"f": 10}, {"f": 6, "g": 4}, "same"),
         ({"f": 6, "g": 4}, {"f": 10}, "same"),
-        ({"f": 10}, {"f": 10, "g": 4}, "worse"),
+        ({"f": 10}, {"f": 6, "g": 40}, "worse"),
+        ({"f": 10}, {"f": 10, "g": 4}, "same"),
+        ({"f": 10}, {"f": 12, "g": 4}, "worse"),
         # A backward is added to its forward, if both runs had one.
         ({"f": "4 + 6 in backward"}, {"f": "6 + 4 in backward"}, "same"),
         ({"f": "4 + 6 in backward"}, {"f": "4 + 7 in backward"}, "worse"),

@@ -58,6 +58,16 @@ class Cubing(torch.autograd.Function):
         return ctx.square @ gradient
 
 
+def test_a_checkpoint_around_the_compiled_call_keeps_nothing():
+    def step(x):
+        return squared(x).sin()
+
+    kept = figures(cost_of(lambda: quick(step)(leaf(4, 4))), "kept")
+    dropped = cost_of(lambda: checkpoint(quick(step), leaf(4, 4), use_reentrant=False).sum().backward())
+
+    assert (kept, figures(dropped, "kept")) == ({"step": "64"}, {"step": "0"})
+
+
 def test_what_is_newly_kept():
     def twice(x):
         return squared(x).sin()
@@ -173,6 +183,7 @@ def test_inductors_figures_are_the_same_from_its_cache():
     assert counters["aot_autograd"]["autograd_cache_hit"] == hits + 2
     assert formats.write(hit) == formats.write(missed)
     assert {fact.kind: fact.value for fact in hit.facts} == {
+        "function": "compiled, breaks 0",
         "kept": "120",
         "kernels": "2 + 2 in backward",
         "allocated": "144 + 80 in backward",
