@@ -27,6 +27,7 @@ from pytest_rockskip.graphs.torch_api.reading.holdings import (
     Holdings,
     constants_of,
     container_type,
+    holds_a_tensor,
     is_module,
     is_number,
     is_tensor,
@@ -41,6 +42,7 @@ from pytest_rockskip.graphs.torch_api.reading.names import (
     MAX_OBJECTS,
     Names,
     Spelling,
+    call_labels,
     field_names,
     key_step,
     labelled_arguments,
@@ -62,7 +64,8 @@ class DescribedCall:
         self._before = Holdings(with_slots=True)
         self._before.add(fn, arguments.values())
         self._worked_out = Holdings()  # by Dynamo, from the model's constants or from the test's arguments
-        self._spellings: list[Fact] = []
+        self._further = list(_keyword_facts(call))  # about names and attributes
+        self._spellings: dict[str, Spelling] = {}  # of variables that hold a tensor, by label
         self._unseen_in_version_1: set[str] = set()  # labels; that goes for what lies within them too
         self._methods = [each for each in _methods_behind(fn, arguments) if each not in _functions_behind(fn)]
         for method in self._methods:
@@ -94,15 +97,17 @@ class DescribedCall:
             for label, before, value in places
             if self._is_assignment(label, before, value)
         )
-        return [*self._result_facts(result), *assigned, *self._spellings]
+        return [*self._result_facts(result), *assigned, *self._further]
 
     def _fact(self, kind: str, label: str, value: object) -> Fact:
         steps = label.split(".")
         is_new = any(".".join(steps[: n + 1]) in self._unseen_in_version_1 for n in range(len(steps)))
         formerly = [UNSEEN] * is_new
+        for variable in {label, self._kept.get(id(value), label)} & self._spellings.keys():
+            self._further.append(name_fact(variable, *self._spellings[variable]))
         if _is_python_value(value):
             formerly += filter(None, [_kind_of(value), self._given.get(id(value))])
-        elif container_type(value) and not _holds_a_tensor(value, with_slots=False):
+        elif container_type(value) and not holds_a_tensor(value, with_slots=False):
             formerly.append(container_type(value).__name__)
         return Fact(kind, label, self._described(value), tuple(formerly))
 
@@ -114,7 +119,7 @@ class DescribedCall:
 
     def _spell_fields(self, label: str, record: object) -> None:
         fields = () if container_type(record) is dict else field_names(record)
-        self._spellings += [name_fact(f"{label}.{n}", name, fields) for n, name in enumerate(fields)]
+        self._further += [name_fact(f"{label}.{n}", name, fields) for n, name in enumerate(fields)]
 
     def _result_facts(self, result: object) -> Iterator[Fact]:
         def inside(place: tuple[str, bool], value: object) -> list[tuple[tuple[str, bool], Any]]:
@@ -125,7 +130,7 @@ class DescribedCall:
             in_object = place[1] or not is_plain
             self._spell_fields(place[0], value)
             found = self._members(place[0], value)
-            if not (self._shows_constants or _holds_a_tensor(value, with_slots=False)):
+            if not (self._shows_constants or holds_a_tensor(value, with_slots=False)):
                 self._unseen_in_version_1.update(label for label, _, _ in found)
             return [((label, in_object), member) for label, _, member in found]
 
@@ -134,6 +139,8 @@ class DescribedCall:
         for (label, in_object), value in found:
             if is_tensor(value) or not in_object:
                 yield self._fact("result", label, value)
+            elif _is_python_value(value) and (text := self._python_value(value)) != _kind_of(value):
+                yield Fact("attribute", label, text)
 
     def _places(self) -> Iterator[tuple[str, object, object]]:
         """Each place that holds or held a tensor, with its value before the call and now."""
@@ -149,8 +156,7 @@ class DescribedCall:
             yield from found
         for label, value, spelling in self._variables():
             if is_tensor(value):
-                if spelling and value is not self._variables_before.get(label):
-                    self._spellings.append(name_fact(label, *spelling))
+                self._spellings |= {label: spelling} if spelling else {}
                 yield label, self._variables_before.get(label), value
         for position, value in enumerate(self._appended(seen)):
             self._unseen_in_version_1.add(f"list.{position}")
@@ -169,9 +175,9 @@ class DescribedCall:
                 found: list[tuple[str, object, Spelling | None]] = []
                 if value is None or is_tensor(value):
                     spelling = (
-                        spelling_in_closure(function.__code__, name)
+                        spelling_in_closure(function.__code__, name, value, function.__globals__)
                         if is_own
-                        else spelling_in_module(function.__globals__, name)
+                        else spelling_in_module(function.__globals__, name, function.__globals__)
                     )
                     found = [(f"variable{next(numbers)}", value, spelling)]
                 elif container_type(value) is dict:  # No number, which one more of them would shift.
@@ -207,6 +213,8 @@ class DescribedCall:
                     yield place, self._before.held(holder, key), value
                 elif value is None and key in had_tensors:
                     yield place, UNKNOWN, None
+                elif self._is_set_to_a_constant(self._before.held(holder, key), value):
+                    self._further.append(Fact("attribute", place, self._python_value(value)))
                 had_tensors.discard(key)
             for key in had_tensors:
                 if isinstance(key, str | int):
@@ -222,8 +230,13 @@ class DescribedCall:
             )
         return before is not value
 
+    def _is_set_to_a_constant(self, before: object, value: object) -> bool:
+        """An int that follows another may be a counter's, which is one object with any equal constant."""
+        is_new = before is not value and before is not UNKNOWN and not type(before) is type(value) is int
+        return is_new and type(value) in (int, float, str) and self._before.is_of_the_model(value)
+
     def _shows_members(self, value: object) -> bool:
-        return self._shows_constants or _holds_a_tensor(value)
+        return self._shows_constants or holds_a_tensor(value)
 
     def _described(self, value: Any) -> str:
         """No class's name appears, so that a rename changes nothing."""
@@ -262,6 +275,13 @@ class DescribedCall:
         return (
             repr(value) if is_constant and not is_address and len(repr(value)) <= _LONGEST_CONSTANT else kind
         )
+
+
+def _keyword_facts(call: CompiledCall) -> Iterator[Fact]:
+    """Arguments are labelled by position, so two that are passed by name could trade places unseen."""
+    labels = call_labels(call.function, call.args, call.kwargs)
+    keywords = [key for key in call.kwargs if labels[key].startswith("arg")]
+    return (name_fact(labels[key], key, keywords) for key in keywords)
 
 
 def _python_arguments(arguments: Mapping[str, object]) -> dict[int, str]:
@@ -321,8 +341,3 @@ def _is_python_value(value: object) -> bool:
 
 def _is_leaf(value: object) -> bool:
     return is_tensor(value) or type(value) in _SHALLOW or not members(value, with_slots=True)
-
-
-def _holds_a_tensor(root: object, *, with_slots: bool = True) -> bool:
-    found = walk([(None, root)], lambda _, value: members(value, with_slots=with_slots), max_depth=MAX_DEPTH)
-    return any(is_tensor(value) for _, value in found)

@@ -12,7 +12,7 @@ from typing import Any
 
 from pytest_rockskip.graphs.budget import functions
 from pytest_rockskip.graphs.cost.measures import MEASURES, is_run_otherwise
-from pytest_rockskip.graphs.restating import as_formerly, without_renames
+from pytest_rockskip.graphs.restating import as_formerly, where_both_have_one, without_renames
 from pytest_rockskip.graphs.snapshot import BUDGETS, DETAILS, Fact, Modules, Snapshot, in_order
 
 # By torch's config module, such as "torch._inductor.config", and then by name.
@@ -74,10 +74,12 @@ PARTS = (
     Part("modules", BUDGETS, "code left to eager mode", version=2, field="modules", exceeds=_lost_modules),
     Part("fixtures", BUDGETS, "shared fixtures"),
     Part(functions.FUNCTION, BUDGETS, "code left to eager mode", exceeds=functions.less_compiled),
+    Part(functions.DISABLED, BUDGETS, "code left to eager mode", exceeds=functions.more_disabled),
     Part(functions.NEXT_CALLS, BUDGETS, "a recompile on the next call", exceeds=functions.more_next_calls),
     Part("result", _WITH_OPS, "results and assignments", version=2, restate=as_formerly, hides_strings=True),
     Part("assigns", _WITH_OPS, "results and assignments", version=2, restate=as_formerly, hides_strings=True),
     Part("name", _WITH_OPS, "names that trade places", restate=without_renames),
+    Part("attribute", _WITH_OPS, "constants in objects", restate=where_both_have_one, hides_strings=True),
     Part("number", _WITH_OPS, "numbers that a model holds"),
     Part("next call", _EXACT, "a recompile on the next call"),
     Part("compiled", _EXACT, "code left to eager mode"),
@@ -179,6 +181,7 @@ def _taking(snapshot: Snapshot, parts: Sequence[Part], source: Snapshot) -> Snap
 
 def _exceeded(budget: Snapshot, new: Snapshot) -> list[tuple[Part, str]]:
     budget, new = on_shared_parts(budget, new)
+    budget = replace(budget, recompiles=budget.recompiles + functions.next_calls_made(budget, new))
     return [
         (part, sentence)
         for part in PARTS
@@ -190,6 +193,10 @@ def _exceeded(budget: Snapshot, new: Snapshot) -> list[tuple[Part, str]]:
 def overruns(budget: Snapshot, new: Snapshot) -> list[tuple[str, str]]:
     """The name and a sentence for each exceeded measure that is a kind of fact."""
     return [(part.name, sentence) for part, sentence in _exceeded(budget, new) if not part.field]
+
+
+def exceeded_parts(budget: Snapshot, new: Snapshot) -> set[str]:
+    return {part.name for part, _ in _exceeded(budget, new)}
 
 
 def is_worse(budget: Snapshot, new: Snapshot) -> bool:

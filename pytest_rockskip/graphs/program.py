@@ -172,6 +172,7 @@ class Compiled:
 @dataclass(frozen=True)
 class CompileEvent:
     # "graph", "break", "recompile", "fallback" (a frame left to eager mode), "next call" (would recompile),
+    # "disabled" (a break whose disabled function returns tensors),
     # or "module" (a class with modules that are not compiled)
     kind: str
     cause: str = ""
@@ -180,6 +181,8 @@ class CompileEvent:
     function: str = ""
     source: str = ""  # the text of that line
     hints: tuple[str, ...] = ()  # torch's, for a break
+    # For a recompile of a helper: no earlier compile was for this caller, so inlined it would have been none.
+    has_new_caller: bool = False
 
 
 @dataclass(frozen=True)
@@ -187,10 +190,11 @@ class UserFunction:
     """A Python function that Dynamo traced, that was given to `torch.compile`, or that ran eagerly."""
 
     name: str
-    place: Place | None = None  # None for one of torch's own
+    place: Place | None = None  # None for one that is not written in Python
     counts: bool = False  # for a budget: it has ops of its own, was given, or the budget names it already
     breaks: int | None = None  # only if it was given
     is_eager: bool = False
+    by_instance: tuple[int, ...] = ()  # the breaks of each module or closure with this code, in calling order
 
 
 @dataclass(frozen=True)

@@ -21,10 +21,14 @@ def as_formerly(new: Sequence[Fact], old: Sequence[Fact], version: int) -> Itera
             yield before
 
 
-def name_fact(label: str, name: str, others: Iterable[str]) -> Fact:
+def name_fact(label: str, name: str, others: Iterable[str], home: str = "") -> Fact:
     """Which variable or field a label stands for, and which others could have stood there."""
     beside = " ".join(sorted(set(others) - {name}))
-    return Fact("name", label, f"{name}{_BESIDE}{beside}" if beside else name)
+    return Fact("name", label, f"{home}." * bool(home) + name + f"{_BESIDE}{beside}" * bool(beside))
+
+
+def name_in(value: str) -> str:
+    return value.partition(_BESIDE)[0]
 
 
 def without_renames(new: Sequence[Fact], old: Sequence[Fact], _version: int) -> Iterator[Fact]:
@@ -35,7 +39,16 @@ def without_renames(new: Sequence[Fact], old: Sequence[Fact], _version: int) -> 
     found = {fact.subject: fact for fact in new}
     for before in old:
         after = found.get(before.subject, before)
-        (was, _, stood_beside), (now, _, stands_beside) = (
-            one.value.partition(_BESIDE) for one in (before, after)
-        )
-        yield after if was in stands_beside.split() or now in stood_beside.split() else before
+        yield after if _stands_beside(before, after) or _stands_beside(after, before) else before
+
+
+def where_both_have_one(new: Sequence[Fact], old: Sequence[Fact], _version: int) -> Iterator[Fact]:
+    """For attributes, which come and go with the version of the library that defines their class."""
+    found = {fact.subject: fact for fact in new}
+    return (found.get(before.subject, before) for before in old)
+
+
+def _stands_beside(one: Fact, other: Fact) -> bool:
+    name = name_in(one.value)
+    its_name, _, beside = other.value.partition(_BESIDE)
+    return name != its_name and not {name, name.rpartition(".")[2]}.isdisjoint(beside.split())

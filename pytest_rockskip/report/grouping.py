@@ -17,6 +17,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from pytest_rockskip.alignment import common_ends
+from pytest_rockskip.graphs.budget.functions import MORE_BREAKS
 from pytest_rockskip.graphs.diff.comparison import Diff, LinePair, gone_notes, new_interruptions
 from pytest_rockskip.graphs.diff.edits import (
     Values,
@@ -256,9 +257,12 @@ def _beside_the_text(change: SnapshotChange, text_differs: bool) -> Iterator[Has
     yield change.old is None, change.new is None, change.fault, change.damage, new.detail
     yield options[0] != options[1] and tuple(options)
     yield new.detail not in BUDGETS and new.graphs - old.graphs, new.graphs == 0
-    yield tuple(
-        overruns(comparison.old, comparison.new) if comparison.is_over_budget else fact_changes(old, new)
-    )
+    if comparison.is_over_budget:
+        # A new break is told below by its line, whichever compiled functions lead to it.
+        sentences = (sentence for _, sentence in overruns(comparison.old, comparison.new))
+        yield tuple(one for one in sentences if not (new.breaks > old.breaks and one.startswith(MORE_BREAKS)))
+    else:
+        yield tuple(fact_changes(old, new))
     before, after = old.modules or Modules(), new.modules or Modules()
     yield after.compiled - before.compiled, after.total - before.total, after.models - before.models
     for kind, increase, events in (

@@ -126,7 +126,7 @@ def wrapped_linear():
     return call(lambda x: layer(x))()
 
 
-EARLY, LATE, ZETA, ALPHA = fixed(), fixed(), fixed(), fixed()
+EARLY, LATE = fixed(), fixed()
 
 
 def branches(x, y):
@@ -335,7 +335,10 @@ SAME = {
     ),
     "closure": (closure, closure_renamed),
     "closed_over_modules": (two_modules, two_modules_renamed),
-    "globals": (call(lambda x: x * EARLY - LATE), call(lambda x: x * ZETA - ALPHA)),
+    "globals": (
+        call(lambda x: x * EARLY - LATE),
+        call(eval("lambda x: x * ZETA - ALPHA", {"__name__": "renamed", "ZETA": EARLY, "ALPHA": LATE})),
+    ),
     "cond": (pair(branches), pair(branches_renamed)),
     "while_loop": (call(repeat, fixed, fixed), call(repeat_renamed, fixed, fixed)),
     "dataclass_fields": (

@@ -14,9 +14,9 @@ LAMBDA = "<lambda"
 _WORDS_OF_A_LAMBDA = 6
 
 
-def name_of(code: CodeType, file: str = "") -> str:
+def name_of(code: CodeType) -> str:
     """A lambda is told from its neighbours by the first names and numbers that it uses."""
-    name = f"{file or os.path.basename(code.co_filename)}{SEPARATOR}{qualified_name(code)}"
+    name = f"{os.path.basename(code.co_filename)}{SEPARATOR}{qualified_name(code)}"
     if code.co_name == "<lambda>":
         numbers = (str(constant) for constant in code.co_consts if type(constant) in (int, float))
         used = (*code.co_names, *code.co_freevars, *numbers)[:_WORDS_OF_A_LAMBDA]

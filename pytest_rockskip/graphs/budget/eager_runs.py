@@ -13,11 +13,13 @@ import os
 import sys
 from collections.abc import Collection, Iterator
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
 
 from pytest_rockskip.graphs.budget.code_names import SEPARATOR, name_of, nested_in
 from pytest_rockskip.graphs.statements import Place
 
 _HOLDERS = (CellType, MethodType, classmethod, staticmethod, property, functools.partial)
+_LONGEST_REGISTRY = 1000
 _POINTER = ctypes.sizeof(ctypes.c_void_p)
 
 
@@ -80,7 +82,8 @@ def _functions_around(names: Collection[str]) -> Iterator[FunctionType]:
 
 def _functions_in(variables: dict[str, object]) -> Iterator[FunctionType]:
     """A module's functions and methods, also behind decorators. No code of the user's runs for this."""
-    pending, seen = list(variables.values()), set()
+    pending: list[Any] = [value for name, value in variables.items() if name != "__builtins__"]
+    seen = set()
     while pending:
         value = pending.pop()
         if id(value) in seen:
@@ -93,6 +96,8 @@ def _functions_in(variables: dict[str, object]) -> Iterator[FunctionType]:
         elif issubclass(type(value), type):
             members = type.__getattribute__(value, "__dict__")
             pending += members.values() if members.get("__module__") == variables.get("__name__") else ()
+        elif type(value) in (dict, list, tuple):  # such as a registry
+            pending += filter(callable, gc.get_referents(value)) if len(value) <= _LONGEST_REGISTRY else ()
         elif issubclass(type(value), _HOLDERS):
             pending += gc.get_referents(value)
         elif callable(value) and type(value).__dictoffset__:  # such as a fixture, or `functools.cache`

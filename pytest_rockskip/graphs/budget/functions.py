@@ -1,4 +1,4 @@
-"""The parts "function" and "next calls" of a budget: what ran compiled, and with how many breaks.
+"""The parts "function", "disabled" and "next calls" of a budget: what ran compiled, and with how many breaks.
 
 A function that the budget names must not run eagerly instead. One that does not run at all was renamed,
 inlined or deleted, and that passes as long as the test compiles as many functions as before.
@@ -15,7 +15,7 @@ from pytest_rockskip.graphs.program import Program, UserFunction
 from pytest_rockskip.graphs.snapshot import Fact, Snapshot
 from pytest_rockskip.graphs.statements import Place, shown_place
 
-FUNCTION, NEXT_CALLS = "function", "next calls"
+FUNCTION, DISABLED, NEXT_CALLS = "function", "disabled", "next calls"
 MORE_BREAKS = "breaks "  # how that sentence starts
 LIBRARY_CACHE_HINT = (
     "this guard is on a cache that all tests share, so whether it fails may depend on which tests ran "
@@ -23,7 +23,7 @@ LIBRARY_CACHE_HINT = (
 )
 
 _INSIDE, _EAGER = "compiled inside another", "eager"
-_GIVEN = re.compile(r"compiled, breaks (\d{1,9})")  # to torch.compile
+_GIVEN = re.compile(r"compiled, breaks (\d{1,9})(?: \((\d{1,9}(?:, \d{1,9})+)\))?")  # to torch.compile
 _NUMBERED = re.compile(r" \(\d+\)\Z")
 
 
@@ -51,6 +51,8 @@ def facts_of(program: Program) -> Iterator[Fact]:
         found.sort(key=lambda pair: (pair[0] == _EAGER, pair[0] == _INSIDE, pair[1] or ("", 0)))
         for number, (value, place) in enumerate(found, 1):
             yield Fact(FUNCTION, name + f" ({number})" * (number > 1), value, place=place)
+    if disabled := len(program.events_of(DISABLED)):
+        yield Fact(DISABLED, "calls that return tensors", str(disabled))
     # A cache that the first call fills would count only for the first test of a run.
     if again := sum(LIBRARY_CACHE_HINT not in event.hints for event in program.events_of("next call")):
         yield Fact(NEXT_CALLS, "would compile again", str(again))
@@ -59,7 +61,8 @@ def facts_of(program: Program) -> Iterator[Fact]:
 def _value(sightings: list[UserFunction]) -> str:
     """A test may well run a function eagerly too, for the result to expect."""
     if breaks := [one.breaks for one in sightings if one.breaks is not None]:
-        return f"compiled, breaks {sum(breaks)}"
+        shares = [str(count) for one in sightings for count in one.by_instance if any(breaks)]
+        return f"compiled, breaks {sum(breaks)}" + f" ({', '.join(shares)})" * (len(shares) > 1)
     if not any(one.counts for one in sightings):
         return ""
     return _EAGER if all(one.is_eager for one in sightings) else _INSIDE
@@ -84,12 +87,33 @@ def less_compiled(budget: Sequence[Fact], found: Sequence[Fact]) -> Iterator[str
     for name, count in has.items():
         if count > allowed.get(name, count):
             yield f"{MORE_BREAKS}{allowed[name]} -> {count} in {_located(new[name])}"
+        elif name in old:
+            yield from _moved_breaks(old[name], new[name])
+
+
+def _moved_breaks(old: Fact, new: Fact) -> Iterator[str]:
+    """Between modules or closures that have the same code, such as two `nn.Sequential`s."""
+    had, has = (_breaks_by_instance(fact) for fact in (old, new))
+    for number, (before, after) in enumerate(zip(had, has, strict=True) if len(had) == len(has) else (), 1):
+        if after > before:
+            yield f"{MORE_BREAKS}{before} -> {after} in {_located(new)}, for number {number} of {len(has)}"
+
+
+def more_disabled(budget: Sequence[Fact], found: Sequence[Fact]) -> Iterator[str]:
+    """This needs no name, so it also holds for code that was moved into a disabled helper."""
+    if (new := _total(found)) > (old := _total(budget)):
+        yield f"calls of disabled functions that return tensors {old} -> {new}"
 
 
 def more_next_calls(budget: Sequence[Fact], found: Sequence[Fact]) -> Iterator[str]:
-    old, new = (sum(int(fact.value) for fact in facts if fact.value.isdecimal()) for facts in (budget, found))
-    if new > old:
+    if (new := _total(found)) > (old := _total(budget)):
         yield "the same call would compile again" + f" in {new} functions (was {old})" * bool(old)
+
+
+def next_calls_made(budget: Snapshot, new: Snapshot) -> int:
+    """How many recompiles that the budget foresaw may now have happened, as in a loop with more steps."""
+    old, now = (_total([fact for fact in side.facts if fact.kind == NEXT_CALLS]) for side in (budget, new))
+    return max(old - now, 0)
 
 
 def has_new_names(budget: Snapshot, new: Snapshot) -> bool:
@@ -99,10 +123,22 @@ def has_new_names(budget: Snapshot, new: Snapshot) -> bool:
 
 
 def may_hide_a_loss(budget: Snapshot, new: Snapshot) -> bool:
-    """Whether a function was disabled that may have run compiled, under a name that the budget lacks."""
-    old, now = (sum("compiler.disable" in note.cause for note in side.notes) for side in (budget, new))
-    is_unsure = FUNCTION in budget.older_parts or bool(watched_names([budget]) - watched_names([new]))
-    return now > old and is_unsure
+    """Whether a function was disabled, and the budget is too old to tell if that one ran compiled."""
+    old, now = (sum(is_for_disabling(note.cause) for note in side.notes) for side in (budget, new))
+    return now > old and FUNCTION in budget.older_parts
+
+
+def is_for_disabling(cause: str) -> bool:
+    return "compiler.disable" in cause
+
+
+def _total(facts: Sequence[Fact]) -> int:
+    return sum(int(fact.value) for fact in facts if fact.value.isdecimal())
+
+
+def _breaks_by_instance(fact: Fact) -> list[int]:
+    match = _GIVEN.fullmatch(fact.value)
+    return [int(count) for count in match[2].split(", ")] if match and match[2] else []
 
 
 def _breaks(facts: Sequence[Fact]) -> dict[str, int]:

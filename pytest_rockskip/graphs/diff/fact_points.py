@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
-from pytest_rockskip.graphs.budget.functions import FUNCTION, MORE_BREAKS, NEXT_CALLS
+from pytest_rockskip.graphs.budget.functions import DISABLED, FUNCTION, MORE_BREAKS, NEXT_CALLS
 from pytest_rockskip.graphs.cost.measures import MEASURES
 from pytest_rockskip.graphs.diff.comparison import (
     Comparison,
@@ -22,6 +22,7 @@ from pytest_rockskip.graphs.diff.comparison import (
 from pytest_rockskip.graphs.diff.cost_points import what_grew, with_lines
 from pytest_rockskip.graphs.diff.points import HEADLINE_WIDTH, LINE_ITEMS, Point, cut, first_few, transition
 from pytest_rockskip.graphs.parts import overruns
+from pytest_rockskip.graphs.restating import name_in
 from pytest_rockskip.graphs.snapshot import BUDGETS, Event, Snapshot
 from pytest_rockskip.graphs.statements import shown_place
 from pytest_rockskip.messages import counted
@@ -40,6 +41,7 @@ _SENTENCES = {
         "{subject} is no longer assigned",
     ),
     "name": ("{subject} is now {after} (was {before})", *_PLAIN_SENTENCES[1:]),
+    "attribute": ("{subject} is now {after} (was {before})", *_PLAIN_SENTENCES[1:]),
     "next call": (
         "{subject} {after}",
         "the next call would recompile",
@@ -73,7 +75,7 @@ def structure_points(
 ) -> Iterator[Point]:
     old, new = comparison.shared_old, comparison.shared_new
     if old.graphs and not new.graphs:
-        yield Point("graphs", f"{old.graphs} -> 0", brief="nothing compiles any more")
+        yield Point("graphs", f"{old.graphs} -> 0", brief="nothing compiles any more", part="graphs")
     elif old.graphs != new.graphs and new.detail not in BUDGETS:
         yield transition("graphs", old.graphs, new.graphs)
     moved = old.order != new.order and Counter(old.order) == Counter(new.order)
@@ -99,12 +101,12 @@ def structure_points(
                 replace(found[0], cause=found[0].cause.partition(": ")[0]) if kind == "break" else found[0]
             )
             brief += f" ({cut(_located(first), False, HEADLINE_WIDTH)}{', and more' * (len(found) > 1)})"
-        yield Point(label, text, first_few(notes, whole), brief)
+        yield Point(label, text, first_few(notes, whole), brief, part=f"{kind}s")
     if old.modules and new.modules and old.modules != new.modules:
         had, has = (f"{side.compiled} of {side.total}" for side in (old.modules, new.modules))
         eager = new_interruptions(comparison, "module", (), 0) if comparison.is_over_budget else []
         notes = [cut(_located(one), whole) for one in eager]
-        yield transition("modules compiled", had, has, first_few(notes, whole))
+        yield transition("modules compiled", had, has, first_few(notes, whole), part="modules")
         if old.modules.models != new.modules.models:
             yield transition("models compiled", old.modules.models, new.modules.models)
 
@@ -148,7 +150,9 @@ def fact_changes(old: Snapshot, new: Snapshot) -> Iterator[FactChange]:
     shared = set(old.facts) & set(new.facts)
     for side, snapshot in ((1, new), (0, old)):
         for fact in (each for each in snapshot.facts if each not in shared):
-            values[fact.kind, fact.subject][side].append(fact.value)
+            values[fact.kind, fact.subject][side].append(
+                name_in(fact.value) if fact.kind == "name" else fact.value
+            )
     for (kind, subject), sides in values.items():
         if sides[0] != sides[1]:
             yield FactChange(kind, subject, *(", ".join(side) if side else None for side in sides))
@@ -158,7 +162,7 @@ def overrun_points(comparison: Comparison, whole: bool) -> Iterator[Point]:
     """For each measure that a budget keeps as facts, the ways in which it is exceeded."""
     for label, found in groupby(overruns(comparison.old, comparison.new), lambda pair: pair[0]):
         first, *others = (cut(sentence, whole) for _, sentence in found)
-        if label in (FUNCTION, NEXT_CALLS):
+        if label in (FUNCTION, DISABLED, NEXT_CALLS):
             yield _function_point(comparison, label, first, others, whole)
             continue
         grown = what_grew(label, comparison.old, comparison.new) if label in MEASURES else []
@@ -173,6 +177,8 @@ def _function_point(comparison: Comparison, label: str, first: str, others: list
     causes: list[Interruption] = []
     if label == NEXT_CALLS and (causes := new_interruptions(comparison, "next call", (), 1)):
         brief += f" ({cut(_located(causes[0]), False, HEADLINE_WIDTH)})"
+    elif label == DISABLED and (causes := new_interruptions(comparison, DISABLED, (), 1)):
+        brief += f" ({_located(causes[0]).partition(': ')[0]})"
     elif first.startswith(MORE_BREAKS) and comparison.new.breaks > comparison.old.breaks:
         brief = ""  # The total's point has said where.
     elif first.startswith(MORE_BREAKS):

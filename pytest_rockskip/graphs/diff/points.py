@@ -21,6 +21,7 @@ class Point:
     notes: tuple[str, ...] = ()
     brief: str = ""  # what the summary line says of it, if not the same
     is_place: bool = False  # it says where the change starts
+    part: str = ""  # of the snapshot, for a count that a budget limits
 
     def __str__(self) -> str:
         return self.brief or f"{self.label}: {self.text}"
@@ -43,5 +44,7 @@ def listed(items: Sequence[str], limit: int | None) -> str:
     return f"{', '.join(items[:limit])} and {len(items) - limit:,} more"
 
 
-def transition(label: str, before: object, after: object, notes: tuple[str, ...] = ()) -> Point:
-    return Point(label, f"{before} -> {after}", notes, f"{label} {before} -> {after}")
+def transition(
+    label: str, before: object, after: object, notes: tuple[str, ...] = (), part: str = ""
+) -> Point:
+    return Point(label, f"{before} -> {after}", notes, f"{label} {before} -> {after}", part=part)

@@ -18,7 +18,7 @@ from pytest_rockskip.graphs.diff.graph_points import (
 )
 from pytest_rockskip.graphs.diff.points import LINE_ITEMS, Point, listed, transition
 from pytest_rockskip.graphs.diff.sameness import harmless_difference
-from pytest_rockskip.graphs.parts import are_budgets, is_better
+from pytest_rockskip.graphs.parts import are_budgets, exceeded_parts, is_better
 from pytest_rockskip.graphs.snapshot import STAGES, Event, Snapshot
 
 _HEADLINE_FACTS = 2
@@ -64,7 +64,7 @@ def summarise(
     if not (options or structure or facts or op_points or literals or lines or saved):
         lines += _last_resort(comparison)
 
-    parts = [*map(str, options), *map(str, structure)]
+    parts = [*map(str, options), *map(str, _without_gains(comparison, structure))]
     if new.graphs or not old.graphs:
         briefs = [point.brief for point in facts if point.brief]
         parts += briefs[:_HEADLINE_FACTS] + ["and more"] * (len(briefs) > _HEADLINE_FACTS)
@@ -89,6 +89,14 @@ def summarise(
         *_not_compared(comparison),
     )
     return Summary(_against_budget(comparison) + ("; ".join(parts) or "no change"), points)
+
+
+def _without_gains(comparison: Comparison, points: list[Point]) -> list[Point]:
+    """A budget's headline says what is over it."""
+    if not comparison.is_over_budget:
+        return points
+    exceeded = exceeded_parts(comparison.old, comparison.new)
+    return [point for point in points if point.part in exceeded]
 
 
 def _against_budget(comparison: Comparison) -> str:

@@ -21,7 +21,7 @@ from pytest_rockskip.graphs.formats.simplify import inline_bookkeeping, simplify
 from pytest_rockskip.graphs.formats.sizes import Symbols
 from pytest_rockskip.graphs.parts import PARTS, Versions, only_held
 from pytest_rockskip.graphs.program import Compiled, Function, Program, Ref, TensorType, main_device
-from pytest_rockskip.graphs.snapshot import STAGES, Fact, Graph, Section, Snapshot
+from pytest_rockskip.graphs.snapshot import BUDGETS, STAGES, Fact, Graph, Section, Snapshot
 from pytest_rockskip.graphs.statements import natural_order, text_of
 
 RENDERED_PARTS = ("graphs", "saved", "modules", "fixtures")
@@ -44,6 +44,8 @@ def render(
         program = replace(program, modules=program.modules_with_own_graphs or program.modules)
     if versions["fixtures"] and program.fixtures:
         program = with_fixtures(program)
+    if versions["modules"] > 1 and detail in BUDGETS:  # That version lets code move into a helper.
+        program = replace(program, events=tuple(one for one in program.events if not one.has_new_caller))
     saved_by = all_saved if versions["saved"] == 1 else newly_kept
     device = main_device(program.compiles)
     graphs: list[Graph] = []

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from weakref import WeakKeyDictionary
+from types import CodeType
+from weakref import WeakKeyDictionary, WeakSet
 
 import torch
 
+from pytest_rockskip.graphs.budget.functions import is_for_disabling
 from pytest_rockskip.graphs.program import Compiled, CompileEvent, Program
 from pytest_rockskip.graphs.snapshot import Fact
 from pytest_rockskip.graphs.torch_api.events import (
+    DynamoFrame,
     DynamoGraph,
     FrameCompiled,
     GraphBreak,
@@ -23,7 +26,13 @@ from pytest_rockskip.graphs.torch_api.events import (
 from pytest_rockskip.graphs.torch_api.reading.fx_nodes import value_of
 from pytest_rockskip.graphs.torch_api.reading.modules import ModuleCounter, Outermost, outermost_modules
 from pytest_rockskip.graphs.torch_api.reading.origin import origin_of
-from pytest_rockskip.graphs.torch_api.reading.user_code import code_behind, is_torchs
+from pytest_rockskip.graphs.torch_api.reading.user_code import (
+    SourceLine,
+    callers_within_the_call,
+    code_behind,
+    is_torchs,
+    start_of,
+)
 from pytest_rockskip.graphs.wanted import Wanted
 from pytest_rockskip.messages import RockskipError, counted
 
@@ -36,11 +45,20 @@ class BudgetObserver(Observer):
         self._is_strict = wanted.graphs and not wanted.unasked
         self._events: list[CompileEvent] = []
         self._graphs = 0
+        self._skips_modules = False  # whether a compiled call may have run some eagerly
         self._splits: list[Fact] = []
         self._last_break: dict[int, GraphBreak] = {}  # by thread
         self._modules = ModuleCounter(counts_callers=not wanted.graphs)
         self._outermost: WeakKeyDictionary[DynamoGraph, list[Outermost]] = WeakKeyDictionary()
         self._devices: Counter[torch.device] = Counter()
+        self._callers: dict[CodeType, set[tuple[SourceLine, ...]]] = defaultdict(set)
+        self._has_new_caller: WeakSet[DynamoFrame] = WeakSet()
+
+    def frame_began(self, frame: DynamoFrame) -> None:
+        known, callers = self._callers[frame.variables.code], callers_within_the_call() if frame.call else ()
+        if callers and callers not in known:
+            self._has_new_caller.add(frame)
+        known.add(callers)
 
     def graph_made(self, made: GraphMade) -> None:
         if made.stage == "dynamo":
@@ -54,7 +72,7 @@ class BudgetObserver(Observer):
         if done.limit and done.recompile:
             self._reach_the_limit(done, done.recompile)
         elif done.recompile:
-            self._events.append(done.recompile)
+            self._events.append(replace(done.recompile, has_new_caller=done.frame in self._has_new_caller))
         if done.graph:
             self._graphs += 1
             self._events.append(CompileEvent("graph"))
@@ -66,6 +84,7 @@ class BudgetObserver(Observer):
     def broke(self, found: GraphBreak) -> None:
         if found.raised and not self._is_strict:
             return
+        self._skips_modules |= _leaves_modules_to_eager(found)
         thread = threading.get_ident()
         # Of threads that call a function at once, one may compile it and another the function that it calls.
         for other in (thread, *self._last_break):
@@ -85,14 +104,19 @@ class BudgetObserver(Observer):
         accelerators = (
             str(each) for each, _ in self._devices.most_common() if each.type not in ("cpu", "meta")
         )
-        modules = self._modules.with_callers or self._modules
-        eager = _eager_modules(modules.eager_by_class) if self._modules.with_callers else ()
+        modules, eager = self._modules.counts(), list[CompileEvent]()
+        if counter := self._modules.with_callers:
+            modules = counter.counts()
+            if counter.has_eager_caller or self._skips_modules:
+                eager += _eager_modules(counter.eager_by_class)
+            else:  # The other modules did not run at all.
+                modules = replace(modules, total=modules.compiled)
         return replace(
             program,
             compiles=(Compiled(()),) * self._graphs,
             events=(*self._events, *eager),
             facts=(*program.facts, *self._splits, *self._modules.facts()),
-            modules=modules.counts(),
+            modules=modules,
             modules_with_own_graphs=self._modules.counts(),
             origin=origin_of(next(accelerators, "cpu")),
         )
@@ -106,6 +130,7 @@ class BudgetObserver(Observer):
                 last.file,
                 last.line,
             )
+        self._skips_modules = True
         cause = f"it reached Dynamo's recompile limit. The last reason: {last.cause}"
         self._events.append(replace(last, kind="fallback", cause=cause))
 
@@ -115,10 +140,16 @@ def _repeats(found: GraphBreak, earlier: GraphBreak) -> bool:
     return 0 < len(found.stack) < len(earlier.stack) and earlier.stack[-len(found.stack) :] == found.stack
 
 
+def _leaves_modules_to_eager(found: GraphBreak) -> bool:
+    """Dynamo does not resume torch's own code, so a break in `nn.Sequential` leaves its other layers out."""
+    is_within_torch = any(is_torchs(file) for file, _ in found.stack)
+    return is_within_torch or bool(found.fallback) or is_for_disabling(found.event.cause)
+
+
 def _eager_modules(by_class: Counter[type[torch.nn.Module]]) -> Iterator[CompileEvent]:
     """Containers have no `forward`, and never run."""
     for kind, count in (+by_class).items():
         if kind.forward is not torch.nn.Module.forward and (code := code_behind(kind.forward)):
-            place = ("", 0) if is_torchs(code.co_filename) else (code.co_filename, code.co_firstlineno)
+            line = ("", 0, "") if is_torchs(code.co_filename) else start_of(code)
             cause = f"{counted(count, f'{kind.__name__} module')} left to eager"
-            yield CompileEvent("module", cause, *place, "forward")
+            yield CompileEvent("module", cause, *line)

@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from types import CodeType
 from weakref import WeakKeyDictionary
 
+from torch.utils.weak import WeakIdKeyDictionary
+
 from pytest_rockskip.graphs.budget.code_names import SEPARATOR, name_of
-from pytest_rockskip.graphs.program import Program, UserFunction
+from pytest_rockskip.graphs.budget.functions import DISABLED, is_for_disabling
+from pytest_rockskip.graphs.program import CompileEvent, Program, UserFunction
 from pytest_rockskip.graphs.statements import Place
 from pytest_rockskip.graphs.torch_api.events import (
     CallEnded,
     CompiledCall,
+    DynamoFrame,
     DynamoGraph,
     FrameCompiled,
     GraphBreak,
     GraphMade,
     Observer,
 )
+from pytest_rockskip.graphs.torch_api.reading.holdings import holds_a_tensor
 from pytest_rockskip.graphs.torch_api.reading.user_code import (
     COMPREHENSIONS,
     SourceLine,
@@ -27,10 +32,19 @@ from pytest_rockskip.graphs.torch_api.reading.user_code import (
     holds_any,
     is_torchs,
     lines_with_ops,
+    result_at_break,
 )
 from pytest_rockskip.graphs.wanted import Wanted
 
 _Break = tuple[CodeType, tuple[tuple[str, int], ...]]  # its frame and its stack
+
+
+@dataclass
+class _Instance:
+    """A module or closure that was given to `torch.compile`. Others may have the same code."""
+
+    own_breaks: set[_Break] = field(default_factory=set)
+    callees: set[UserFunction] = field(default_factory=set)  # those with frames of their own
 
 
 class FunctionObserver(Observer):
@@ -43,8 +57,18 @@ class FunctionObserver(Observer):
         self._lines: WeakKeyDictionary[DynamoGraph, set[SourceLine]] = WeakKeyDictionary()
         self._traced: dict[UserFunction, bool] = {}  # whether it has ops of its own
         self._breaks: dict[UserFunction, set[_Break]] = defaultdict(set)
-        self._frames: dict[UserFunction, set[UserFunction]] = defaultdict(set)  # by the given function
+        self._given: dict[UserFunction, list[_Instance]] = {}
+        self._with_own_frame = WeakIdKeyDictionary()  # the instance, by what was given
         self._latest: dict[CompiledCall | None, tuple[CodeType, bool]] = {}  # and if it is the outermost
+        self._at_a_disabled_call: dict[CompiledCall | None, CompileEvent] = {}
+        self._disabled: dict[tuple[str, int], CompileEvent] = {}  # by line
+
+    def frame_began(self, frame: DynamoFrame) -> None:
+        """What a disabled function does is not seen, but the frame that goes on after it gets its result."""
+        event, code = self._at_a_disabled_call.pop(frame.call, None), frame.variables.code
+        is_resumed = event and before_breaks(code) is before_breaks(self._latest[frame.call][0])
+        if event and is_resumed and holds_a_tensor(result_at_break(frame.variables.locals)):
+            self._disabled[event.file, event.line] = replace(event, kind=DISABLED)
 
     def graph_made(self, made: GraphMade) -> None:
         if made.stage == "dynamo":
@@ -55,43 +79,65 @@ class FunctionObserver(Observer):
         self._latest[call] = done.frame.variables.code, done.frame.is_outermost
         if done.raised or (call and call.by_torch):
             return
+        if call and type(call.function).__weakrefoffset__:
+            self._with_own_frame.setdefault(call.function, _Instance())
         lines = self._lines.get(done.graph, ()) if done.graph else ()
         for traced in dict.fromkeys(map(before_breaks, done.traced)):
             if traced.co_name not in COMPREHENSIONS:
                 function = _function(traced)
-                self._traced[function] = self._traced.get(function) or holds_any(traced, lines)
+                is_a_layer = traced.co_name == "forward" and is_torchs(traced.co_filename)
+                self._traced[function] = self._traced.get(function) or is_a_layer or holds_any(traced, lines)
 
     def broke(self, found: GraphBreak) -> None:
-        if found.call and found.call in self._latest and not (found.raised or found.call.by_torch):
-            (code, is_outermost), given = self._latest[found.call], _given(found.call)
-            owner = given if is_outermost else _function(code)  # The outermost may be a decorator's.
-            self._breaks[owner].add((code, found.stack))
-            self._frames[given].add(owner)
+        call = found.call
+        if not call or call not in self._latest or found.raised or call.by_torch:
+            return
+        (code, is_outermost), given = self._latest[call], _given(call)
+        owner = given if is_outermost else _function(code)  # The outermost may be a decorator's.
+        self._breaks[owner].add((code, found.stack))
+        if owner == given:
+            self._instance_of(call).own_breaks.add((code, found.stack))
+        self._instance_of(call).callees.add(owner)
+        if is_for_disabling(found.event.cause) and found.stack[:1] == ((found.event.file, found.event.line),):
+            self._at_a_disabled_call[call] = found.event
 
     def call_ended(self, end: CallEnded) -> None:
         self._latest.pop(end.call, None)
+        self._at_a_disabled_call.pop(end.call, None)
         if end.graphs and not end.call.by_torch:
-            self._frames[_given(end.call)].update(_function(graph.code) for graph in end.graphs)
+            self._instance_of(end.call).callees.update(_function(graph.code) for graph in end.graphs)
 
     def finish(self, program: Program) -> Program:
         traced = (replace(function, counts=has_ops) for function, has_ops in self._traced.items())
-        given = (
-            replace(function, counts=True, breaks=self._count_breaks({function, *frames}))
-            for function, frames in self._frames.items()
-        )
-        return replace(program, functions=(*traced, *given))
+        given = (self._with_breaks(function, instances) for function, instances in self._given.items())
+        events = (*program.events, *self._disabled.values())
+        return replace(program, functions=(*traced, *given), events=events)
 
-    def _count_breaks(self, frames: set[UserFunction]) -> int:
-        """A break inside a call comes again at the start of each function on the way, and counts once."""
-        breaks = {found for function in frames for found in self._breaks[function]}
-        inner = {stack[depth:] for _, stack in breaks for depth in range(1, len(stack))}
-        return sum(stack not in inner or before_breaks(code) is not code for code, stack in breaks)
+    def _instance_of(self, call: CompiledCall) -> _Instance:
+        """One that runs in another's frames is taken for the first, so more of its like change nothing."""
+        instances = self._given.setdefault(_given(call), [])
+        own = self._with_own_frame.get(call.function) if type(call.function).__weakrefoffset__ else None
+        if not any(own is each for each in instances) and (own or not instances):
+            instances.append(own or _Instance())
+        return own or instances[0]
+
+    def _with_breaks(self, function: UserFunction, instances: list[_Instance]) -> UserFunction:
+        shares = [
+            one.own_breaks.union(*(self._breaks[callee] for callee in one.callees - {function}))
+            for one in instances
+        ]
+        breaks = _count(self._breaks[function].union(*shares))
+        return replace(function, counts=True, breaks=breaks, by_instance=tuple(map(_count, shares)))
+
+
+def _count(breaks: set[_Break]) -> int:
+    """A break inside a call comes again at the start of each function on the way, and counts once."""
+    inner = {stack[depth:] for _, stack in breaks for depth in range(1, len(stack))}
+    return sum(stack not in inner or before_breaks(code) is not code for code, stack in breaks)
 
 
 def _function(code: CodeType) -> UserFunction:
     code = before_breaks(code)
-    if is_torchs(code.co_filename):
-        return UserFunction(name_of(code, "torch"))
     return UserFunction(name_of(code), Place(code.co_filename, code.co_firstlineno))
 
 

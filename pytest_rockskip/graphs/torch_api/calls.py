@@ -21,7 +21,6 @@ import torch
 
 from pytest_rockskip.graphs.statements import Place
 from pytest_rockskip.graphs.torch_api import aside, audience
-from pytest_rockskip.graphs.torch_api.causes import LIBRARY_FOLDERS, OUR_FOLDER
 from pytest_rockskip.graphs.torch_api.events import (
     CallEnded,
     CodeRun,
@@ -32,6 +31,7 @@ from pytest_rockskip.graphs.torch_api.events import (
 )
 from pytest_rockskip.graphs.torch_api.manifest import find
 from pytest_rockskip.graphs.torch_api.patching import Original, hide_from_dynamo, intercepted
+from pytest_rockskip.graphs.torch_api.reading.user_code import OUR_FOLDER, is_users
 
 _WRAPPER = find("torch._dynamo.eval_frame:_TorchDynamoContext.__call__.compile_wrapper")
 _EXTRA_FRAME = find("torch._dynamo.external_utils:wrap_inline.inner")
@@ -91,7 +91,7 @@ def _begin(wrapper: types.FrameType, callback: Any) -> None:
     while hasattr(compiler, "_torchdynamo_orig_backend"):
         compiler = compiler._torchdynamo_orig_backend
     entry = variables["fn"].args[0] if _is_keeping(variables["fn"]) else variables["fn"]
-    outside = (each for each in _outwards(wrapper) if not each.f_code.co_filename.startswith(LIBRARY_FOLDERS))
+    outside = (each for each in _outwards(wrapper) if is_users(each.f_code.co_filename))
     call = CompiledCall(
         _as_given(entry),
         entry,

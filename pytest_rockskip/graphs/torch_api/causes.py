@@ -4,26 +4,25 @@ from __future__ import annotations
 
 import inspect
 import linecache
-import os
 import re
 import sys
 import traceback
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from types import CodeType
 
-import torch
 from torch._dynamo import exc
 
-import pytest_rockskip
 from pytest_rockskip.graphs.budget.functions import LIBRARY_CACHE_HINT
 from pytest_rockskip.graphs.program import CompileEvent
 from pytest_rockskip.graphs.torch_api.events import DynamoFrame, GraphBreak
-from pytest_rockskip.graphs.torch_api.reading.user_code import code_behind, plain_name
+from pytest_rockskip.graphs.torch_api.reading.user_code import (
+    SourceLine,
+    code_behind,
+    is_users,
+    plain_name,
+    start_of,
+)
 from pytest_rockskip.secrecy import masked
-
-OUR_FOLDER = os.path.dirname(pytest_rockskip.__file__) + os.sep
-LIBRARY_FOLDERS = (os.path.dirname(torch.__file__) + os.sep, OUR_FOLDER)
 
 _INSTALLED = re.compile(r"[/\\](?:site|dist)-packages[/\\]")
 _GLOBAL = re.compile(r"\bG\['(\w+)'\]")
@@ -33,12 +32,10 @@ _HINT = re.compile(r"^  Hint: (.*(?:\n    .*)*)", re.MULTILINE)
 _SECOND_BREAK = "*** While handling this graph break"
 _SHORTEST_TELLING_STRING = 8  # A shorter one could as well be a word of torch's sentence.
 
-_Line = tuple[str, int, str]  # a file, a number and a function
-
 
 def break_at(reason: str, stack: Iterable[traceback.FrameSummary] | None, frame: DynamoFrame) -> GraphBreak:
     traced = [(line.filename, line.lineno or 0, line.name) for line in stack or ()]
-    lines = [*reversed(traced or [_start_of(frame.variables.code)]), *_running()]
+    lines = [*reversed(traced or [start_of(frame.variables.code)]), *_running()]
     hints = (" ".join(hint.split()) for hint in _HINT.findall(reason.partition(_SECOND_BREAK)[0]))
     event = replace(
         _event("break", _gist(_without_values(reason, frame)), next(_outside_torch(lines), lines[0])),
@@ -67,7 +64,7 @@ def recompile_of(reasons: list[str], frame: DynamoFrame) -> CompileEvent:
     reason = masked(reasons[0]).splitlines()[0] if reasons else _NO_REASON
     given = code_behind(frame.call.function) if frame.call else None
     codes = [code for code in (frame.variables.code, given) if code]
-    lines = list(_outside_torch([*map(_start_of, codes), *_running()])) or [_start_of(codes[0])]
+    lines = list(_outside_torch([*map(start_of, codes), *_running()])) or [start_of(codes[0])]
     line = next((line for line in lines if not _INSTALLED.search(line[0])), lines[0])
     event = _event("recompile", reason.partition("  # ")[0].strip(), line)
     return replace(event, hints=(LIBRARY_CACHE_HINT,)) if _is_on_a_cache(event.cause, frame) else event
@@ -108,24 +105,16 @@ def _is_on_a_cache(reason: str, frame: DynamoFrame) -> bool:
     return False
 
 
-def _start_of(code: CodeType) -> _Line:
-    return code.co_filename, code.co_firstlineno, code.co_name
-
-
-def _running() -> Iterator[_Line]:
+def _running() -> Iterator[SourceLine]:
     for frame, line in traceback.walk_stack(sys._getframe()):
         yield frame.f_code.co_filename, line, frame.f_code.co_name
 
 
-def _outside_torch(lines: Iterable[_Line]) -> Iterator[_Line]:
-    return (
-        line
-        for line in lines
-        if not line[0].startswith(LIBRARY_FOLDERS) and os.path.basename(line[0]) != "contextlib.py"
-    )
+def _outside_torch(lines: Iterable[SourceLine]) -> Iterator[SourceLine]:
+    return (line for line in lines if is_users(line[0]))
 
 
-def _event(kind: str, cause: str, line: _Line) -> CompileEvent:
+def _event(kind: str, cause: str, line: SourceLine) -> CompileEvent:
     file, number, function = line
     source = masked(linecache.getline(file, number).strip())
     return CompileEvent(kind, cause, file, number, plain_name(function), source=source)

@@ -23,6 +23,8 @@ def outer(x):
     def inner(): return abs(x)
     return inner, lambda: x + 1
 
+TABLE = {"negate": lambda x: -abs(x)}
+
 class Model:
     def method(self): return str(self)
     @staticmethod
@@ -42,6 +44,7 @@ CALLS = {
     "cached": "cached(1)",
     "outer.inner": "outer(1)[0]()",
     "outer.<lambda x 1>": "outer(1)[1]()",
+    "<lambda abs>": "TABLE['negate'](1)",
     "Model.method": "Model().method()",
     "Model.static": "Model.static()",
     "Model.size": "Model().size",

@@ -71,7 +71,7 @@ def test_a_rename_is_no_improvement_but_worth_recording():
 
 @pytest.mark.parametrize(
     ("before", "older_parts", "improves"),
-    [("f2 h", {}, False), ("f2", {"function": 0}, False), ("f2", {}, True)],
+    [("f2", {"function": 0}, False), ("f2", {}, True)],
 )
 def test_disabling_improves_only_if_no_op_can_have_been_lost(before, older_parts, improves):
     old = budget(program(before, (replace(DISABLED, cause="print"),) * 2), older_parts=older_parts)

@@ -9,6 +9,7 @@ import torch
 from torch import nn
 from torch._dynamo import graph_break
 
+from pytest_rockskip.graphs.formats.fact_lines import folded
 from tests.graphs.capture.capturing import captured, checked, facts
 
 SLOPE = 0.375
@@ -177,7 +178,7 @@ def test_a_llamas_eps_shows_though_its_graph_is_the_same():
     old, new = (checked(llama(rms_norm_eps=eps), tokens(), dynamic=True) for eps in (1e-6, 1e-2))
 
     assert old.sections == new.sections
-    assert {fact.subject: fact.value for fact in set(new.facts) - set(old.facts)} == {
+    assert {fact.subject: fact.value for fact in folded(set(new.facts) - set(old.facts))} == {
         "self.layers.[0-1].input_layernorm.variance_epsilon": "0.01",
         "self.layers.[0-1].post_attention_layernorm.variance_epsilon": "0.01",
         "self.norm.variance_epsilon": "0.01",

@@ -25,6 +25,9 @@ class Model(torch.nn.Module):
 fn = Model()"""
 LOG = "LOG = [torch.ones(1)]\ndef fn(x):\n  y = x.sin()\n  LOG.append(y)\n  return y"
 BESIDE_A_STRING = "more, heads = ['train'], 3\ndef fn(x, mode): return x.sin(), heads * 2"
+ELSEWHERE = GLOBALS + "\nimport types; stats = types.ModuleType('stats'); stats.LOW = torch.ones(2)"
+OBJECT = SLOTS + "def fn(x):\n  box = Box()\n  box.low, box.high = x.sin(), 2\n  return box"
+MODE = SLOTS + "more = [Box()]\nmore[0].low = None\ndef fn(x, box):\n  box.low = 'train'\n  return x.sin()"
 UNUSED = "more = [1]\ndef fn(x, unused): return x.sin(), 1"
 
 
@@ -42,6 +45,12 @@ def snapshot_of(source, monkeypatch):
         (GLOBALS, "- LOW", "- HIGH", True),
         (GLOBALS, "LOW", "FLOOR", False),
         (GLOBALS, "HIGH", "CEILING", False),
+        (GLOBALS.replace("x - LOW", "x.sin(), LOW"), ", LOW", ", HIGH", True),
+        (ELSEWHERE, "- LOW", "- stats.LOW", True),
+        (ELSEWHERE.replace("torch.ones(2)", "LOW").replace(", LOW", ", None"), "- LOW", "- stats.LOW", False),
+        (f"W = torch.ones(2)\n{CLOSURE}", "- low", "- W", True),
+        (OBJECT, ", 2", ", 3", True),
+        (MODE, "train", "eval", True),
         (CLOSURE, "- low", "- high", True),
         (CLOSURE, "low", "floor", False),
         (RECORD, "low high", "high low", True),
@@ -66,11 +75,18 @@ def test_an_edit(monkeypatch, source, old, new, is_a_change):
     assert formats.same(stored, edited) != is_a_change
 
 
+def test_arguments_that_are_passed_by_name_cannot_trade_places():
+    def snapshot(fn):
+        return checked(fn, kwargs={"low": torch.ones(2), "high": torch.ones(2)})
+
+    assert not formats.same(snapshot(lambda low, high: low - high), snapshot(lambda high, low: high - low))
+
+
 def test_a_swap_shows_after_a_rename_that_was_never_recorded(monkeypatch):
     stored = snapshot_of(GLOBALS, monkeypatch)
     edited = snapshot_of(GLOBALS.replace("- LOW", "- HIGH").replace("LOW", "FLOOR"), monkeypatch)
 
-    assert facts(stored, "name") == {"free0": "LOW, beside HIGH"}
+    assert facts(stored, "name") == {"free0": "model.LOW, beside HIGH"}
     assert not formats.same(stored, edited)
 
 
@@ -88,11 +104,13 @@ def test_a_swap_shows_after_a_rename_that_was_never_recorded(monkeypatch):
 )
 def test_what_the_second_release_said_still_passes_and_still_catches(monkeypatch, source, results):
     new = snapshot_of(source, monkeypatch)
-    others = [fact for fact in new.facts if fact.kind not in ("result", "assigns", "name")]
+    others = [fact for fact in new.facts if fact.kind not in ("result", "assigns", "name", "attribute")]
 
     def stored(results):
         said = [Fact("result", subject, value) for subject, value in results.items()]
-        return replace(new, facts=(*others, *said), older_parts={"result": 1, "assigns": 1, "name": 0})
+        return replace(
+            new, facts=(*others, *said), older_parts={"result": 1, "assigns": 1, "name": 0, "attribute": 0}
+        )
 
     assert formats.same(stored(results), new)
     assert not formats.same(stored(results | {max(results): "float"}), new)

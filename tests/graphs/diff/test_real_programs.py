@@ -60,7 +60,7 @@ def test_a_new_break_leaves_the_later_graphs_unchanged(describe):
     lines = describe(program(False), program(True), torch.randn(3))
     place = f"test_real_programs.py:{program(True).__code__.co_firstlineno + 3}: "
     assert lines[0].startswith("graphs 4 -> 5; breaks 3 -> 4 (") and place in lines[0]
-    assert [place in line for line in lines[1:] if "graph_break" in line] == [True]
+    assert [place in line for line in lines[1:] if "new: " in line] == [True]
     # The third takes its input from the new graph.
     assert [line for line in lines if line.startswith("## ")] == [
         "## graph 1: dynamo",

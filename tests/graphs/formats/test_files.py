@@ -126,7 +126,7 @@ def test_a_budget():
     assert formats.write(rendered(program(), "budget")).splitlines()[1:] == [
         "# recorded on os=linux,backend=rocm,gpu=gfx1250-strict,torch=2.13.0",
         "holds: graphs 2, breaks 1, recompiles 1, fallbacks 1, modules 2, "
-        "fixtures 1, function 1, next calls 1",
+        "fixtures 1, function 1, disabled 1, next calls 1",
         "detail: budget",
         "graphs: 1",
         "breaks: 1",

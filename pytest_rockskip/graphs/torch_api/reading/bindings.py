@@ -8,38 +8,64 @@ import linecache
 import os
 import types
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 
-from pytest_rockskip.graphs.torch_api.reading.names import (
-    Spelling,
-)
+from pytest_rockskip.graphs.torch_api.reading.names import Spelling, step
 
 _TORCH = os.path.dirname(torch.__file__) + os.sep
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 
 
-def spelling_in_module(namespace: dict[str, Any], name: object) -> Spelling | None:
-    """None for a function, since another helper in its place is no change, and for torch's own globals."""
+def spelling_in_module(namespace: dict[str, Any], name: object, reader: dict[str, Any]) -> Spelling | None:
+    """`reader` holds the globals of the code that uses it.
 
-    def kind_of(value: object) -> type:
-        kinds = (kind for kind in (torch.Tensor, torch.nn.Module) if issubclass(type(value), kind))
-        return next(kinds, type(value))
-
-    kind = kind_of(namespace.get(str(name)))
-    if kind is types.FunctionType or str(namespace.get("__file__")).startswith(_TORCH):
+    None for a function, since another helper in its place is no change, and for torch's own globals.
+    """
+    value = namespace.get(str(name))
+    if type(value) is types.FunctionType or str(namespace.get("__file__")).startswith(_TORCH):
         return None
     # A variable that a call assigns holds None at first.
-    alike = (str(key) for key, value in namespace.items() if value is None or kind_of(value) is kind)
-    return Spelling(str(name), tuple(key for key in alike if not key.startswith(("__", "@"))))
+    alike = (key for key, each in _globals_in(namespace) if each is None or _kind_of(each) is _kind_of(value))
+    return Spelling(str(name), (*alike, *_rivals(value, reader, namespace)), _home_of(namespace))
 
 
-def spelling_in_closure(code: types.CodeType, name: str) -> Spelling | None:
+def spelling_in_closure(
+    code: types.CodeType, name: str, value: object, reader: dict[str, Any]
+) -> Spelling | None:
     """A closure holds only what it uses, so the others come from the source."""
     if code.co_filename.startswith(_TORCH):
         return None
-    return Spelling(name, (*_bindings_beside(code, name), *code.co_freevars))
+    return Spelling(name, (*_bindings_beside(code, name), *code.co_freevars, *_rivals(value, reader, None)))
+
+
+def _rivals(value: object, reader: dict[str, Any], home: object) -> Iterator[str]:
+    """The other tensors or modules in the reader's globals, and in those of the modules that it imports."""
+    if (kind := _kind_of(value)) not in (torch.Tensor, torch.nn.Module):
+        return
+    imported = (vars(each) for _, each in _globals_in(reader) if type(each) is types.ModuleType)
+    for namespace in (reader, *imported):
+        if namespace is not home and not str(namespace.get("__file__")).startswith(_TORCH):
+            found = (
+                key for key, each in _globals_in(namespace) if _kind_of(each) is kind and each is not value
+            )
+            yield from (f"{_home_of(namespace)}.{key}" for key in found)
+
+
+def _globals_in(namespace: dict[str, Any]) -> list[tuple[str, object]]:
+    return [(str(key), value) for key, value in namespace.items() if not str(key).startswith(("__", "@"))]
+
+
+def _kind_of(value: object) -> type:
+    kinds = (kind for kind in (torch.Tensor, torch.nn.Module) if issubclass(type(value), kind))
+    return next(kinds, type(value))
+
+
+def _home_of(namespace: dict[str, Any]) -> str:
+    """Without its packages, which depend on how pytest imports a test file."""
+    return step(str(namespace.get("__name__")).rpartition(".")[2])
 
 
 def binding_position(code: types.CodeType, name: str) -> tuple[int, int]:

@@ -24,7 +24,7 @@ from pytest_rockskip.graphs.objects import (
     walk,
 )
 from pytest_rockskip.graphs.torch_api.reading.bindings import binding_position
-from pytest_rockskip.graphs.torch_api.reading.names import MAX_OBJECTS, field_names, key_step, step
+from pytest_rockskip.graphs.torch_api.reading.names import MAX_DEPTH, MAX_OBJECTS, field_names, key_step, step
 
 UNKNOWN, ABSENT = object(), object()
 
@@ -76,6 +76,11 @@ def members(value: Any, *, with_slots: bool = False) -> Items:
         return []
     holders = attributes_of(value), slots_of(value) if with_slots else None
     return [item for holder in holders if holder for item in holder.read()]
+
+
+def holds_a_tensor(root: object, *, with_slots: bool = True) -> bool:
+    found = walk([(None, root)], lambda _, value: members(value, with_slots=with_slots), max_depth=MAX_DEPTH)
+    return any(is_tensor(value) for _, value in found)
 
 
 def labelled_members(label: str, value: object) -> list[tuple[str, Any, Any]]:

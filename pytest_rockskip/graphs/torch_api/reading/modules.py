@@ -7,14 +7,11 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-import itertools
-import sys
-import traceback
 import weakref
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from types import CodeType
+from types import CodeType, FrameType
 from typing import Any, cast
 
 import torch
@@ -25,6 +22,7 @@ from pytest_rockskip.graphs.snapshot import Fact, Modules
 from pytest_rockskip.graphs.torch_api.events import GraphMade, Variables
 from pytest_rockskip.graphs.torch_api.reading.holdings import is_module
 from pytest_rockskip.graphs.torch_api.reading.sources import guard_namespace, source_text
+from pytest_rockskip.graphs.torch_api.reading.user_code import frames_within_the_call, running_frames
 
 _Path = tuple[str, ...]
 _GUARD_HELPERS = guard_namespace({}, {})
@@ -55,6 +53,7 @@ class Outermost:
 
     expression: CodeType  # finds it among the frame's variables
     paths: list[_Path] = field(default_factory=list)  # of the modules in it that have ops in the graph
+    is_called: bool = False  # by the graph's code. Otherwise the frame is one of its methods.
     seen: _ModuleSet = field(default_factory=_ModuleSet)
 
     def meet(self, frame: Variables) -> Module | None:
@@ -79,12 +78,12 @@ def outermost_modules(made: GraphMade) -> list[Outermost]:
     for key, source, module in made.trace.modules:
         if key in with_ops:
             modules.setdefault(id(module), (source_text(source), module))
-    found = []
+    found, called = [], {id(module) for _, _, module in made.trace.modules}
     while modules:
         source, module = next(iter(modules.values()))
         paths = [path for path, inner in _within(module) if modules.pop(id(inner), None)]
         with contextlib.suppress(SyntaxError):
-            found.append(Outermost(compile(source, "<source>", "eval"), paths))
+            found.append(Outermost(compile(source, "<source>", "eval"), paths, id(module) in called))
     return found
 
 
@@ -106,6 +105,7 @@ class ModuleCounter:
         # With the callers of helpers too, which version 1 of the part "modules" does not count.
         self.with_callers = ModuleCounter() if counts_callers else None
         self.eager_by_class: Counter[type[Module]] = Counter()
+        self.has_eager_caller = False  # whether a model may have been called outside compiled code
 
     def counts(self) -> Modules:
         return Modules(self._compiled.count, self._total.count, self._models.count)
@@ -122,16 +122,15 @@ class ModuleCounter:
                     self._entered.add(module)
                 self._add(module, outermost.paths)
                 if self.with_callers:
-                    self.with_callers._add(module, outermost.paths)
+                    self.with_callers._add(module, outermost.paths, is_called=outermost.is_called)
 
     def add_callers(self) -> None:
         """The modules within this compiled call that led to the running graph, as through a helper."""
-        frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
-        for frame in itertools.takewhile(lambda each: each.f_code.co_name != "compile_wrapper", frames):
-            if frame.f_code is _CALLING_A_MODULE and (module := frame.f_locals["self"]) not in self._compiled:
+        for module in _being_called(frames_within_the_call()):
+            if module not in self._compiled:
                 self._add(module, [()])
 
-    def _add(self, module: Module, paths: list[_Path]) -> None:
+    def _add(self, module: Module, paths: list[_Path], *, is_called: bool = False) -> None:
         for path in paths:
             inner: Any = module
             for name in path:
@@ -139,6 +138,7 @@ class ModuleCounter:
             if inner is not None and not _is_wrapper(inner) and self._compiled.add(inner):
                 self.eager_by_class[type(inner)] -= 1
         if module not in self._total and self._models.add(model := _model_around(module)):
+            self.has_eager_caller |= not ((is_called and model is module) or _is_called_compiled(model))
             for _, inner in _within(model):
                 if not _is_wrapper(inner) and self._total.add(inner):
                     self.eager_by_class[type(inner)] += 1
@@ -146,12 +146,19 @@ class ModuleCounter:
 
 def _model_around(module: Module) -> Module:
     """The outermost module that is being called and holds this one."""
-    frames = [
-        frame for frame, _ in traceback.walk_stack(sys._getframe()) if frame.f_code is _CALLING_A_MODULE
-    ]
-    callers = (frame.f_locals["self"] for frame in reversed(frames))
+    callers = reversed(_being_called(running_frames()))
     model = next((each for each in callers if any(inner is module for _, inner in _within(each))), module)
     return cast(Module, model._modules.get("_orig_mod", model))
+
+
+def _is_called_compiled(model: Module) -> bool:
+    within = _being_called(frames_within_the_call())
+    wrapped = (each._modules.get("_orig_mod") for each in _being_called(running_frames()))
+    return any(each is model for each in (*within, *wrapped))
+
+
+def _being_called(frames: Iterable[FrameType]) -> list[Module]:
+    return [frame.f_locals["self"] for frame in frames if frame.f_code is _CALLING_A_MODULE]
 
 
 def _is_wrapper(module: Module) -> bool:

@@ -88,7 +88,8 @@ class Spelling(NamedTuple):
     """What the source calls a variable or a field, and the others of its kind there."""
 
     name: str
-    others: tuple[str, ...]
+    others: tuple[str, ...]  # those in other modules with their module's name
+    home: str = ""  # the module of a global
 
 
 class Names:

@@ -17,9 +17,9 @@ import torch
 from torch._dynamo.utils import get_current_node
 from torch._guards import TracingContext
 
-from pytest_rockskip.graphs.torch_api.causes import LIBRARY_FOLDERS, OUR_FOLDER
 from pytest_rockskip.graphs.torch_api.events import Trace
 from pytest_rockskip.graphs.torch_api.reading.fx_nodes import value_of
+from pytest_rockskip.graphs.torch_api.reading.user_code import OUR_FOLDER, is_torchs
 
 _TORCH = os.path.dirname(torch.__file__)
 _DYNAMO = os.path.join(_TORCH, "_dynamo", "")
@@ -43,7 +43,7 @@ def user_is_asking() -> bool:
     traced = [
         line.filename for line in TracingContext.extract_stack() if not line.filename.startswith(_DYNAMO)
     ]
-    return bool(traced) and not traced[-1].startswith(LIBRARY_FOLDERS)
+    return bool(traced) and not is_torchs(traced[-1])
 
 
 def limits_of(trace: Trace, held_number: Callable[[Any], object]) -> tuple[str, ...]:

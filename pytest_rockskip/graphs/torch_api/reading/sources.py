@@ -236,7 +236,7 @@ class InputLabels:
         if isinstance(source, kinds.LocalSource):
             return _Whereabouts(self._local(source.local_name))
         if isinstance(source, kinds.GlobalSource):
-            return _Whereabouts(_global(scope.globals, source.global_name))
+            return _Whereabouts(self._global(scope.globals, source.global_name))
         if base is None:  # such as a number that Dynamo draws for `random.random()`
             return _Whereabouts(_Variable(True, source, _order("", ())))
 
@@ -244,15 +244,17 @@ class InputLabels:
         if isinstance(key, kinds.ConstDictKeySource):
             key = list(owner)[key.index] if isinstance(owner, dict) else key.index
         if isinstance(owner, types.ModuleType):
-            return _Whereabouts(_global(vars(owner), key))
+            return _Whereabouts(self._global(vars(owner), key))
         if isinstance(owner, dict) and "__builtins__" in owner:
-            return _Whereabouts(_global(owner, key))
+            return _Whereabouts(self._global(owner, key))
         if isinstance(value, types.CellType) and isinstance(key, int):
             function = self.value(base.base)
             if code := getattr(function, "__code__", None):
                 position = binding_position(code, code.co_freevars[key])
                 order = _order(code.co_filename, position, self._place(base.base))
-                spelling = spelling_in_closure(code, code.co_freevars[key])
+                spelling = spelling_in_closure(
+                    code, code.co_freevars[key], value.cell_contents, scope.globals
+                )
                 return _Whereabouts(_Variable(False, id(value), order, spelling))
         place = self._place(base)
         if isinstance(key, str) and key in (fields := field_names(owner)):
@@ -266,16 +268,17 @@ class InputLabels:
         position = binding_position(code, name)
         if name in code.co_freevars:
             identity, order = (code.co_filename, position, name), _order(code.co_filename, position)
-            return _Variable(False, identity, order, spelling_in_closure(code, name))
+            spelling = spelling_in_closure(code, name, self._scope.locals.get(name), self._scope.globals)
+            return _Variable(False, identity, order, spelling)
         index = code.co_varnames.index(name) if name in code.co_varnames else 0
         return _Variable(True, name, _order(code.co_filename, (*position, index)))
 
-
-def _global(namespace: dict[str, Any], name: object) -> _Variable:
-    # A module's dictionary keeps the order in which its globals were first bound.
-    position = list(namespace).index(name) if isinstance(name, str) and name in namespace else 0
-    order = _order(str(namespace.get("__file__")), (-1, position))
-    return _Variable(False, (id(namespace), name), order, spelling_in_module(namespace, name))
+    def _global(self, namespace: dict[str, Any], name: object) -> _Variable:
+        # A module's dictionary keeps the order in which its globals were first bound.
+        position = list(namespace).index(name) if isinstance(name, str) and name in namespace else 0
+        order = _order(str(namespace.get("__file__")), (-1, position))
+        spelling = spelling_in_module(namespace, name, self._scope.globals)
+        return _Variable(False, (id(namespace), name), order, spelling)
 
 
 def _steps(source: Any, owner: object, key: object, place: _Whereabouts) -> tuple[str, ...]:

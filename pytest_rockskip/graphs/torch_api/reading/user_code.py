@@ -4,19 +4,26 @@ from __future__ import annotations
 
 import functools
 import inspect
+import itertools
+import os
 import re
-from collections.abc import Iterable
-from types import CodeType, FunctionType, MethodType
+import sys
+import traceback
+from collections.abc import Iterable, Iterator, Mapping
+from types import CodeType, FrameType, FunctionType, MethodType
 from typing import Any
 
 import torch
 from torch._dynamo.resume_execution import ContinueExecutionCache
 
+import pytest_rockskip
 from pytest_rockskip.graphs.torch_api.reading.holdings import is_module
 
 _FRAME = re.compile(r'^  File "(.*)", line (\d+), in (.*)$', re.MULTILINE)
 _RESUMED = re.compile(r"\A(?:torch_dynamo_resume_in_)+(.+?)(?:_at_\d+)+\Z")
-_TORCH = torch.__path__[0]
+_STACK = re.compile(r"___stack(\d+)")
+_TORCH = os.path.dirname(torch.__file__) + os.sep
+OUR_FOLDER = os.path.dirname(pytest_rockskip.__file__) + os.sep
 
 # Some are functions only up to Python 3.11, so their ops count for the function around them.
 COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
@@ -42,9 +49,35 @@ def before_breaks(code: CodeType) -> CodeType:
     return resumed.code if resumed else code
 
 
+def result_at_break(variables: Mapping[str, object]) -> object:
+    """What the call that broke a graph returned, from the variables of the frame that goes on after it."""
+    stack = {int(match[1]): value for name, value in variables.items() if (match := _STACK.fullmatch(name))}
+    return stack[max(stack)] if stack else None
+
+
 def plain_name(function: str) -> str:
     """Without what Dynamo adds to the name of a function's rest after a break."""
     return _RESUMED.sub(r"\1", function)
+
+
+def start_of(code: CodeType) -> SourceLine:
+    return code.co_filename, code.co_firstlineno, code.co_name
+
+
+def running_frames() -> Iterator[FrameType]:
+    """From the innermost outwards."""
+    return (frame for frame, _ in traceback.walk_stack(sys._getframe(1)))
+
+
+def frames_within_the_call() -> Iterator[FrameType]:
+    """Those up to the nearest `torch.compile`."""
+    return itertools.takewhile(lambda each: each.f_code.co_name != "compile_wrapper", running_frames())
+
+
+def callers_within_the_call() -> tuple[SourceLine, ...]:
+    """The user's lines between `torch.compile` and the frame that Dynamo is about to compile."""
+    frames = (each for each in frames_within_the_call() if is_users(each.f_code.co_filename))
+    return tuple((each.f_code.co_filename, each.f_lineno, plain_name(each.f_code.co_name)) for each in frames)
 
 
 def lines_with_ops(module: torch.fx.GraphModule) -> set[SourceLine]:
@@ -67,4 +100,8 @@ def holds_any(code: CodeType, lines: Iterable[SourceLine]) -> bool:
 
 
 def is_torchs(file: str) -> bool:
-    return file.startswith(_TORCH) and file[len(_TORCH) : len(_TORCH) + 1] in "/\\"
+    return file.startswith(_TORCH)
+
+
+def is_users(file: str) -> bool:
+    return not file.startswith((_TORCH, OUR_FOLDER)) and os.path.basename(file) != "contextlib.py"

@@ -91,8 +91,14 @@ class TestWorse:
         quick_until_changed(Block())(ones()), quick(shift)(ones())
 
     def test_one_of_torchs_modules(self):
-        """no longer compiled: Linear.forward (torch)"""
+        """Linear.forward (
+        now runs eagerly"""
         quick_until_changed(nn.Linear(2, 2))(ones()), quick(shift)(ones())
+
+    def test_the_test_itself_calls_the_last_layer(self):
+        """over budget: Tanh.forward ("""
+        model = nn.Sequential(nn.Linear(2, 2), nn.Tanh())
+        model[1](quick(model[0])(ones())) if CHANGED else quick(model)(ones())
 
     def test_one_block_of_three(self):
         """{block}: 1 Block module left to eager"""
@@ -119,6 +125,16 @@ class TestWorse:
         """branch ({branch}) now runs eagerly"""
         helper = torch.compiler.disable(branch, recursive=recursive) if CHANGED else branch
         quick(lambda x: helper(x + 1))(ones())
+
+    def test_moved_into_a_disabled_helper(self):
+        """over budget: calls of disabled functions that return tensors 0 -> 1 ({extracted})"""
+        helper = torch.compiler.disable(lambda x: {"y": x.cos() if x.sum() > 0 else x})
+
+        def step(x):
+            x = x.sin()
+            return helper(x) if CHANGED else x.cos() if x.sum() > 0 else x  # extracted
+
+        quick(step)(ones())
 
     def test_renamed_and_no_longer_compiled(self):
         """no longer compiled: TestWorse.test_renamed_and_no_longer_compiled.before (test_stories.py)"""
@@ -150,6 +166,19 @@ class TestWorse:
         quick(lambda x: layer(x, CHANGED))(ones())
         quick(lambda x: layer(x, not CHANGED))(ones())
 
+    def test_a_break_moves_between_modules_of_one_class(self):
+        """breaks 0 -> 1 in
+        for number 1 of 2"""
+
+        class Stage(nn.Module):
+            def forward(self, x):
+                return layer(x, self.breaks)
+
+        for breaks in (CHANGED, not CHANGED):
+            stage = Stage()
+            stage.breaks = breaks
+            quick(stage)(ones())
+
     def test_the_next_call(self):
         """the same call would compile again ({counting}: not ___dict_contains('calls', self.__dict__))"""
 
@@ -172,6 +201,20 @@ class TestWorse:
             if CHANGED and x.sum() > 0:  # if
                 return x.cos()
             return x.sin()
+
+        quick(step)(ones())
+
+    def test_a_helper_compiles_for_each_layer(self):
+        """recompiles 0 -> 1"""
+
+        def step(x):
+            for number in range(2):
+                x = scaled(x, "ab"[number * CHANGED])
+                torch._dynamo.graph_break()
+            return x
+
+        def scaled(x, mode):
+            return x * 2 if mode == "a" else x * 3
 
         quick(step)(ones())
 
@@ -268,6 +311,46 @@ class TestNoWorse:
                 return layer(x, True) if CHANGED else x.sin() if x.sum() > 0 else x
 
         quick(nn.Sequential(Branching(), Branching()))(ones())
+
+    def test_two_branches_become_calls_of_one_helper(self):
+        def helper(x):
+            return x.cos() if x.sum() > 0 else x
+
+        def step(x, y):
+            x = helper(x) if CHANGED else x.cos() if x.sum() > 0 else x
+            y = helper(y) if CHANGED else y.cos() if y.sum() > 0 else y
+            return x + y
+
+        quick(step)(ones(), torch.ones(2, 2))
+
+    def test_a_layer_is_no_longer_called(self):
+        class Net(nn.Module):
+            def forward(self, x):
+                return self.first(x) if CHANGED else self.last(self.first(x))
+
+        net = Net()
+        net.first, net.last = Block(), nn.Tanh()
+        quick(net)(ones())
+
+    def test_a_logger_is_disabled(self):
+        def log(x):
+            print(x)
+
+        logger = torch.compiler.disable(log) if CHANGED else log
+        quick(lambda x: (logger(x.sin()), x.cos()))(ones())
+
+    def test_a_foreseen_recompile_happens(self):
+        class Lazy(nn.Module):
+            table = None
+
+            def forward(self, x):
+                if self.table is None:
+                    self.table = ones()
+                return x + self.table
+
+        model = quick(Lazy())
+        for _ in range(5 if CHANGED else 1):
+            model(ones())
 
     def test_calls_that_share_a_helper_trade_places(self):
         def first(x):
