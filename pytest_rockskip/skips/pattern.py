@@ -49,6 +49,10 @@ class Pattern:
         return self.text
 
 
+def file_of(node_id: str) -> str:
+    return node_id.partition("::")[0]
+
+
 def split_node_id(node_id: str) -> tuple[str, tuple[str, ...]]:
     """A test's path with forward slashes, and its classes and name."""
     path, _, names = node_id.partition("::")

@@ -13,6 +13,7 @@ from dataclasses import replace
 
 from pytest_rockskip.runs.process import Process
 from pytest_rockskip.runs.result import DEADLY, Outcome, Result
+from pytest_rockskip.skips.pattern import file_of
 from pytest_rockskip.upkeep.blame import no_platforms_fault
 from pytest_rockskip.upkeep.rounds import Batch, Plan, Round, kind_of_result
 from pytest_rockskip.upkeep.tightest import foreseen
@@ -111,13 +112,13 @@ class Inquiry:
             new = {test for test, own in seen.items() if _is_flaky(own)} - deadly - flaky
             flaky, quiet_rounds = flaky | new, 0 if new else quiet_rounds + 1
             is_over = quiet_rounds >= (2 * times if len(flaky) > times else times)
-            files = set() if is_over else set(map(_file_of, flaky))
+            files = set() if is_over else set(map(file_of, flaky))
             owed = {
                 test
                 for test in self._failing(seen)
                 if len(seen[test]) < times and _may_get_rule(seen[test][-1])
             }
-            tests = [t for t in self._tests if t in owed or (_file_of(t) in files and t not in deadly)]
+            tests = [t for t in self._tests if t in owed or (file_of(t) in files and t not in deadly)]
             if not tests:
                 return
             what = "the files with flaky tests" if files else "the failures"
@@ -237,10 +238,6 @@ class Inquiry:
             self._blame(culprit)
         else:
             self._unexplained.update(map(_as_failure, spread.victims))
-
-
-def _file_of(test: str) -> str:
-    return test.partition("::")[0]
 
 
 def _may_get_rule(result: Result) -> bool:

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from pytest_rockskip.runs.process import Process
 from pytest_rockskip.runs.result import Outcome, Result
+from pytest_rockskip.skips.pattern import file_of
 from pytest_rockskip.skips.raised import Raised
 from pytest_rockskip.upkeep.audit.observations import NEIGHBOURS
 from pytest_rockskip.upkeep.audit.survey import has_failed_alike, has_only_passed, rounds_in
@@ -69,8 +70,8 @@ class Repeating:
         `suite` has the tests that would run then, in order. A failure of the `unguarded` ones would be red,
         and is held against the `newcomers`, which do not run today, if they cause it.
         """
-        files = set(map(_file_of, tests))
-        order = [test for test in dict.fromkeys(suite) if _file_of(test) in files]
+        files = set(map(file_of, tests))
+        order = [test for test in dict.fromkeys(suite) if file_of(test) in files]
         if not order:
             return
         processes = yield from self._in_company(
@@ -84,12 +85,12 @@ class Repeating:
         failed = {
             test for test, own in results.items() if test in unguarded and any(one.failed for one in own)
         }
-        files = set(map(_file_of, failed)).intersection(map(_file_of, newcomers))
-        if usual := [test for test in order if _file_of(test) in files and test not in newcomers]:
+        files = set(map(file_of, failed)).intersection(map(file_of, newcomers))
+        if usual := [test for test in order if file_of(test) in files and test not in newcomers]:
             control = _by_test((yield from self._in_company(usual, "Running the other tests alone")))
             harmed = {test for test in failed if has_only_passed(control[test])}
-            for file in sorted(set(map(_file_of, harmed))):
-                own = [test for test in order if _file_of(test) == file]
+            for file in sorted(set(map(file_of, harmed))):
+                own = [test for test in order if file_of(test) == file]
                 yield from self._blame_for_harm(own, harmed.intersection(own), newcomers)
 
     def _in_company(self, tests: Sequence[str], title: str, kind: str = "") -> Plan[list[Process]]:
@@ -155,10 +156,6 @@ def _narrowed(suspects: Sequence[str], fails_with: _Retrial) -> Plan[Sequence[st
     return suspects
 
 
-def _file_of(test: str) -> str:
-    return test.partition("::")[0]
-
-
 def _by_test(processes: Iterable[Process]) -> dict[str, list[Result]]:
     results = defaultdict(list)
     for result in (result for process in processes for result in process.results):
@@ -171,7 +168,7 @@ def _failed_imports(processes: Iterable[Process]) -> dict[str, list[Result]]:
     failures = sorted(
         (one for process in processes for one in process.failed_imports), key=lambda r: r.failed
     )
-    return {_file_of(one.test): [replace(one, test=_file_of(one.test))] for one in failures}
+    return {file_of(one.test): [replace(one, test=file_of(one.test))] for one in failures}
 
 
 def _fixture_failures(processes: Iterable[Process]) -> list[tuple[Result, ...]]:

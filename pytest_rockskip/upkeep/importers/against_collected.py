@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from pytest_rockskip.messages import counted, shortened
 from pytest_rockskip.skips.condition import Condition
-from pytest_rockskip.skips.pattern import parse_pattern
+from pytest_rockskip.skips.pattern import file_of, parse_pattern
 from pytest_rockskip.upkeep.collected import tests_by_term, tests_matching
 from pytest_rockskip.upkeep.importers.entry import ListEntry, Why
 
@@ -22,7 +22,7 @@ def compare_with_collected(
     entries: list[ListEntry], collected: Sequence[str], keep_hidden: bool
 ) -> list[ListEntry]:
     """Warn of what is dead, misfiled or was hidden, and mend file names that are plainly mistyped."""
-    files = list(dict.fromkeys(map(_file_of, collected)))
+    files = list(dict.fromkeys(map(file_of, collected)))
     entries = _with_files_mended(entries, collected, files)
     covered = tests_matching((entry.pattern for entry in entries), collected)
     _warn_of_dead([entry for entry in entries if entry.pattern not in covered], collected, files)
@@ -30,10 +30,6 @@ def compare_with_collected(
         _warn_of_widening(entry, covered.get(entry.pattern or "", ()))
     hidden = _hidden_entries(entries, covered, collected, keep_hidden)
     return entries + hidden if keep_hidden else entries
-
-
-def _file_of(node_id: str) -> str:
-    return node_id.partition("::")[0]
 
 
 def _parts(entry: ListEntry) -> tuple[str, str]:
@@ -56,7 +52,7 @@ def _files_by_names(entries: Iterable[ListEntry], collected: Sequence[str]) -> d
     """Where the entries' names occur, whatever path they are filed under."""
     in_any_file = {f"*.*::{names}": names for _, names in map(_parts, entries) if names}
     found = tests_matching(in_any_file, collected)
-    return {in_any_file[pattern]: sorted(set(map(_file_of, tests))) for pattern, tests in found.items()}
+    return {in_any_file[pattern]: sorted(set(map(file_of, tests))) for pattern, tests in found.items()}
 
 
 def _with_files_mended(
