@@ -33,7 +33,7 @@ def test_each_command_has_help(name):
         (["check"], "there is no rockskip.toml here"),
         (["check", "--table=absent.toml"], "absent.toml: cannot read it"),
         (["platform", "--platform=os=beos"], "unknown os 'beos'"),
-        (["import", "."], "cannot read it"),
+        (["import", "absent.txt"], "absent.txt: cannot read it"),
     ],
 )
 def test_bad_usage_and_unreadable_input_exit_2(arguments, message):

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from pytest_rockskip.upkeep.rounds import Orders
 from tests.command import rockskip, table, write
 from tests.supervised import FAKE_GPU, pytest_in_this_process, quick_workers  # noqa: F401
 from tests.upkeep.record.results import GFX942, GFX950, action, rules
@@ -33,8 +32,7 @@ def plain_run(pytester):
 
 
 @in_workers
-def test_crashes_hangs_and_fatal_imports_cost_one_test_or_file_each(pytester, monkeypatch, capfd):
-    monkeypatch.setattr("pytest_rockskip.cli.audit.Orders", lambda limit: Orders(limit, least_import_time=0))
+def test_crashes_hangs_and_fatal_imports_cost_one_test_or_file_each(pytester, capfd):
     pytester.makepyfile(
         test_aborts="import os; os.abort()",
         test_exits="raise SystemExit('no GPU')",

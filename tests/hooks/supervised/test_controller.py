@@ -23,13 +23,11 @@ def run_pytest(pytester, *arguments):
     return pytester.runpytest("-p", "pytest_rockskip.plugin", "-p", "xdist.plugin", *arguments)
 
 
-def test_crashes_and_hangs_cost_one_test_each(pytester, monkeypatch):
-    """Seven deaths, where xdist would give up after four."""
-    monkeypatch.setattr("pytest_rockskip.cli.audit.Orders", partial(Orders, least_import_time=0))
+def test_crashes_and_hangs_cost_one_test_each(pytester):
+    """Six deaths, where xdist would give up after four."""
     pytester.makeini("[pytest]\naddopts = -x\nfaulthandler_timeout = 600")
     pytester.makepyfile(
         test_crashing_import="import os; os._exit(1)",
-        test_hanging_import="import time; time.sleep(600)",
         test_x="""
         import faulthandler, os, re, time, pytest
         @pytest.fixture
@@ -47,7 +45,6 @@ def test_crashes_and_hangs_cost_one_test_each(pytester, monkeypatch):
     )
     deadly = [
         "test_crashing_import.py",
-        "test_hanging_import.py",
         "test_segfault",
         "test_holds_the_gil",
         "test_unencodable",
@@ -65,6 +62,16 @@ def test_crashes_and_hangs_cost_one_test_each(pytester, monkeypatch):
     }
     assert "test_segfault  (1 crashed)" in result.out and "test_holds_the_gil  (1 timed out)" in result.out
     assert (result.status, action("test_x.py::test_fixed", GFX942)) == (1, None)
+
+
+@pytest.mark.slow
+def test_a_hanging_import_costs_its_file(pytester, monkeypatch):
+    # A worker has to start within the same limit, also on a busy machine.
+    monkeypatch.setattr("pytest_rockskip.cli.audit.Orders", partial(Orders, least_import_time=20))
+    pytester.makepyfile(test_hangs="import time; time.sleep(600)", test_x="def test_fixed(): pass")
+    table('tests = ["test_hangs.py", "test_fixed"]')
+    result = rockskip("audit", "--repeat=1", "--timeout=2", f"--platform={GFX942},torch=")
+    assert findings(result.out) == {"test_hangs.py": "still needed", "test_fixed": "fixed"}
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forks, and looks into /proc")
