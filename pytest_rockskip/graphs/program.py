@@ -195,6 +195,7 @@ class UserFunction:
     breaks: int | None = None  # only if it was given
     is_eager: bool = False
     by_instance: tuple[int, ...] = ()  # the breaks of each module or closure with this code, in calling order
+    twins: int = 0  # further closures with this code that were given, and compiled by themselves
 
 
 @dataclass(frozen=True)

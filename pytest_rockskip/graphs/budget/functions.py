@@ -23,6 +23,7 @@ LIBRARY_CACHE_HINT = (
 )
 
 _INSIDE, _EAGER = "compiled inside another", "eager"
+_TWIN = "compiled, breaks 0"  # Its breaks count for the first closure with that code.
 _GIVEN = re.compile(r"compiled, breaks (\d{1,9})(?: \((\d{1,9}(?:, \d{1,9})+)\))?")  # to torch.compile
 _NUMBERED = re.compile(r" \(\d+\)\Z")
 
@@ -48,6 +49,7 @@ def facts_of(program: Program) -> Iterator[Fact]:
     for name, by_place in by_name.items():
         # Namesakes, such as two like lambdas, are numbered: the compiled ones first, in the source's order.
         found = [(value, place) for place, sightings in by_place.items() if (value := _value(sightings))]
+        found += [(_TWIN, one.place) for each in by_place.values() for one in each for _ in range(one.twins)]
         found.sort(key=lambda pair: (pair[0] == _EAGER, pair[0] == _INSIDE, pair[1] or ("", 0)))
         for number, (value, place) in enumerate(found, 1):
             yield Fact(FUNCTION, name + f" ({number})" * (number > 1), value, place=place)
@@ -70,9 +72,10 @@ def _value(sightings: list[UserFunction]) -> str:
 
 def less_compiled(budget: Sequence[Fact], found: Sequence[Fact]) -> Iterator[str]:
     old, new = ({fact.subject: fact for fact in facts} for facts in (budget, found))
-    for name, fact in new.items():
-        if fact.value == _EAGER and name in old and old[name].value != _EAGER:
-            yield f"{_located(fact)} now runs eagerly"
+    eager = (fact for name, fact in new.items() if name in old and fact.value == _EAGER != old[name].value)
+    # What was given to torch.compile comes first, since the rest may only follow from that.
+    for fact in sorted(eager, key=lambda fact: old[fact.subject].value == _INSIDE):
+        yield f"{_located(fact)} now runs eagerly"
     allowed, has = _breaks(budget), _breaks(found)
     gone, added = [name for name in allowed if name not in has], [name for name in has if name not in allowed]
     if len(missing := [name for name in gone if name not in new]) > len(added):

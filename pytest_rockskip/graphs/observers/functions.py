@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import inspect
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from types import CodeType
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from torch.utils.weak import WeakIdKeyDictionary
@@ -33,16 +35,24 @@ from pytest_rockskip.graphs.torch_api.reading.user_code import (
     is_torchs,
     lines_with_ops,
     result_at_break,
+    resumes,
 )
 from pytest_rockskip.graphs.wanted import Wanted
 
 _Break = tuple[CodeType, tuple[tuple[str, int], ...]]  # its frame and its stack
 
 
+class _Frame(NamedTuple):
+    code: CodeType
+    is_outermost: bool
+    rewritten: CodeType | None
+
+
 @dataclass
 class _Instance:
     """A module or closure that was given to `torch.compile`. Others may have the same code."""
 
+    is_a_closure: bool = False
     own_breaks: set[_Break] = field(default_factory=set)
     callees: set[UserFunction] = field(default_factory=set)  # those with frames of their own
 
@@ -59,16 +69,16 @@ class FunctionObserver(Observer):
         self._breaks: dict[UserFunction, set[_Break]] = defaultdict(set)
         self._given: dict[UserFunction, list[_Instance]] = {}
         self._with_own_frame = WeakIdKeyDictionary()  # the instance, by what was given
-        self._latest: dict[CompiledCall | None, tuple[CodeType, bool]] = {}  # and if it is the outermost
+        self._latest: dict[CompiledCall | None, _Frame] = {}
         self._at_a_disabled_call: dict[CompiledCall | None, CompileEvent] = {}
         self._disabled: dict[tuple[str, int], CompileEvent] = {}  # by line
 
     def frame_began(self, frame: DynamoFrame) -> None:
         """What a disabled function does is not seen, but the frame that goes on after it gets its result."""
         event, code = self._at_a_disabled_call.pop(frame.call, None), frame.variables.code
-        is_resumed = event and before_breaks(code) is before_breaks(self._latest[frame.call][0])
+        is_resumed = event and before_breaks(code) is before_breaks(self._latest[frame.call].code)
         if event and is_resumed and holds_a_tensor(result_at_break(frame.variables.locals)):
-            self._disabled[event.file, event.line] = replace(event, kind=DISABLED)
+            self._disabled[event.file, event.line] = event
 
     def graph_made(self, made: GraphMade) -> None:
         if made.stage == "dynamo":
@@ -76,11 +86,11 @@ class FunctionObserver(Observer):
 
     def frame_compiled(self, done: FrameCompiled) -> None:
         call = done.frame.call
-        self._latest[call] = done.frame.variables.code, done.frame.is_outermost
+        self._latest[call] = _Frame(done.frame.variables.code, done.frame.is_outermost, done.rewritten)
         if done.raised or (call and call.by_torch):
             return
         if call and type(call.function).__weakrefoffset__:
-            self._with_own_frame.setdefault(call.function, _Instance())
+            self._with_own_frame.setdefault(call.function, _Instance(inspect.isfunction(call.function)))
         lines = self._lines.get(done.graph, ()) if done.graph else ()
         for traced in dict.fromkeys(map(before_breaks, done.traced)):
             if traced.co_name not in COMPREHENSIONS:
@@ -92,14 +102,17 @@ class FunctionObserver(Observer):
         call = found.call
         if not call or call not in self._latest or found.raised or call.by_torch:
             return
-        (code, is_outermost), given = self._latest[call], _given(call)
+        (code, is_outermost, rewritten), given = self._latest[call], _given(call)
         owner = given if is_outermost else _function(code)  # The outermost may be a decorator's.
         self._breaks[owner].add((code, found.stack))
         if owner == given:
             self._instance_of(call).own_breaks.add((code, found.stack))
         self._instance_of(call).callees.add(owner)
-        if is_for_disabling(found.event.cause) and found.stack[:1] == ((found.event.file, found.event.line),):
-            self._at_a_disabled_call[call] = found.event
+        line = found.event.file, found.event.line
+        if is_for_disabling(found.event.cause) and found.stack[:1] == (line,) and not found.fallback:
+            self._at_a_disabled_call[call] = replace(found.event, kind=DISABLED)
+            if rewritten and not resumes(rewritten):  # It gives the compiled function's own result.
+                self._disabled[line] = self._at_a_disabled_call[call]
 
     def call_ended(self, end: CallEnded) -> None:
         self._latest.pop(end.call, None)
@@ -127,7 +140,10 @@ class FunctionObserver(Observer):
             for one in instances
         ]
         breaks = _count(self._breaks[function].union(*shares))
-        return replace(function, counts=True, breaks=breaks, by_instance=tuple(map(_count, shares)))
+        twins = sum(one.is_a_closure for one in instances[1:])
+        return replace(
+            function, counts=True, breaks=breaks, by_instance=tuple(map(_count, shares)), twins=twins
+        )
 
 
 def _count(breaks: set[_Break]) -> int:

@@ -49,6 +49,11 @@ def before_breaks(code: CodeType) -> CodeType:
     return resumed.code if resumed else code
 
 
+def resumes(rewritten: CodeType) -> bool:
+    """Whether a frame goes on after its break. Dynamo makes no rest of one that only has to return."""
+    return any(name.startswith("__resume_at") for name in rewritten.co_names)
+
+
 def result_at_break(variables: Mapping[str, object]) -> object:
     """What the call that broke a graph returned, from the variables of the frame that goes on after it."""
     stack = {int(match[1]): value for name, value in variables.items() if (match := _STACK.fullmatch(name))}

@@ -86,6 +86,14 @@ class TestWorse:
         quick(lambda x: x + 2)(ones())
         quick_until_changed(lambda x: x * 2)(ones())  # lambda
 
+    def test_one_of_two_closures(self):
+        """no longer compiled:"""
+
+        def scaling(factor):
+            return lambda x: x * factor
+
+        quick(scaling(2))(ones()), quick_until_changed(scaling(3))(ones())
+
     def test_a_module(self):
         """Block.forward ({block}) now runs eagerly"""
         quick_until_changed(Block())(ones()), quick(shift)(ones())
@@ -135,6 +143,11 @@ class TestWorse:
             return helper(x) if CHANGED else x.cos() if x.sum() > 0 else x  # extracted
 
         quick(step)(ones())
+
+    def test_renamed_and_disabled(self):
+        """calls of disabled functions that return tensors 0 -> 1"""
+        helper = torch.compiler.disable(lambda x: x.cos()) if CHANGED else branch
+        quick(lambda x: helper(x + 1))(ones())
 
     def test_renamed_and_no_longer_compiled(self):
         """no longer compiled: TestWorse.test_renamed_and_no_longer_compiled.before (test_stories.py)"""
