@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 import linecache
 import re
-import sys
 import traceback
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -20,6 +19,7 @@ from pytest_rockskip.graphs.torch_api.reading.user_code import (
     code_behind,
     is_users,
     plain_name,
+    running_frames,
     start_of,
 )
 from pytest_rockskip.secrecy import masked
@@ -106,8 +106,7 @@ def _is_on_a_cache(reason: str, frame: DynamoFrame) -> bool:
 
 
 def _running() -> Iterator[SourceLine]:
-    for frame, line in traceback.walk_stack(sys._getframe()):
-        yield frame.f_code.co_filename, line, frame.f_code.co_name
+    return ((frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name) for frame in running_frames())
 
 
 def _outside_torch(lines: Iterable[SourceLine]) -> Iterator[SourceLine]:

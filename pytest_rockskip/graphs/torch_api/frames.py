@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import sys
 import threading
-import traceback
 import types
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -34,6 +32,7 @@ from pytest_rockskip.graphs.torch_api.manifest import InternalsMovedError
 from pytest_rockskip.graphs.torch_api.patching import Original, by_name
 from pytest_rockskip.graphs.torch_api.reading.size_limits import user_is_asking
 from pytest_rockskip.graphs.torch_api.reading.sources import guarded_sources
+from pytest_rockskip.graphs.torch_api.reading.user_code import running_frames
 
 _COMPILE = "torch._dynamo.convert_frame:_compile"
 _TRACE = "torch._dynamo.convert_frame:compile_frame"
@@ -189,7 +188,7 @@ def _on_precompile(original: Original, *args: Any, **kwargs: Any) -> Any:
 
 
 def _begin(compiling: Compiling, given: Mapping[str, Any]) -> None:
-    running = (frame.f_code for frame, _ in traceback.walk_stack(sys._getframe()))
+    running = (frame.f_code for frame in running_frames())
     is_inner = any(outer in utils.orig_code_map or outer in _seen_code for outer in running)
     _seen_code.add(given["code"])
     if compiling is _thread.stack[0]:

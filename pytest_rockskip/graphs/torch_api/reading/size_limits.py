@@ -7,8 +7,6 @@ from __future__ import annotations
 
 import itertools
 import os
-import sys
-import traceback
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -19,7 +17,7 @@ from torch._guards import TracingContext
 
 from pytest_rockskip.graphs.torch_api.events import Trace
 from pytest_rockskip.graphs.torch_api.reading.fx_nodes import value_of
-from pytest_rockskip.graphs.torch_api.reading.user_code import OUR_FOLDER, is_torchs
+from pytest_rockskip.graphs.torch_api.reading.user_code import OUR_FOLDER, is_torchs, running_frames
 
 _TORCH = os.path.dirname(torch.__file__)
 _DYNAMO = os.path.join(_TORCH, "_dynamo", "")
@@ -36,7 +34,7 @@ def user_is_asking() -> bool:
     node = get_current_node()
     if node and any(isinstance(value_of(each), torch.Tensor) for each in node.all_input_nodes):
         return False
-    running = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe()))
+    running = (frame.f_code.co_filename for frame in running_frames())
     if not next(itertools.dropwhile(lambda file: file.startswith(_ON_THE_WAY), running)).startswith(_DYNAMO):
         return False
     # Dynamo traces builtins such as `any` through Python versions of its own.
