@@ -17,8 +17,10 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from pytest_rockskip.alignment import common_ends
-from pytest_rockskip.graphs.budget.functions import MORE_BREAKS
+from pytest_rockskip.graphs.budget.functions import DISABLED, MORE_BREAKS
+from pytest_rockskip.graphs.cost.measures import MEASURES
 from pytest_rockskip.graphs.diff.comparison import Diff, LinePair, gone_notes, new_interruptions
+from pytest_rockskip.graphs.diff.cost_points import what_grew
 from pytest_rockskip.graphs.diff.edits import (
     Values,
     edited_places,
@@ -261,8 +263,13 @@ def _beside_the_text(change: SnapshotChange, text_differs: bool) -> Iterator[Has
         # A new break is told below by its line, whichever compiled functions lead to it.
         sentences = (sentence for _, sentence in overruns(comparison.old, comparison.new))
         yield tuple(one for one in sentences if not (new.breaks > old.breaks and one.startswith(MORE_BREAKS)))
+        grown = (found for kind in MEASURES for found in what_grew(kind, comparison.old, comparison.new))
+        yield tuple((text, *places) for text, places in grown)
     else:
         yield tuple(fact_changes(old, new))
+    # Two edits may well change a count alike.
+    for kind in (DISABLED, "next call", "module"):
+        yield tuple(new_interruptions(comparison, kind, (), 0))
     before, after = old.modules or Modules(), new.modules or Modules()
     yield after.compiled - before.compiled, after.total - before.total, after.models - before.models
     for kind, increase, events in (

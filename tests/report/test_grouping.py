@@ -2,7 +2,9 @@ from dataclasses import replace
 
 import pytest
 
-from pytest_rockskip.graphs.snapshot import Event, Fact, Note
+from pytest_rockskip.graphs.cost.measures import notes_of
+from pytest_rockskip.graphs.snapshot import Event, Expense, Fact, Modules, Note, Snapshot
+from pytest_rockskip.graphs.statements import Place
 from pytest_rockskip.report.changes import SnapshotChange
 from pytest_rockskip.report.grouping import group_changes
 from tests.graphs.diff.samples import chain, mlp, placed, snapshot
@@ -195,3 +197,24 @@ def test_a_later_stage_that_changed_in_its_own_way_is_kept_and_one_that_follows_
     own = [staged(name, 4, "div(arg0, 0.5)") for name in "cd"]
     (group,) = group_changes([staged("a", 4, "div(arg0, 32)"), staged("b", 5, "div(arg0, 40)"), *own])
     assert (len(group.members), group.own_stages) == (4, ((2, "backward"),))
+
+
+@pytest.mark.parametrize(("lines", "sizes"), [((3, 3), [2]), ((3, 9), [1, 1])])
+@pytest.mark.parametrize("kind", ["kept", "next calls"])
+def test_like_overruns_are_one_change_only_if_they_come_from_one_line(kind, lines, sizes):
+    old = Snapshot("cost", 1, 0, 0, modules=Modules(), facts=(Fact("kept", "step", "0"),))
+
+    def over_budget(place):
+        if kind == "kept":
+            expenses = (Expense(kind, "step", "float32[16]", 64, (place,)),)
+            facts, notes = (Fact(kind, "step", "64"),), tuple(notes_of(expenses))
+            return replace(old, facts=facts, notes=notes, expenses=expenses)
+        note = Note("next call", "m.py", "forward", "self.calls == 0", place)
+        return replace(old, facts=(*old.facts, Fact(kind, "would compile again", "1")), notes=(note,))
+
+    changes = [
+        SnapshotChange(f"test_{number}", "failed", old, over_budget(Place("m.py", line)))
+        for number, line in enumerate(lines)
+    ]
+
+    assert [len(group.members) for group in group_changes(changes)] == sizes
