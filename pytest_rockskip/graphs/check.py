@@ -170,7 +170,9 @@ def judge(check: SnapshotCheck, file: StoredFile, rendering: Rendering, *, may_f
         # Allowances that leave out the shared fixtures would not cover them.
         gains_fixtures = old and program.fixtures and "fixtures" in old.older_parts
         if old and to_write and parts.are_budgets(old, to_write) and not gains_fixtures:
-            to_write = parts.upgraded_budget(old, to_write)
+            # Recompiles that only the older form counts need no allowance.
+            spare = new.recompiles - to_write.recompiles
+            to_write = parts.upgraded_budget(replace(old, recompiles=old.recompiles - spare), to_write)
         return replace(result, old=old, new=new, to_write=to_write)
     return replace(
         result,
