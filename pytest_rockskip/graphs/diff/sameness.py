@@ -31,10 +31,9 @@ def harmless_difference(comparison: Comparison) -> str:
     if any(old.ops.get(stage) != new.ops.get(stage) for stage in stages - {"dynamo"}):
         return ""
     traced = {section.graph for section in new.sections if section.stage in _ATEN_STAGES}
-    # ATen's graphs lack what Dynamo's do to torch's modes, in ops that give no tensor.
     is_traced = all(
         diff.new_graph in traced
-        and all(one.type for row in diff.changed_rows for one in row if one and is_op(one))
+        and not any(_is_lost_in_aten(one) for row in diff.changed_rows for one in row if one)
         for diff in comparison.diffs
         if diff.stage == "dynamo"
     )
@@ -50,6 +49,11 @@ def harmless_difference(comparison: Comparison) -> str:
         return ""
     is_respelled = before.get("dynamo") != after.get("dynamo")
     return "Dynamo's spelling and " * is_respelled + "the order of independent ops"
+
+
+def _is_lost_in_aten(one: Statement) -> bool:
+    """ATen's graphs take Dynamo's constants as inputs, and lack the ops that set torch's modes."""
+    return one.op == "constant" or (is_op(one) and not one.type)
 
 
 def _dataflow(sections: Iterable[Section], numbers: dict[Hashable, int]) -> dict[str, Counter[int]]:

@@ -85,6 +85,8 @@ def test_another_spelling_is_the_same_computation_only_if_a_later_stage_shows_th
     assert "same" not in headline({"dynamo": old}, {"dynamo": new})
     mode = new.replace("    return", "    set_0 = torch._C._set_grad_enabled(False)\n    return")
     assert "same" not in headline({"dynamo": old, **later}, {"dynamo": mode, **later})
+    tables = (f"""    table: "f32[2]" = constant(sha256='{digest}')\n    return""" for digest in "ab")
+    assert "same" not in headline(*({"dynamo": old.replace("    return", one), **later} for one in tables))
 
 
 @pytest.mark.parametrize(
