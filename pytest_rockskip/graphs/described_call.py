@@ -47,6 +47,7 @@ from pytest_rockskip.graphs.torch_api.reading.names import (
     key_step,
     labelled_arguments,
 )
+from pytest_rockskip.graphs.torch_api.reading.user_code import redoes_arithmetic
 
 _SHALLOW = (bool, int, float, complex, str, bytes, type(None))
 _LONGEST_CONSTANT = 200
@@ -64,6 +65,7 @@ class DescribedCall:
         self._before = Holdings(with_slots=True)
         self._before.add(fn, arguments.values())
         self._worked_out = Holdings()  # by Dynamo, from the model's constants or from the test's arguments
+        self._redoes_arithmetic = False  # so that what was worked out has no identity to go by
         self._further = list(_keyword_facts(call))  # about names and attributes
         self._spellings: dict[str, Spelling] = {}  # of variables that hold a tensor, by label
         self._unseen_in_version_1: set[str] = set()  # labels; that goes for what lies within them too
@@ -86,6 +88,7 @@ class DescribedCall:
     def add_code(self, traced: Sequence[types.CodeType], rewritten: types.CodeType | None) -> None:
         self._before.add_constants(each for code in traced for each in constants_of(code))
         self._worked_out.add_constants(constants_of(rewritten) if rewritten else ())
+        self._redoes_arithmetic |= bool(rewritten and redoes_arithmetic(rewritten))
 
     def facts(self, result: object) -> list[Fact]:
         places = list(self._places())
@@ -271,6 +274,7 @@ class DescribedCall:
         if isinstance(value, enum.Enum):
             return f"enum member {value.value!r}" if type(value.value) in _SHALLOW else kind
         is_constant |= type(value) in (bool, torch.dtype) or self._worked_out.is_of_the_model(value)
+        is_constant |= self._redoes_arithmetic
         is_address = (type(value) is int and value >= _SMALLEST_ADDRESS) or " at 0x" in repr(value)
         return (
             repr(value) if is_constant and not is_address and len(repr(value)) <= _LONGEST_CONSTANT else kind

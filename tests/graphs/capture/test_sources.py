@@ -4,6 +4,7 @@ import importlib.util
 
 import torch
 
+from pytest_rockskip.graphs import formats
 from tests.graphs.capture.capturing import checked
 
 
@@ -20,5 +21,6 @@ def test_renaming_a_file_changes_format_1_alone(tmp_path):
         fn = (lambda x: x * other.TABLE - one.TABLE) if swapped else (lambda x: x * one.TABLE - other.TABLE)
         return checked(fn, torch.ones(3), older_parts={"graphs": 1} if version == 1 else {})
 
-    assert snapshot("early.py", 2) == snapshot("very_late.py", 2) != snapshot("early.py", 2, swapped=True)
-    assert snapshot("early.py", 1) == snapshot("very_late.py", 1, swapped=True)
+    assert formats.same(snapshot("early.py", 2), snapshot("very_late.py", 2))
+    assert not formats.same(snapshot("early.py", 2), snapshot("early.py", 2, swapped=True))
+    assert snapshot("early.py", 1).sections == snapshot("very_late.py", 1, swapped=True).sections

@@ -54,6 +54,15 @@ def resumes(rewritten: CodeType) -> bool:
     return any(name.startswith("__resume_at") for name in rewritten.co_names)
 
 
+def redoes_arithmetic(rewritten: CodeType) -> bool:
+    """Whether Dynamo's code works out Python values anew in each call, and draws none at random.
+
+    From torch 2.14 on it does, where it used to hold each such value as a constant.
+    """
+    names = " ".join(rewritten.co_names)
+    return "__import_operator" in names and "__gen_rand_values" not in names
+
+
 def result_at_break(variables: Mapping[str, object]) -> object:
     """What the call that broke a graph returned, from the variables of the frame that goes on after it."""
     stack = {int(match[1]): value for name, value in variables.items() if (match := _STACK.fullmatch(name))}
