@@ -8,7 +8,7 @@ import functools
 import inspect
 import sys
 import types
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -247,6 +247,7 @@ def _sketch(label: Label, value: Any) -> Sketch:
     if isinstance(value, _SEQUENCES) and (items := items_of(value)):  # A subclass may refuse `len`.
         return Sketch(f"{kind} of {len(items.read())}")
     steps = [member.path.removeprefix(label.path) for member, _ in _members(label, value)]
-    if not (isinstance(value, dict) and label.scope is Extent.ALL):  # There the order is a part of the value.
+    # As for `==`, no other order counts. That of a dictionary may come from a set.
+    if not (isinstance(value, OrderedDict) and label.scope is Extent.ALL):
         steps.sort()
     return Sketch(f"{kind} with {', '.join(steps) or 'nothing'}")

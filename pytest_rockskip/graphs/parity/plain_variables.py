@@ -43,7 +43,8 @@ def _outline(value: Any) -> object:
         return list(map(_if_exact, value))
     if type(value) in (dict, OrderedDict, defaultdict, Counter):
         # A key that is a number may be an `id`.
-        return [(key if type(key) is str else _ANY, _if_exact(item)) for key, item in value.items()]
+        items = [(key if type(key) is str else _ANY, _if_exact(item)) for key, item in value.items()]
+        return items if type(value) is OrderedDict else sorted(items, key=repr)
     return _if_exact(value)
 
 

@@ -1,6 +1,7 @@
 """Each kind of wrong result is found in a call that the test makes itself."""
 
 import operator
+from collections import OrderedDict
 
 import pytest
 import torch
@@ -89,13 +90,14 @@ def test_a_hook_that_only_collects_and_never_runs():
     assert differing(findings) == ["closed-over calls", "closed-over seen"] and (seen, calls) == ([], 0)
 
 
-def test_the_order_of_a_dictionary():
-    def fn(x):
-        keys = "ab" if torch.compiler.is_compiling() else "ba"
-        return dict.fromkeys(keys, x + 1)
+def test_the_order_counts_only_in_an_ordered_dictionary():
+    def fn(kind, x):
+        y = x + 1
+        return kind(a=y, b=y) if torch.compiler.is_compiling() else kind(b=y, a=y)
 
-    with pytest.raises(AssertionError, match=r"compiled dict with \['a'\], \['b'\], eager dict with \['b'\]"):
-        check(fn, torch.ones(2))
+    check(fn, dict, torch.ones(2))
+    with pytest.raises(AssertionError, match=r"compiled OrderedDict with \['a'\], \['b'\], eager"):
+        check(fn, OrderedDict, torch.ones(2))
 
 
 def test_an_optimizers_state_alone():
