@@ -94,9 +94,8 @@ def main():
             with tempfile.TemporaryDirectory() as folder:
                 Path(folder, "pytest.ini").write_text("[pytest]\n")
                 Path(folder, "test_suite.py").write_text(source.format(**vars(options)))
-                run_pytest(
-                    folder, PLAIN
-                )  # Fills torch's caches, which leaves parity the least to hide behind.
+                # Fills torch's caches, which leaves parity the least to hide behind.
+                run_pytest(folder, PLAIN)
                 result = (
                     time_of(folder, options.rounds)
                     if title in TIMED

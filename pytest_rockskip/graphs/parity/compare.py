@@ -12,9 +12,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pytest_rockskip.graphs.parity.named_values import Unreadable, Wrapper, describe_tensor
+from pytest_rockskip.graphs.parity.named_values import Unreadable, Wrapper, describe_tensor, is_tensor
 from pytest_rockskip.graphs.parity.saved_tensors import layout_of
 from pytest_rockskip.graphs.torch_api.surroundings import bookkeeping
+from pytest_rockskip.graphs.torch_api.tensors import storage_of
 from pytest_rockskip.secrecy import masked
 
 _RTOL = {
@@ -38,7 +39,7 @@ MASK_FILL = -1e4  # What rounding does to a value this low says nothing about th
 _NEAR_TOLERANCE, _NEAR_SHARE = 128, 0.1
 # How far a sum may move when its terms come in another order: in default tolerances, and at most this share.
 _REORDERING, _REORDERING_SHARE = 32, 0.25
-_SAMPLE, _BLOCK = 1 << 12, 1 << 18  # in elements
+_SAMPLE, BLOCK = 1 << 12, 1 << 18  # in elements
 HALF_TYPES = frozenset({torch.float16, torch.bfloat16})
 _LONGEST_VALUE = 200  # in characters
 
@@ -104,7 +105,9 @@ def _difference(
             continue
         alike = [each for each in others if each.shape == second.shape]
         precision = dtype if second.dtype == right.dtype else second.dtype
-        if not _is_plainly_close(first, second, precision, tolerance):
+        is_large = second.numel() > _SAMPLE and second.is_floating_point()
+        # Half a tolerance, since the median is only estimated.
+        if not (is_large and worst_elements(first, second, tolerance, 1)[1] <= 0.5):
             problems.append(_compare_elements(first, second, precision, tolerance, alike, labels))
     return max(filter(None, problems), key=lambda each: each.greatest or 0, default=None)
 
@@ -223,22 +226,35 @@ def _widened(tensor: Tensor) -> Tensor:
     return tensor.cpu().to(torch.complex128 if tensor.is_complex() else torch.float64)
 
 
-def _is_plainly_close(actual: Tensor, eager: Tensor, dtype: torch.dtype, tolerance: Tolerance) -> bool:
-    """A stricter test for a large tensor, which stays on its device and sorts only a sample."""
-    if eager.numel() <= _SAMPLE or not eager.is_floating_point():
-        return False
-    actual, eager, default = actual.flatten(), eager.flatten(), _default_rtol(dtype)
+def are_alike(left: Any, right: Any) -> bool:
+    """Whether both are plain strided tensors of one dtype, shape and device."""
+    are_plain = all(is_tensor(each) and storage_of(each) is not None for each in (left, right))
+    return are_plain and _form(left) == _form(right)
+
+
+def worst_elements(actual: Tensor, eager: Tensor, tolerance: Tolerance, count: int) -> tuple[Tensor, float]:
+    """The flat places of the greatest errors, in tolerances, and the least of those errors.
+
+    It works block by block on the tensors' device, and takes the median from a sample.
+    """
+    actual, eager, default = actual.flatten(), eager.flatten(), _default_rtol(eager.dtype)
     rtol, atol = default if tolerance.rtol is None else tolerance.rtol, tolerance.atol
     if atol is None:
         sample = _sizes(_widened(eager[:: len(eager) // _SAMPLE | 1]))
         lowest = sample[_apart_from_masks(sample)[0]]
         low, median = _quantile(lowest, 0.25), _quantile(lowest, 0.5)
-        atol = default * low if low < median < _MASK_SIZE else 0  # Else the sample may have met only a mask.
+        atol = default * median if low < median < _MASK_SIZE else 0  # Else it may have met only a mask.
     wide = torch.float64 if eager.dtype == torch.float64 else torch.float32
-    return all(
-        torch.allclose(first.to(wide), second.to(wide), rtol, atol, equal_nan=True)
-        for first, second in zip(actual.split(_BLOCK), eager.split(_BLOCK), strict=True)
-    )
+    errors, places = [], []
+    for start in range(0, len(eager), BLOCK):
+        first, second = (each[start : start + BLOCK].to(wide) for each in (actual, eager))
+        error = ((first - second).abs() / (rtol * _sizes(second) + atol)).nan_to_num(math.inf, math.inf)
+        error.masked_fill_((first == second) | (first.isnan() & second.isnan()), 0)
+        worst = error.topk(min(count, len(error)), sorted=False)
+        errors.append(worst.values)
+        places.append(worst.indices + start)
+    worst = torch.cat(errors).topk(count)
+    return torch.cat(places)[worst.indices], float(worst.values[-1])
 
 
 def _compare_elements(

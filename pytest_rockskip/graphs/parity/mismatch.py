@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from pytest_rockskip.graphs.parity.compare import (
     HALF_TYPES,
@@ -16,17 +15,18 @@ from pytest_rockskip.graphs.parity.compare import (
     CannotCompareError,
     Difference,
     Tolerance,
+    are_alike,
     difference,
     is_reordered,
     is_zero,
     rounding_at_largest,
 )
+from pytest_rockskip.graphs.parity.excerpts import Excerpts
 from pytest_rockskip.graphs.parity.named_values import OPAQUE, Extent, Unreadable, is_tensor
 from pytest_rockskip.graphs.parity.observation import GRADIENT, OWN_GRADIENT, TANGENT, Observation
 from pytest_rockskip.graphs.parity.rounding import Rounding
 from pytest_rockskip.graphs.parity.undefined import FILLINGS, Filling, RandomLineage, moved_elements
 from pytest_rockskip.graphs.torch_api.surroundings import bookkeeping, ranks_are_faked
-from pytest_rockskip.graphs.torch_api.tensors import storage_of
 from pytest_rockskip.secrecy import masked
 
 # Runs the call eagerly once more, from the same state, under the dispatch modes that it is given.
@@ -62,6 +62,13 @@ class Mismatches:
 
 def compare_once(compiled: Observation, eager: Observation, tolerance: Tolerance) -> Mismatches:
     """By the plain tolerances, which settle most calls."""
+    excerpts = Excerpts(compiled, eager, tolerance)
+    found = _by_tolerances(excerpts.of(compiled), excerpts.of(eager), tolerance)
+    found.differences |= dict.fromkeys(excerpts.far_off, Difference("it has to be judged whole"))
+    return found
+
+
+def _by_tolerances(compiled: Observation, eager: Observation, tolerance: Tolerance) -> Mismatches:
     found = _compared(_pairs(compiled, eager), tolerance)
     if eager.backward_error:
         cause = masked(str(eager.backward_error)).partition("\n")[0][:100]
@@ -79,7 +86,19 @@ def compare_with_eager(
     *,
     draws_as_eager: bool,
 ) -> Mismatches:
-    """What differs by more than chance, unwritten memory and rounding explain."""
+    """What differs by more than chance, unwritten memory and rounding explain.
+
+    Excerpts can only acquit: they overstate an error, so what they leave is judged whole. `eager` loses its
+    values meanwhile, to make room for the next run's.
+    """
+    if excerpts := Excerpts(compiled, eager, tolerance):
+        eager.values, eager.memory = excerpts.of(eager).values, {}
+        found = _judged(
+            excerpts.of(compiled), eager, lambda modes: excerpts.of(rerun(modes)), tolerance, draws_as_eager
+        )
+        if not found.differences and excerpts.far_off <= found.not_compared.keys():
+            return found
+        eager = rerun([])
     found = _judged(compiled, eager, rerun, tolerance, draws_as_eager)
     if found.differences and (filled := _with_memory_filled(compiled, rerun, found.differences)):
         compiled, eager, unwritten = filled
@@ -92,7 +111,7 @@ def compare_with_eager(
 def _judged(
     compiled: Observation, eager: Observation, rerun: Rerun, tolerance: Tolerance, draws_as_eager: bool
 ) -> Mismatches:
-    found, pairs = compare_once(compiled, eager, tolerance), _pairs(compiled, eager)
+    found, pairs = _by_tolerances(compiled, eager, tolerance), _pairs(compiled, eager)
     if found.differences and not draws_as_eager:
         _leave_out_random(found, pairs, rerun)
     if not found.differences:
@@ -209,7 +228,7 @@ def _with_memory_filled(
         if type(actual) is type(base) is float:
             actual, base = torch.tensor(0.0), torch.tensor(0.0)
             moved = torch.tensor(any(each.get(name) != eager.values[name] for each in others))
-        elif _are_alike(actual, base):
+        elif are_alike(actual, base):
             with bookkeeping():
                 moved = torch.zeros_like(base, dtype=torch.bool)
                 for each in others:
@@ -222,14 +241,6 @@ def _with_memory_filled(
             values[name] = eager.values[name] if moved.all() else torch.where(moved, base, actual)
             unwritten += [name] if moved.all() else []
     return (replace(compiled, values=values), eager, unwritten) if is_changed else None
-
-
-def _are_alike(left: Any, right: Any) -> bool:
-    def form(each: Tensor) -> object:
-        return each.dtype, each.shape, each.device
-
-    are_plain = all(is_tensor(each) and storage_of(each) is not None for each in (left, right))
-    return are_plain and form(left) == form(right)
 
 
 def _leave_out_unsteady(

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pytest_rockskip.graphs.parity.compare import HALF_TYPES, MASK_FILL, distance_and_size
+from pytest_rockskip.graphs.parity.compare import BLOCK, HALF_TYPES, MASK_FILL, distance_and_size
 from pytest_rockskip.graphs.torch_api.ops import (
     AroundEachOp,
     map_tensors,
@@ -76,18 +76,26 @@ class Rounding:
             return tensor
         stretch = self._stretch
         if stretch is None:
-            return _with_same_strides(tensor, Tensor.clone)
-        rounded = _with_same_strides(tensor, lambda span: _rounded(span, precision, stretch, keep_round))
-        change = (rounded - tensor).masked_fill(tensor.real <= MASK_FILL, 0).abs().nan_to_num(0, 0, 0)
-        wide = torch.promote_types(change.dtype, torch.float32)
-        self._largest_change = max(self._largest_change, float(torch.linalg.vector_norm(change, dtype=wide)))
+            return _with_same_strides(tensor, lambda block: block)
+        rounded = _with_same_strides(tensor, lambda block: _rounded(block, precision, stretch, keep_round))
+        blocks = zip(rounded.flatten().split(BLOCK), tensor.flatten().split(BLOCK), strict=True)
+        self._largest_change = max(self._largest_change, math.hypot(*(_change(*each) for each in blocks)))
         return rounded
+
+
+def _change(rounded: Tensor, tensor: Tensor) -> float:
+    change = (rounded - tensor).masked_fill(tensor.real <= MASK_FILL, 0).abs().nan_to_num(0, 0, 0)
+    return float(torch.linalg.vector_norm(change, dtype=torch.promote_types(change.dtype, torch.float32)))
 
 
 def _with_same_strides(tensor: Tensor, change: Callable[[Tensor], Tensor]) -> Tensor:
     """A kernel may insist on the layout, as CUDA's efficient attention does on the padded rows of a mask."""
     length = 1 + sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
-    return change(tensor.as_strided((length,), (1,))).as_strided(tensor.shape, tensor.stride())
+    span = tensor.as_strided((length,), (1,))
+    changed = torch.empty_like(span)
+    for start in range(0, length, BLOCK):  # A change makes several tensors as large as what it is given.
+        changed[start : start + BLOCK] = change(span[start : start + BLOCK])
+    return changed.as_strided(tensor.shape, tensor.stride())
 
 
 def _rounded(tensor: Tensor, precision: torch.dtype, stretch: float, keep_round: bool) -> Tensor:

@@ -8,6 +8,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from pytest_rockskip.graphs.parity import compare
 from pytest_rockskip.hooks.parity import ParityError
 from tests.graphs.parity.checking import check_pair, leaf, scale_gradient
 
@@ -162,6 +163,20 @@ def test_one_wrong_element_of_a_large_tensor_is_found():
         lambda x: x.index_add(0, torch.tensor([299_999]), torch.tensor([1e-3])), lambda x: x * 1, x
     )
     assert "1 of 300000 elements differ; at [299999]" in text
+
+
+def test_rounding_in_a_large_tensor_is_measured_on_excerpts_and_hides_no_fault(monkeypatch):
+    def eager(x):
+        return (x + 300) - 300
+
+    x, sizes, judge = torch.randn(300_000), [], compare._compare_elements
+    monkeypatch.setattr(
+        compare, "_compare_elements", lambda first, *more: sizes.append(first.numel()) or judge(first, *more)
+    )
+    check_pair(lambda x: x * 1, eager, x)
+    assert 0 < max(sizes) < 50_000
+    text = message(lambda x: x.index_add(0, torch.tensor([7]), torch.tensor([0.1])), eager, x)
+    assert "1 of 300000 elements differ; at [7]" in text
 
 
 # What follows stands in for GPUs. None of it has run on one.
