@@ -51,7 +51,10 @@ def before_breaks(code: CodeType) -> CodeType:
 
 def resumes(rewritten: CodeType) -> bool:
     """Whether a frame goes on after its break. Dynamo makes no rest of one that only has to return."""
-    return any(name.startswith("__resume_at") for name in rewritten.co_names)
+    # Torch 2.9 keeps the rest of a closure among the constants.
+    nested = (each for each in rewritten.co_consts if isinstance(each, CodeType))
+    is_installed = any(name.startswith("__resume_at") for name in rewritten.co_names)
+    return is_installed or any(_RESUMED.match(each.co_name) for each in nested)
 
 
 def redoes_arithmetic(rewritten: CodeType) -> bool:

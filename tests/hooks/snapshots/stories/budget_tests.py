@@ -164,7 +164,8 @@ class TestWorse:
     def test_a_break_moves_to_another_function(self, decorator):
         """breaks 0 -> 1 in
         hot ({hot})
-        {layer}: Call to `torch._dynamo.graph_break()`"""
+        {layer}: Call to `torch._dynamo.graph_break()`
+        hint: Remove the `torch._dynamo.graph_break()` call"""
 
         def hot(x):  # hot
             return layer(x, CHANGED)
@@ -207,8 +208,7 @@ class TestWorse:
 
     def test_a_branch_on_a_tensor(self):
         """over budget: breaks 0 -> 1 ({if}: Data-dependent branching)
-        > if CHANGED and x.sum() > 0:
-        hint: Use `torch.cond`"""
+        > if CHANGED and x.sum() > 0:"""
 
         def step(x):
             if CHANGED and x.sum() > 0:  # if
