@@ -14,7 +14,7 @@ from pytest_rockskip.graphs.parity import failure
 from pytest_rockskip.graphs.parity.cause.search import SearchResult
 from pytest_rockskip.graphs.parity.cause.searcher import answers_about
 from tests.graphs.parity.checking import leaf
-from tests.graphs.parity.watching import quick, swapping, watched, with_gradients
+from tests.graphs.parity.watching import DUALS_ARE_COMPILED, quick, swapping, watched, with_gradients
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -75,7 +75,7 @@ def sized():
         (aliased, swapping("sin", "cos")),
         (sized, swapping("sin", "cos")),
         (differentiated, with_gradients(torch.neg)),
-        (dual, without_tangents),
+        pytest.param(dual, without_tangents, marks=DUALS_ARE_COMPILED),
         (conditional, in_subgraphs),
     ],
 )

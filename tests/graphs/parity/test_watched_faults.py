@@ -10,7 +10,15 @@ from torch import nn
 from torch.autograd import forward_ad
 
 from tests.graphs.parity.checking import check, leaf
-from tests.graphs.parity.watching import differing, quick, said, swapping, watched, with_gradients
+from tests.graphs.parity.watching import (
+    DUALS_ARE_COMPILED,
+    differing,
+    quick,
+    said,
+    swapping,
+    watched,
+    with_gradients,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 WRONG_SINE = swapping("sin", "cos")
@@ -224,6 +232,7 @@ def test_the_backward_runs_under_the_tests_autocast():
         assert differing(findings) == expected and "1 backward pass" in said(findings)
 
 
+@DUALS_ARE_COMPILED
 def test_a_tangent():
     def without_tangents(module, inputs):
         return lambda x: module(forward_ad.unpack_dual(x).primal)

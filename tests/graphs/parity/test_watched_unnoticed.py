@@ -185,6 +185,7 @@ def test_a_training_loop_has_each_call_and_backward_compared():
     assert said(findings) == "compared with eager mode: 6 compiled calls and 6 backward passes"
 
 
+@pytest.mark.rockskip(torch="2.9", reason="Dynamo breaks this call, so it is not compared whole")
 def test_each_side_effect_of_a_whole_call_happens_once(capsys, caplog):
     class Counting(nn.Module):
         instances, log = 0, []

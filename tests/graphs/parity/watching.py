@@ -2,12 +2,17 @@
 
 import contextlib
 
+import pytest
 import torch
 from torch._dynamo.backends.common import aot_autograd
 
 from pytest_rockskip.graphs.parity.findings import ParityFindings, ParitySettings, summary_of
 from pytest_rockskip.graphs.parity.scopes import comparing_alone
 from pytest_rockskip.graphs.torch_api.patching import without_trace_log
+
+DUALS_ARE_COMPILED = pytest.mark.rockskip(
+    torch=">=2.14", reason="Dynamo leaves a call with a dual tensor to eager mode"
+)
 
 
 @contextlib.contextmanager
