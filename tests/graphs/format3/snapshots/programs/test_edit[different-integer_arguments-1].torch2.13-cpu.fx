@@ -1,0 +1,66 @@
+# rockskip graph snapshot, format 3
+# recorded on os=linux,backend=cpu,torch=2.13.0
+holds: graphs 2, saved 2, breaks 1, recompiles 1, fallbacks 1, result 2, assigns 2, name 1, attribute 1, number 1, next call 1, compiled 1, limit 1, range 1, signature 1, splits 1, Triton kernel 1
+detail: full
+graphs: 1
+breaks: 0
+recompiles: 0
+frames left to eager: 0
+order: graph
+stages: dynamo, joint, forward, backward
+saved for backward: 0 tensors, 0 bytes
+ops in dynamo:
+    operator.add: 1
+    operator.mul: 1
+ops in joint:
+    aten.add.Tensor: 1
+    aten.mul.Tensor: 2
+ops in forward:
+    aten.add.Tensor: 1
+    aten.mul.Tensor: 1
+ops in backward:
+    aten.mul.Tensor: 1
+facts:
+    result: result = graph1.out0
+
+## graph 1: dynamo
+def forward():
+    arg0: "f32[s0]" = input(requires_grad=True)
+    arg1: "Sym(s1)" = input()
+    arg2: "Sym(s2)" = input()
+    mul_0: "f32[s0]" = operator.mul(arg0, s2)
+    add_0: "f32[s0]" = operator.add(mul_0, s1)
+    return (add_0,)
+
+## graph 1: joint
+def forward():
+    arg0: "f32[s0]" = input(requires_grad=True)
+    arg1: "Sym(s1)" = input()
+    arg2: "Sym(s2)" = input()
+    out0.grad: "f32[s0]" = tangent()
+    mul_0: "f32[s0]" = aten.mul.Tensor(arg0, s2)
+    add_0: "f32[s0]" = aten.add.Tensor(mul_0, s1)
+    bw.mul_0: "f32[s0]" = aten.mul.Tensor(out0.grad, s2)
+    return (
+        add_0,
+        bw.mul_0,  # gradient of arg0
+    )
+
+## graph 1: forward
+def forward():
+    arg0: "f32[s0]" = input(requires_grad=True)
+    arg1: "Sym(s1)" = input()
+    arg2: "Sym(s2)" = input()
+    mul_0: "f32[s0]" = aten.mul.Tensor(arg0, s2)
+    add_0: "f32[s0]" = aten.add.Tensor(mul_0, s1)
+    return (add_0,)
+
+## graph 1: backward
+def forward():
+    out0.grad: "f32[s0]" = tangent()
+    bw.mul_0: "f32[s0]" = aten.mul.Tensor(out0.grad, s2)
+    return (
+        bw.mul_0,  # gradient of arg0
+    )
+
+# end

@@ -1,0 +1,33 @@
+# rockskip graph snapshot, format 3
+# recorded on os=linux,backend=cpu,torch=2.13.0
+holds: graphs 2, saved 2, breaks 1, recompiles 1, fallbacks 1, result 2, assigns 2, name 1, attribute 1, number 1, next call 1, compiled 1, limit 1, range 1, signature 1, splits 1, Triton kernel 1
+detail: full
+graphs: 1
+breaks: 0
+recompiles: 0
+frames left to eager: 0
+order: graph
+stages: dynamo, joint, forward, backward
+saved for backward: 0 tensors, 0 bytes
+ops in dynamo:
+    Tensor.mul_: 1
+ops in forward:
+    aten.copy_.default: 1
+    aten.mul.Tensor: 1
+facts:
+    result: result = arg0
+
+## graph 1: dynamo
+def forward():
+    arg0: "f32[3]" = input()
+    mul__0: "f32[3]" = Tensor.mul_(arg0, 2)
+    return (mul__0,)
+
+## graph 1: forward
+def forward():
+    arg0: "f32[3]" = input()
+    mul_0: "f32[3]" = aten.mul.Tensor(arg0, 2)
+    copy__0: "f32[3]" = aten.copy_.default(arg0, mul_0)
+    return (copy__0,)
+
+# end

@@ -1,0 +1,42 @@
+# rockskip graph snapshot, format 3
+# recorded on os=linux,backend=cpu,torch=2.13.0
+holds: graphs 2, saved 2, breaks 1, recompiles 1, fallbacks 1, result 2, assigns 2, name 1, attribute 1, number 1, next call 1, compiled 1, limit 1, range 1, signature 1, splits 1, Triton kernel 1
+detail: full
+graphs: 1
+breaks: 0
+recompiles: 0
+frames left to eager: 0
+order: graph
+stages: joint
+ops in joint:
+    aten.add.Tensor: 1
+    aten.cos.default: 1
+    aten.mm.default: 3
+    aten.mul.Tensor: 1
+    aten.sin.default: 1
+    aten.t.default: 5
+facts:
+    result: result = graph1.out0
+
+## graph 1: joint
+def forward():
+    arg0: "f32[3, 4]" = input(requires_grad=True)
+    out0.grad: "f32[4, 4]" = tangent()
+    sin_0: "f32[3, 4]" = aten.sin.default(arg0)
+    t_0: "f32[4, 3][1, 4]" = aten.t.default(sin_0)
+    mm_0: "f32[4, 4]" = aten.mm.default(t_0, arg0)
+    bw.t_0: "f32[3, 4]" = aten.t.default(t_0)
+    bw.mm_0: "f32[3, 4]" = aten.mm.default(bw.t_0, out0.grad)
+    bw.t_1: "f32[4, 4][1, 4]" = aten.t.default(out0.grad)
+    bw.mm_1: "f32[3, 4]" = aten.mm.default(arg0, bw.t_1)
+    bw.t_2: "f32[4, 3][1, 4]" = aten.t.default(bw.mm_1)
+    bw.t_3: "f32[3, 4]" = aten.t.default(bw.t_2)
+    bw.cos_0: "f32[3, 4]" = aten.cos.default(arg0)
+    bw.mul_0: "f32[3, 4]" = aten.mul.Tensor(bw.t_3, bw.cos_0)
+    bw.add_0: "f32[3, 4]" = aten.add.Tensor(bw.mm_0, bw.mul_0)
+    return (
+        mm_0,
+        bw.add_0,  # gradient of arg0
+    )
+
+# end

@@ -1,0 +1,44 @@
+# rockskip graph snapshot, format 3
+# recorded on os=linux,backend=cpu,torch=2.13.0
+holds: graphs 2, saved 2, breaks 1, recompiles 1, fallbacks 1, result 2, assigns 2, name 1, attribute 1, number 1, next call 1, compiled 1, limit 1, range 1, signature 1, splits 1, Triton kernel 1
+detail: full
+graphs: 2
+breaks: 0
+recompiles: 0
+frames left to eager: 0
+order: graph, graph
+stages: forward
+saved for backward: 0 tensors, 0 bytes
+ops in forward:
+    aten.add.Tensor: 1
+    aten.cos.default: 1
+    aten.exp.default: 1
+    aten.sin.default: 1
+facts:
+    assigns: self.keys = graph1.out2
+    assigns: self.values = graph1.out1
+    compiled: models or blocks = 1
+    result: result = graph1.out0
+    result: result in call 2 = dict of out, size
+    result: result.out in call 2 = graph2.out0
+    result: result.size in call 2 = 512
+
+## graph 1: forward
+def forward():
+    arg0: "f32[4]" = input()
+    sin_0: "f32[4]" = aten.sin.default(arg0)
+    cos_0: "f32[4]" = aten.cos.default(arg0)
+    add_0: "f32[4]" = aten.add.Tensor(arg0, 1)
+    return (
+        add_0,
+        cos_0,
+        sin_0,
+    )
+
+## graph 2: forward
+def forward():
+    arg0: "f32[4]" = input()
+    exp_0: "f32[4]" = aten.exp.default(arg0)
+    return (exp_0,)
+
+# end
