@@ -18,7 +18,6 @@ from typing import Any
 import pytest
 
 _INPUT = "rockskip_link"
-_ANSWER = "answer to an exchange"
 _STOP = "stop the run"
 _HUB = pytest.StashKey["Hub"]()
 _LINK = pytest.StashKey["Link"]()
@@ -79,44 +78,29 @@ class Link:
         self.shares_tests = shares_tests  # Then xdist wants the same collection from every worker.
         # Called on execnet's thread when the controller has gone, be it at the end of the run or killed.
         self.on_close: list[Callable[[], None]] = []
-        self._inboxes: defaultdict[str, queue.SimpleQueue[Any]] = defaultdict(queue.SimpleQueue)
-        self._is_closed = False
-        self._lock = threading.Lock()
+        self._answers: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         channel.setcallback(self._deliver, endmarker=None)
 
     def tell(self, topic: str, value: object) -> None:
         self.channel.send(dumps((topic, value, False)))
 
-    def receive(self, topic: str) -> Any:
-        """Wait for the controller's next message on the topic."""
-        with self._lock:
-            inbox = self._inboxes[topic]
-            if self._is_closed:
-                inbox.put(EOFError)
-        if (value := inbox.get()) is EOFError:
-            raise EOFError("the xdist controller has gone")
-        return value
-
     def exchange(self, topic: str, value: object) -> list[Any]:
         """While collecting, wait until every worker has spoken on the topic. All get the same list."""
         self.channel.send(dumps((topic, value, True)))
-        return list(self.receive(_ANSWER))
+        if (answer := self._answers.get()) is None:
+            self._answers.put(None)  # For any later exchange.
+            raise EOFError("the xdist controller has gone")
+        return list(loads(answer))
 
     def stop_run(self, cause: str) -> None:
         """Make this worker's coming end a usage error. xdist would restart it, or go on without it."""
         self.tell(_STOP, cause)
 
     def _deliver(self, message: bytes | None) -> None:
-        with self._lock:
-            if message is not None:
-                topic, value = loads(message)
-                self._inboxes[topic].put(value)
-                return
-            self._is_closed = True
-            for inbox in self._inboxes.values():
-                inbox.put(EOFError)
-        for callback in self.on_close:
-            callback()
+        self._answers.put(message)
+        if message is None:
+            for callback in self.on_close:
+                callback()
 
 
 class Hub:
@@ -138,11 +122,6 @@ class Hub:
         with self._lock:
             # Short ids first, so that gw10 follows gw9.
             return dict(sorted(self._told.get(topic, {}).items(), key=lambda pair: (len(pair[0]), pair[0])))
-
-    def send(self, worker: str, topic: str, value: object) -> None:
-        """For the worker's `Link.receive`. A worker that has died is passed over."""
-        with contextlib.suppress(OSError):
-            self._channels[worker].send(dumps((topic, value)))
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_setupnodes(self, specs: list[Any]) -> None:
@@ -196,4 +175,5 @@ class Hub:
             ready = [pair for pair in self._waiting if pair[0] in self._answers]
             self._waiting = [pair for pair in self._waiting if pair[0] not in self._answers]
         for topic, worker in ready:
-            self.send(worker, _ANSWER, self._answers[topic])
+            with contextlib.suppress(OSError):  # The worker may have died.
+                self._channels[worker].send(dumps(self._answers[topic]))
