@@ -16,6 +16,7 @@ Match = tuple[int, int]
 _MAX_DIFFLIB_CELLS = 2_500
 # Each level is linear in its input, so this bounds the whole. Real graphs need two or three.
 _MAX_DEPTH = 12
+_CONTEXT = 3  # Unchanged lines around each change in a unified diff.
 
 
 def matches(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Match]:
@@ -93,7 +94,7 @@ def _longest_rising(candidates: list[Match]) -> list[Match]:
     return run[::-1]
 
 
-def unified_lines(old: Sequence[str], new: Sequence[str], name: str, context: int = 3) -> Iterator[str]:
+def unified_lines(old: Sequence[str], new: Sequence[str], name: str) -> Iterator[str]:
     """The change of one file as a unified diff."""
     rows: list[tuple[str, int, int]] = []  # Each line, with how many of the old and new come before it.
     for removed, added, match in gaps(matches(old, new), range(len(old)), range(len(new))):
@@ -102,9 +103,9 @@ def unified_lines(old: Sequence[str], new: Sequence[str], name: str, context: in
         rows += [(f" {old[match[0]]}", *match)] if match else []
     hunks: list[list[int]] = []
     for index in (index for index, row in enumerate(rows) if row[0][0] != " "):
-        if not hunks or index - context > hunks[-1][1]:
-            hunks.append([max(index - context, 0), 0])
-        hunks[-1][1] = index + context + 1
+        if not hunks or index - _CONTEXT > hunks[-1][1]:
+            hunks.append([max(index - _CONTEXT, 0), 0])
+        hunks[-1][1] = index + _CONTEXT + 1
     yield from (f"--- {name}", f"+++ {name}") if hunks else ()
     for start, end in hunks:
         lines, (_, *before) = [row[0] for row in rows[start:end]], rows[start]

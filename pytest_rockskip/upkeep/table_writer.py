@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import datetime
 import hashlib
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -28,8 +27,6 @@ class RuleDraft(Expectation):
     unless: Sequence[ConditionDraft] = ()
     action: str = "skip"
     issue: str | None = None
-    expires: datetime.date | None = None
-    audit: bool = True
 
 
 def render_table(rules: Sequence[RuleDraft], tags: Iterable[str] = ()) -> str:
@@ -56,8 +53,6 @@ def render_rule(rule: RuleDraft) -> str:
         **render_expectation(rule),
         "reason": quote(rule.reason),
         "issue": rule.issue and quote(rule.issue),
-        "expires": rule.expires and rule.expires.isoformat(),
-        "audit": not rule.audit and "false",
     }
     return "[[rule]]\n" + "".join(f"{key} = {value}\n" for key, value in fields.items() if value)
 

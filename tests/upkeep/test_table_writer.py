@@ -1,5 +1,3 @@
-import datetime
-
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -30,13 +28,11 @@ def test_every_field_is_written():
         unless=[{"torch": [">=2.14"]}],
         action="flaky",
         issue="https://example.org",
-        expires=datetime.date(2027, 3, 1),
-        audit=False,
     )
     [rule] = parse_table(render_table([draft], ["asan"])).rules
     assert str(rule.when) == "os is linux and gpu is gfx942 or gfx950; or tag is asan"
     assert (str(rule.unless), rule.reason) == ("torch is >=2.14", "half a pair: \ufffd")
-    assert (rule.action, rule.issue, rule.expires, rule.audit) == ("flaky", draft.issue, draft.expires, False)
+    assert (rule.action, rule.issue) == ("flaky", draft.issue)
 
 
 def test_the_mark_survives_white_space_and_no_edit():
