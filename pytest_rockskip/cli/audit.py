@@ -14,10 +14,10 @@ from pytest_rockskip.messages import RockskipError, shortened
 from pytest_rockskip.platform.detect import requested_overrides
 from pytest_rockskip.report import write_report
 from pytest_rockskip.report.rule_listings import audit_listings, review_of_audit, source_listings
-from pytest_rockskip.skips.table import DEFAULT_NAME, Table, load_tables
+from pytest_rockskip.skips.table import DEFAULT_NAME, Table, load_tables, with_bundled
 from pytest_rockskip.upkeep.audit.edits import edit_tables, opened_tables
 from pytest_rockskip.upkeep.audit.from_logs import observations_in
-from pytest_rockskip.upkeep.audit.live import RuleAudit, table_paths_of, with_bundled
+from pytest_rockskip.upkeep.audit.live import RuleAudit, table_paths_of
 from pytest_rockskip.upkeep.audit.source import SourceAudit, source_lines
 from pytest_rockskip.upkeep.audit.survey import Survey
 from pytest_rockskip.upkeep.audit.verdicts import PatternAudit, Verdict, judge, summary_lines

@@ -9,7 +9,7 @@ from pathlib import Path
 from pytest_rockskip.cli import common
 from pytest_rockskip.files import read_text
 from pytest_rockskip.messages import RockskipError, counted, printable
-from pytest_rockskip.skips.table import MAX_MEGABYTES, Table, bundled_table, parse_table
+from pytest_rockskip.skips.table import MAX_MEGABYTES, Table, parse_table, with_bundled
 from pytest_rockskip.upkeep.fleet import fleet_of
 from pytest_rockskip.upkeep.table_faults import Finding, faults_against, faults_of, overlaps
 
@@ -54,4 +54,4 @@ def _read_tables(args: argparse.Namespace) -> tuple[list[Table], list[Finding]]:
             tables.append(parse_table(text, path.as_posix()))
         except RockskipError as error:
             invalid.append(Finding(path.as_posix(), error.line or 1, "invalid", error.cause))
-    return [*tables, *([bundled_table()] if args.bundled else [])], invalid
+    return with_bundled(tables, args.bundled), invalid

@@ -15,11 +15,11 @@ from pytest_rockskip.skips.rule import Rule, keys_named_by
 from pytest_rockskip.skips.table import (
     DEFAULT_NAME,
     Table,
-    bundled_table,
     load_tables,
     tables_in_environment,
     unlisted_series,
     unseen_gpu,
+    with_bundled,
 )
 from pytest_rockskip.upkeep.collected import read_collected
 
@@ -69,7 +69,7 @@ def table_paths(args: argparse.Namespace) -> list[Path]:
 
 
 def tables_from(args: argparse.Namespace) -> list[Table]:
-    return [*load_tables(table_paths(args)), *([bundled_table()] if args.bundled else [])]
+    return with_bundled(load_tables(table_paths(args)), args.bundled)
 
 
 def rules_from(args: argparse.Namespace) -> list[Rule]:

@@ -112,6 +112,11 @@ class RuleIndex:
         return {key for key in walk([self._paths], components)[0] if key.matches(components)}
 
 
+def index_of(patterns: Iterable[Pattern]) -> RuleIndex:
+    """An index of patterns that belong to no rule."""
+    return RuleIndex([Rule(patterns=tuple(patterns), reason="", file="", line=0)])
+
+
 def _in_order(entries: Iterable[_Numbered]) -> list[Match]:
     return [match for _, match in sorted(dict(entries).items())]
 

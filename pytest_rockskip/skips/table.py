@@ -80,6 +80,10 @@ def bundled_table() -> Table:
     return parse_table(text, "pytest_rockskip/skips/bundled.toml", path=BUNDLED_PATH, bundled=True)
 
 
+def with_bundled(tables: Iterable[Table], is_wanted: bool) -> list[Table]:
+    return [*tables, bundled_table()] if is_wanted else list(tables)
+
+
 def parse_table(
     text: str, file: str = DEFAULT_NAME, *, path: Path | None = None, bundled: bool = False
 ) -> Table:

@@ -13,9 +13,8 @@ from pathlib import Path
 
 from pytest_rockskip.files import read_text
 from pytest_rockskip.messages import RockskipError
-from pytest_rockskip.skips.index import RuleIndex
+from pytest_rockskip.skips.index import index_of
 from pytest_rockskip.skips.pattern import parse_pattern, split_node_id
-from pytest_rockskip.skips.rule import Rule
 from pytest_rockskip.skips.wildcard import Prefixes
 
 MAX_MEGABYTES = 256
@@ -57,7 +56,7 @@ def tests_matching(patterns: Iterable[str | None], tests: Iterable[str]) -> dict
     parsed = tuple(map(parse_pattern, dict.fromkeys(filter(None, patterns))))
     found: defaultdict[str, list[str]] = defaultdict(list)
     if parsed:
-        index = RuleIndex([Rule(patterns=parsed, reason="", file="", line=0)])
+        index = index_of(parsed)
         for test in tests:
             for match in index.matches(test):
                 found[match.pattern.text].append(test)

@@ -17,7 +17,7 @@ from pytest_rockskip.platform.value import Platform
 from pytest_rockskip.skips.condition import Vocabulary
 from pytest_rockskip.skips.index import Match, RuleIndex, skipping_rule_for_file
 from pytest_rockskip.skips.rule import Rule, keys_named_by, parse_marker
-from pytest_rockskip.skips.table import DEFAULT_NAME, Table, bundled_table, load_tables, tables_in_environment
+from pytest_rockskip.skips.table import DEFAULT_NAME, Table, load_tables, tables_in_environment, with_bundled
 from pytest_rockskip.skips.toml_lines import TomlPosition
 
 # pytest's own switches take the other words too.
@@ -101,7 +101,7 @@ def _load(config: pytest.Config) -> tuple[Table, ...]:
     if mode_of(config) == "off":
         return ()
     tables = load_tables(table_paths(config), config.rootpath)
-    return (*tables, bundled_table()) if wants_bundled(config) else tuple(tables)
+    return tuple(with_bundled(tables, wants_bundled(config)))
 
 
 def table_paths(config: pytest.Config) -> list[Path]:

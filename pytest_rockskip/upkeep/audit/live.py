@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pytest_rockskip.runs.process import Processes, Suite
 from pytest_rockskip.runs.result import Result
-from pytest_rockskip.skips.table import Table, bundled_table, load_table
+from pytest_rockskip.skips.table import load_table, with_bundled
 from pytest_rockskip.upkeep.audit.observations import NEIGHBOURS, Inventory, Observations
 from pytest_rockskip.upkeep.audit.reach import AuditedFleet
 from pytest_rockskip.upkeep.audit.repeating import Repeating, first_results
@@ -21,10 +21,6 @@ def table_paths_of(suite: Suite) -> dict[str, Path]:
     """By name. A worker on another machine has paths of its own."""
     named = zip(suite.audit["tables"], suite.tables, strict=True)
     return {name: path if path.exists() else Path(name).expanduser() for name, path in named}
-
-
-def with_bundled(tables: Iterable[Table], has_bundled: bool) -> list[Table]:
-    return [*tables, bundled_table()] if has_bundled else list(tables)
 
 
 def _observations_of(suite: Suite, results: dict[str, list[Result]]) -> Observations:

@@ -13,9 +13,8 @@ from collections.abc import Collection, Container, Iterable, Iterator, Mapping, 
 from itertools import pairwise
 
 from pytest_rockskip.messages import RockskipError
-from pytest_rockskip.skips.index import RuleIndex
+from pytest_rockskip.skips.index import index_of
 from pytest_rockskip.skips.pattern import Pattern, parse_pattern, split_node_id, with_masks
-from pytest_rockskip.skips.rule import Rule
 
 # A `*` stands for whole words of a name, or whole parameters, and never for a part of one.
 _SEPARATOR = re.compile(r"[-_\[\]]")
@@ -60,11 +59,11 @@ class ExactPatterns:
             path = split_node_id(test)[0]
             # Without the slash, the pattern would also cover a file of that name in any subfolder.
             text = ("" if path in self.unpinned_paths else "/") + with_masks(test)
-            pattern = parsed_or_none(text.replace("::", "::/", 1) if test in anchored else text)
+            pattern = _parsed_or_none(text.replace("::", "::/", 1) if test in anchored else text)
             if pattern and path.strip("./"):
                 parsed[test] = pattern
         self._tests = {pattern.text: test for test, pattern in parsed.items()}
-        self._index = RuleIndex([rule_of(parsed.values())])
+        self._index = index_of(parsed.values())
         self.patterns = {
             test: pattern.text
             for test, pattern in parsed.items()
@@ -73,16 +72,11 @@ class ExactPatterns:
         }
 
 
-def parsed_or_none(text: str) -> Pattern | None:
+def _parsed_or_none(text: str) -> Pattern | None:
     try:
         return parse_pattern(text)
     except RockskipError:
         return None
-
-
-def rule_of(patterns: Iterable[Pattern]) -> Rule:
-    """A rule that only serves to put patterns into an index."""
-    return Rule(patterns=tuple(patterns), reason="", file="", line=0)
 
 
 def _function_of(test: str) -> str:
@@ -134,7 +128,7 @@ def _cuts(name: str) -> list[int]:
 
 def _reach(patterns: Collection[str], failing: Collection[str], known: Iterable[str]) -> dict[str, set[str]]:
     """The tests that each pattern matches, for the patterns that match failing ones alone."""
-    index = RuleIndex([rule_of(filter(None, map(parsed_or_none, sorted(patterns))))])
+    index = index_of(filter(None, map(_parsed_or_none, sorted(patterns))))
     reach, too_wide = defaultdict(set), set()
     for test in known:
         matching = [match.pattern.text for match in index.matches(test)]
