@@ -1,4 +1,4 @@
-"""Platform-aware skip tables and torch.compile graph snapshots for pytest.
+"""Platform-aware skip tables for pytest, and snapshots, budgets and parity checks for torch.compile.
 
 The names here are for type annotations. They, the fixtures, the marker, the hooks, the options and the
 command are the public interface; the modules below are not.

@@ -77,7 +77,7 @@ def rules_from(args: argparse.Namespace) -> list[Rule]:
 
 
 def platform_from(args: argparse.Namespace, rules: Sequence[Rule] = ()) -> Platform:
-    """With the packages that these rules name."""
+    """The platform under the overrides, with the packages that these rules name."""
     overrides = requested_overrides(args.platform)
     platform = with_packages(detect_platform(overrides), keys_named_by(rules), overrides)
     for caveat in filter(None, (unseen_gpu(rules, platform, overrides), unlisted_series(rules, platform))):

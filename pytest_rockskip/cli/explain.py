@@ -81,7 +81,7 @@ def explanation(node_id: str, rules: Sequence[Rule], platform: Platform) -> Iter
 
 
 def _source_lines(node_id: str) -> Iterator[str]:
-    """Only running it can tell. A conftest.py or a call within the test may skip it too."""
+    """Lists the decorators that may skip the test. A conftest.py or the test's own body may do so too."""
     path, names = split_node_id(node_id)
     try:
         source = read_text(Path(path), max_megabytes=_MAX_SOURCE_MEGABYTES) if os.path.isfile(path) else ""

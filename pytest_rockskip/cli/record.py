@@ -102,7 +102,7 @@ def record_results(results: Sequence[Path], args: argparse.Namespace) -> int:
 
 
 def show_or_save(editors: Sequence[TableEditor], write: bool) -> bool:
-    """Whether there is any change. All are checked before the first is saved."""
+    """Print each diff, and say whether there is any. All tables are checked before the first is saved."""
     changed = [(editor, diff) for editor in editors if (diff := editor.diff())]
     for editor, diff in changed:
         if write:

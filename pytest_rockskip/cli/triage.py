@@ -58,7 +58,7 @@ def _offer_log(triage: Triage, args: argparse.Namespace) -> None:
 
 
 def _with_tables_of(suite: Suite, args: argparse.Namespace) -> argparse.Namespace:
-    """pytest may have found them in its own settings. A rule in any other table would change nothing."""
+    """The arguments with the tables that pytest loaded, as a rule in any other would change nothing."""
     # A worker on another machine has paths of its own.
     paths = [*common.named_table_paths(args), *(_shown(path) for path in suite.tables if path.exists())]
     if not paths and suite.root.is_dir():

@@ -33,7 +33,7 @@ _TOPIC = "notice"
 
 
 def install(config: pytest.Config) -> _Account:
-    """Needed only to hear from workers: the functions below open the account themselves."""
+    """Open the account. The functions below do so themselves, but too late for workers' notices."""
     if _ACCOUNT not in config.stash:
         account = config.stash[_ACCOUNT] = _Account()
         if not workers.is_worker(config):
@@ -44,7 +44,7 @@ def install(config: pytest.Config) -> _Account:
 
 
 def notify(config: pytest.Config, notice: Notice) -> None:
-    """From any process, at any time before the session has ended. Equal notices count once."""
+    """Add a notice, from any process and until the session has ended. Equal notices count once."""
     if link := workers.link_of(config):
         link.tell(_TOPIC, notice)
     else:
@@ -52,7 +52,7 @@ def notify(config: pytest.Config, notice: Notice) -> None:
 
 
 def notices(config: pytest.Config) -> tuple[Notice, ...]:
-    """On the controller, those so far."""
+    """On the controller, the notices so far."""
     return tuple(install(config).notices)
 
 

@@ -38,7 +38,7 @@ def install(config: pytest.Config) -> None:
 
 
 def collection_of(config: pytest.Config) -> Collection | None:
-    """This process's, from `pytest_collection_modifyitems` on. None if collection was cut short.
+    """What this process collected, from `pytest_collection_modifyitems` on. None if it was cut short.
 
     An xdist controller collects nothing: have its workers tell it what they make of theirs.
     """
@@ -149,7 +149,7 @@ def logged_id(item: pytest.Item) -> str:
 
 
 def logged_names(config: pytest.Config, names: Sequence[str]) -> list[str]:
-    """Each is masked once, so that an id stays the same when a test sets a secret variable."""
+    """The names without secrets. Each is masked once, so an id stays the same if a test sets a secret."""
     known = config.stash.setdefault(_MASKED, {})
     if new := [name for name in names if name not in known]:
         known |= masked_each(new)

@@ -28,13 +28,13 @@ def install(config: pytest.Config) -> None:
 
 
 def raised_in(item: pytest.Item, report: pytest.TestReport) -> list[Raised]:
-    """For a wrapper of `pytest_runtest_makereport`, about a report that failed."""
+    """The exceptions behind a failed report. Call it in a wrapper of `pytest_runtest_makereport`."""
     # A strict xfail marker fails a test without any exception.
     return item.stash.get(_LATEST, []) or raised_by(pytest.fail.Exception(str(report.longrepr)))
 
 
 def stored_errors_of(report: pytest.TestReport) -> list[Raised] | None:
-    """Of a report that failed, xfailed or is rerun. None if it only repeats its subtests' reports."""
+    """The errors of a failed, xfailed or rerun report. None if it only repeats its subtests' reports."""
     described = list(map(Raised.from_json, getattr(report, _ERRORS, ())))
     crash = getattr(report.longrepr, "reprcrash", None)
     # A snapshot's verdict may be put into a report after it was described, in place of an expected failure.
@@ -62,7 +62,7 @@ class RuinWatch:
             self._culprit = test
 
     def ruined_by(self, errors: list[str]) -> str | None:
-        """For a test that failed. Empty for a fatal error that stayed in a child process."""
+        """The culprit, given a failed test's errors. Empty if a fatal one stayed in a child process."""
         return self._culprit or ("" if any(map(is_fatal, errors)) else None)
 
 
@@ -103,7 +103,7 @@ def _texts_of(raised: Raised) -> list[str]:
 
 
 def _subtest_name() -> str | None:
-    """Its message and its parameters, as a rule's `subtests` see them."""
+    """The message and parameters of the subtest being reported, as a rule's `subtests` see them."""
     if (subtest := subtest_being_reported()) is None:
         return None
     message, parameters = subtest

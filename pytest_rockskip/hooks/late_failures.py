@@ -6,7 +6,7 @@ import pytest
 
 
 def as_raised(failure: BaseException) -> pytest.ExceptionInfo[BaseException]:
-    """pytest takes the short summary and JUnit's message from a traceback."""
+    """Give the failure a traceback, from which pytest takes the short summary and JUnit's message."""
     try:
         raise failure
     except type(failure):

@@ -26,7 +26,7 @@ def is_marked_xfail(item: pytest.Item) -> bool:
 
 
 def reason_if_in_force(item: pytest.Item, mark: pytest.Mark) -> str | None:
-    """Of one `skip`, `skipif` or `xfail` marker. None also where pytest will refuse its condition."""
+    """The reason of a `skip`, `skipif` or `xfail` marker. None if its condition is false or invalid."""
     conditions = [mark.kwargs["condition"]] if "condition" in mark.kwargs else mark.args
     if mark.name == "skip" or not conditions:
         return str(mark.kwargs.get("reason", mark.args[0] if mark.args else ""))
@@ -38,7 +38,7 @@ def reason_if_in_force(item: pytest.Item, mark: pytest.Mark) -> str | None:
 
 
 def hide_markers(item: pytest.Item, is_hidden: Callable[[pytest.Mark], bool]) -> None:
-    """From this test alone, also if its class or module has them. All look-ups go through this method."""
+    """Hide them from this test alone, also its class's or module's. All look-ups use the replaced method."""
     every = item.iter_markers_with_node
     vars(item)["iter_markers_with_node"] = lambda name=None: (
         one for one in every(name) if not is_hidden(one[1])
@@ -46,7 +46,7 @@ def hide_markers(item: pytest.Item, is_hidden: Callable[[pytest.Mark], bool]) ->
 
 
 def unreported_errors(item: pytest.Item) -> list[pytest.ExceptionInfo[BaseException]]:
-    """Those of a `unittest.TestCase` for which no report has been made yet."""
+    """The errors of a `unittest.TestCase` for which no report has been made yet."""
     return list(getattr(item, "_excinfo", None) or ())
 
 
@@ -78,7 +78,7 @@ def subtest_being_reported() -> tuple[str | None, dict[str, str]] | None:
 
 
 def _repr_of(value: object) -> str:
-    """Whole, since two subtests may differ anywhere, and with a set's members in order."""
+    """The whole repr, since two subtests may differ anywhere, with a set's members in order."""
     return safeformat(value) if isinstance(value, set | frozenset) else saferepr(value, maxsize=None)
 
 
@@ -108,7 +108,7 @@ def end_fixtures(session: pytest.Session) -> None:
 
 
 def junit_writers(config: pytest.Config) -> list[LogXML]:
-    """pytest's own, and subclasses such as PyTorch's."""
+    """pytest's JUnit writer, and any of a subclass, such as PyTorch's."""
     return [plugin for plugin in config.pluginmanager.get_plugins() if isinstance(plugin, LogXML)]
 
 
@@ -158,7 +158,7 @@ def pipe_to_controller(channel: Any) -> int | None:
 
 
 def fixtures_in_use(user: pytest.Item | pytest.FixtureRequest) -> list[FixtureDef[Any]]:
-    """Those that a test has asked for so far, with any that one of them overrides and builds on."""
+    """The fixtures that a test has asked for so far, with any that one of them overrides and builds on."""
     request: Any = getattr(user, "_request", user)
     used = []
     for name, fixture in request._fixture_defs.items():

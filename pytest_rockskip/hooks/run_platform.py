@@ -54,7 +54,7 @@ def platform_of(config: pytest.Config) -> Platform:
 
 
 def real_platform_of(config: pytest.Config) -> Platform:
-    """Whatever the overrides say."""
+    """The detected platform, without any override."""
     return detect_platform((), lambda: _probe_once(config))
 
 

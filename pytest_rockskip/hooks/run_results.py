@@ -38,7 +38,7 @@ def install(config: pytest.Config, listener: ResultListener) -> None:
 
 @dataclass
 class _Reports:
-    """Those of one attempt at a test."""
+    """What the reports of one attempt at a test add up to."""
 
     start: float = field(default_factory=_clock)
     failure: Outcome | None = None

@@ -106,7 +106,7 @@ def probe_device() -> tuple[dict[str, str], dict[str, str]]:
 
 
 def answer(path: str) -> None:
-    """The child's side."""
+    """In the probe's child process: write the device and the build to the file, and exit."""
     import torch
 
     build = {
@@ -119,7 +119,7 @@ def answer(path: str) -> None:
 
 
 def _run(command: list[str], reply: Path, output: Path) -> int | None:
-    """Until the answer is there, since ROCm on Windows can hang at exit. None if the child has not ended."""
+    """The child's status, or None. It waits only for the answer, as ROCm on Windows can hang at exit."""
     with output.open("wb") as file:
         child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=file, stderr=file)
     deadline = time.monotonic() + TIME_LIMIT_SECONDS

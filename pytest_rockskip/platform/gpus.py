@@ -73,7 +73,7 @@ def target_of(name: str) -> str | None:
 
 
 def backend_of(gpu: str) -> str | None:
-    """None for a name that does not tell."""
+    """The backend that a GPU's name implies, if any."""
     if gpu in INTEL_CODE_NAMES:
         return "xpu"
     return "rocm" if AMD_TARGET.fullmatch(gpu) else "cuda" if NVIDIA_TARGET.fullmatch(gpu) else None

@@ -57,7 +57,7 @@ class Platform:
         return () if value is None else (str(value),)
 
     def exact_values(self, key: str) -> tuple[str, ...]:
-        """As conditions see them. The date of a ROCm nightly may stand in torch's label alone."""
+        """The values that conditions see. The date of a ROCm nightly may stand in torch's label alone."""
         if key == "rocm" and (label := rocm_in_label(self.torch or "")) and release_of(label) == self.rocm:
             return (label,)
         return self.values(key)
@@ -74,7 +74,7 @@ def keys_of(platform: Platform) -> list[str]:
 
 
 def parse_overrides(text: str) -> Overrides:
-    """What a person typed. A machine may report any name, but these are slips."""
+    """Parse what a person typed. Unlike `Platform.parse`, it refuses a mistyped backend or GPU."""
     overrides = _parse_keys(text)
     for backend in overrides.get("backend", ()):
         if _is_mistyped_backend(backend):

@@ -182,7 +182,7 @@ class _JUnitReader:
         self.traceback = ""
 
     def take_results(self) -> Iterator[Result]:
-        """Those of the suites that have ended."""
+        """The results of the suites that have ended."""
         while self.ended:
             yield from self.ended.pop(0)
 
@@ -324,7 +324,7 @@ def _duration_of(attributes: dict[str, str]) -> float:
 
 
 def _time_of(stamp: str) -> str:
-    """Before version 8.3, pytest names no zone, and the reader's has to do."""
+    """The time in UTC. Before version 8.3 pytest names no zone, so this machine's is assumed."""
     try:
         time = datetime.fromisoformat(stamp.replace("Z", "+00:00")).astimezone(timezone.utc)
     except (ValueError, OverflowError, OSError):

@@ -63,7 +63,7 @@ def first_line(run: Run) -> LogLine:
 
 
 def line_of(result: Result) -> LogLine:
-    """For a result whose text has been masked."""
+    """The line for a result, whose text must have been masked already."""
     line: LogLine = {"end": result.test, "outcome": result.outcome.value}
     if result.errors:
         line["errors"] = [error.to_json() for error in result.errors]
@@ -195,7 +195,7 @@ def _from_version_1(result: Result) -> Result:
 
 
 def _lines(text: TextIO, path: Path) -> Iterator[tuple[int, LogLine | None]]:
-    """None stands for a last line that is cut off."""
+    """Each parsed line with its number. None stands for a last line that is cut off."""
     limit = MAX_PIECE_MEGABYTES * MEGABYTE
     broken: int | None = None
     count = 0

@@ -25,7 +25,7 @@ _TIMEOUT = re.compile(r"(?:Failed: )?Timeout \(?>[\d.]+s")
 
 
 def errors_in(message: str, traceback: str) -> list[str] | None:
-    """None for a report that only repeats others. An error that cannot be told is empty."""
+    """A report's errors, of which one that cannot be told is empty. None if it only repeats other reports."""
     message, is_shortened = _SHORTENED.subn("", message)
     if phase := _PHASE.match(message):
         message = message[phase.end() :].removesuffix('"')

@@ -74,7 +74,7 @@ def retiring_line(retried: Iterable[str] = ()) -> LogLine:
 
 
 class Processes:
-    """Those of one pytest, which is one round."""
+    """The processes of one pytest, which is one round."""
 
     def __init__(self, number: int = 1, kinds: Mapping[int, str] | None = None) -> None:
         """The round's number, and its kind on each seat, go into its results."""

@@ -81,7 +81,7 @@ class Excuse(NamedTuple):
 
 
 def rule_excuse(reported: str) -> Excuse | None:
-    """From the reason that pytest reports, if a rule gave it."""
+    """The excuse in a reason that pytest reports, if a rule gave that reason."""
     found = _REPORTED_BY_RULE.fullmatch(reported)
     return found and Excuse(True, found["place"], found["reason"])
 

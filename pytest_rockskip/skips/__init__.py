@@ -1,1 +1,1 @@
-"""Skip tables: reading them, matching tests against them, and applying them in pytest."""
+"""Skip tables: reading them, matching tests against them, and judging failures by their rules."""

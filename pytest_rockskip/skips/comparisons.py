@@ -23,7 +23,7 @@ _CONVERSIONS = frozenset(
 
 
 def difference_behind(assertion: BaseException) -> float | None:
-    """The greatest absolute one, or infinity for NaN. None unless it comes from one such comparison."""
+    """The greatest absolute difference, or infinity for NaN. None unless one such comparison failed."""
     for frame, line in reversed(list(walk_tb(assertion.__traceback__))):
         code = frame.f_code
         if _COMPARISONS.isdisjoint(code.co_names):

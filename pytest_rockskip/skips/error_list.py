@@ -19,12 +19,12 @@ _INSIDE_AT_END = re.compile(r"(?<=\w)(?:\.|::)?\w")
 
 
 def error_matches(error: str, text: str) -> bool:
-    """For an `error` that is a string."""
+    """Whether an `error` that is a string occurs anywhere in the text."""
     return wildcard_matches(f"*{error}*", text)
 
 
 def matching_entries(entries: tuple[str, ...], text: str) -> list[str]:
-    """For an `error` that is a list. The cost does not grow with its length."""
+    """The entries of an `error` list that occur in the text. The cost does not grow with the list."""
     text, index = plain(text), _index_of(entries)
     words = ["", *dict.fromkeys(_WORD.findall(text))]
     return [entry for word in words for entry in index.get(word, ()) if _occurs(plain(entry), text)]

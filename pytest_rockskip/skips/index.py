@@ -65,7 +65,7 @@ class RuleIndex:
         return self.scope(path, names[:-1]).matches(names[-1]) if names else self.whole_file_matches(path)
 
     def matches_test(self, path: str, classes: tuple[str, ...], name: str) -> list[Match]:
-        """Also by the test's id, which may split otherwise: a pattern is read as an id is."""
+        """Matches by these parts, and by the test's id, which splits otherwise if a name has `::` or `[`."""
         scopes = [(self.scope(path, classes), name)]
         if "::" in name or any("[" in one or "::" in one for one in classes):
             names = split_node_id("::".join((path, *classes, name)))[1]

@@ -74,7 +74,7 @@ class Raised:
 
     @property
     def readings(self) -> list[Reading]:
-        """Those of its own text, and its wrappers'."""
+        """The texts in which an `error` may occur: its own, and its wrappers'."""
         text = self.text
         readings = [("", text)]
         for expectation, words in _EXPECTATIONS:
@@ -87,7 +87,7 @@ class Raised:
 
     @property
     def difference(self) -> float | None:
-        """The greatest absolute one, if it is a failed comparison."""
+        """The greatest absolute difference, if it is a failed comparison."""
         return greatest_difference(self.text) if self.measured is None else self.measured
 
     @property

@@ -31,7 +31,7 @@ class Frame(NamedTuple):
 
 
 def own_statements(frames: Sequence[Frame]) -> tuple[str, ...]:
-    """Those of the test and of what it calls, without installed libraries' and the hooks of a conftest.py."""
+    """The statements of the test and of what it calls, but not of installed libraries or pytest hooks."""
     # A suite may be installed itself.
     test = next(
         (frame for frame in frames if frame.function.startswith("test") and _is_test_file(frame)), None
@@ -59,7 +59,7 @@ def _is_foreign(frame: Frame) -> bool:
 
 
 def statement_at(frame: Frame) -> str:
-    """On one line and without comments. Empty where the source is not at hand."""
+    """The statement on one line and without comments. Empty where the source is not at hand."""
     linecache.checkcache(frame.file)  # One process may run pytest again after an edit.
     # A child's traceback is text, and may name any file.
     lines = linecache.getlines(frame.file) if frame.file.endswith(".py") else []

@@ -90,7 +90,7 @@ def raised_by(exception: BaseException, above: Sequence[BaseException] = ()) -> 
 
 
 def raised_in_text(text: str) -> list[Raised]:
-    """The same for a `Type: message`, whose message may be the tracebacks of child processes."""
+    """`raised_by` for a `Type: message`, whose message may be the tracebacks of child processes."""
     # The files that such a text names may have changed since, so its frames say nothing of statements.
     return [replace(one, frames=()) for one in _printed(text)]
 

@@ -1,1 +1,1 @@
-"""Keeping skip tables up: import, check, record, audit."""
+"""Keeping skip tables up: the work of import, export, check, status, record, triage and audit."""

@@ -84,7 +84,7 @@ _MANTISSA = re.compile(r"(?<![\w.])\d\.\d{2,}(?=e[-+]?\d)")
 
 
 def steady(line: str, *, is_bounded: bool) -> str:
-    """`is_bounded`: the rule has a `within`, so the line need not limit its measured values."""
+    """The line with a `*` for what changes. With `is_bounded`, a `within` limits its measured values."""
     line = _MANTISSA.sub("*", _without_changing_words(MACHINE_PATH.sub(_last_name, line)))
     return _MEASURED.sub("*" if is_bounded else r"\1\2*", line)
 

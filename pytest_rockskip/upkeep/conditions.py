@@ -220,7 +220,7 @@ def _numbers(version: str) -> list[int]:
 
 
 def narrowed(table: ConditionDraft, platform: Platform, other: Platform) -> ConditionDraft | None:
-    """So that it no longer holds on the other platform. None if no key of this one tells them apart."""
+    """The table, narrowed to leave out the other platform. None if no key of this one tells them apart."""
     region = _without(other, Region(condition_of([table]).alternatives[0]), platform)
     return None if region is None or region.unless else {clause.key: clause.values for clause in region.when}
 
@@ -232,7 +232,7 @@ def region_for(
     alike: Collection[Platform],
     others: Collection[Platform],
 ) -> Region | None:
-    """Around `platform`, clear of `others`; None if no condition can do that.
+    """A region that takes in `platform` and none of `others`; None if no condition can do that.
 
     `tags` are all the project's, and `alike` the platforms on which the test did the same.
     """

@@ -53,7 +53,7 @@ _UNPRINTABLE = re.compile(r"#x[0-9A-F]{2,4}|[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\
 
 
 def entries_for(text: str) -> Iterator[str]:
-    """Entries for a `Type: message`, the most exact first. None if the text says nothing."""
+    """Entries for a `Type: message`, the most exact first. There are none if the text says nothing."""
     lines = telling_lines(text)
     if lines and has_no_message(text.strip()):
         yield f"{lines[0].removesuffix(':')}: {NO_MESSAGE}"
@@ -108,7 +108,7 @@ def telling_lines(text: str) -> list[str]:
 
 
 def _lines_of(text: str) -> list[str]:
-    """Those that are not empty, with single spaces. Of a traceback, those of its last exception."""
+    """The lines that are not empty, with single spaces. Of a traceback, those of its last exception."""
     if len(text) >= MAX_ERROR_LENGTH and OMITTED not in text[:MAX_ERROR_LENGTH]:
         # Earlier releases cut it anywhere, and half a path or an address would not be seen to change.
         text = text[:MAX_ERROR_LENGTH].rpartition(" ")[0] or text
@@ -121,6 +121,6 @@ def _lines_of(text: str) -> list[str]:
 
 
 def _by_its_ends(line: str, length: int) -> str:
-    """The end counts too: an exit status comes after the command."""
+    """Shorten the line in its middle, since an exit status comes after the command."""
     half = (length - 1) // 2
     return line if len(line) <= length else f"{line[:half]}*{line[-half:]}"

@@ -25,7 +25,7 @@ _REPEAT = "repeat"
 
 
 class Inquiry:
-    """For the tests of one platform. It starts from the processes of a first run of them all."""
+    """Plans the rounds for one platform's tests, given the processes of a first run of them all."""
 
     def __init__(self, tests: Sequence[str], processes: list[Process]) -> None:
         self._tests = tuple(dict.fromkeys(tests))
@@ -41,7 +41,7 @@ class Inquiry:
         return [process for one in self._rounds for process in one.processes]
 
     def results(self) -> dict[str, list[Result]]:
-        """Each test's attempts, without those that a ruined process spoiled or may have. At any time."""
+        """Each test's attempts, without those that a ruined process spoiled or may have spoiled."""
         trusted = self._trusted()
         doubtful = {id(victim) for spread in self._spreads(trusted) for victim in spread.victims}
         seen = _by_test(trusted)
@@ -205,7 +205,7 @@ class Inquiry:
         return [test for tests in alike.values() for test in tests[max(len(tests) // 2, 1) : -1][:WITNESSES]]
 
     def _spreads(self, trusted: dict[Process, list[Result]]) -> Iterator[Spread]:
-        """Those that are still unexplained. Those whose tests passed elsewhere tell most, and come first."""
+        """The unexplained spreads. Those whose tests passed elsewhere tell most, and come first."""
         seen = _by_test(trusted)
         passing = {
             test for test, attempts in seen.items() if any(a.outcome is Outcome.PASSED for a in attempts)

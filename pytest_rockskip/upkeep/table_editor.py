@@ -287,7 +287,7 @@ def _cause(rule: Rule) -> object:
 
 
 def _with_failures_of(rule: Rule, new: Rule) -> Rule | None:
-    """Given two rules of one cause. None if the new one needs other platforms or another bound."""
+    """Two rules of one cause as one. None if the new one needs other platforms or another bound."""
     bound, needed = rule.within or 0, new.within or 0
     # A bound is never raised, or it could creep up from one record to the next.
     if (rule.when, rule.unless) != (new.when, new.unless) or not needed <= bound <= needed * 10:
@@ -325,5 +325,5 @@ def _revised(piece: RuleText, changes: Mapping[str, Change]) -> list[RuleText]:
 
 
 def _deleted(piece: RuleText) -> RuleText:
-    """What follows the rule stays."""
+    """The piece without its rule, but with the text that follows it."""
     return replace(piece, rule=replace(piece.rule, patterns=()), text="")

@@ -117,7 +117,7 @@ def _excess(pattern: Pattern, functions: set[str]) -> str | None:
 
 
 def overlaps(rules: Sequence[Rule]) -> Iterator[Finding]:
-    """At most one finding a pattern."""
+    """The patterns that another repeats, covers or overrules, with at most one finding each."""
     index = RuleIndex(rules)
     covering = cache(lambda node_id: index.matches(node_id)[:_MAX_RIVALS])
     passed: set[int] = set()

@@ -30,7 +30,7 @@ class RuleDraft(Expectation):
 
 
 def render_table(rules: Sequence[RuleDraft], tags: Iterable[str] = ()) -> str:
-    """It declares these tags, and the tags and backends that the rules name."""
+    """A whole table, which declares these tags, and the tags and backends that the rules name."""
     conditions = [condition for rule in rules for condition in (*rule.when, *rule.unless)]
     named = {key: {word for one in conditions for word in one.get(key, ())} for key in ("tag", "backend")}
     head = "version = 1\n"

@@ -89,7 +89,7 @@ class Triage:
         return imports | inquiry.results()
 
     def _write_log_at_times(self) -> None:
-        """So that not even a reset of the machine loses hours of results."""
+        """Write the log now and then, so that not even a reset of the machine loses hours of results."""
         if (start := time.monotonic()) >= self._next_write and self._has_results():
             self._write_log()
             cost = time.monotonic() - start
@@ -106,7 +106,7 @@ class Triage:
 
 
 def rounds_of(inquiry: Inquiry, repeat: int) -> Plan[None]:
-    """All that follow the first run of the suite."""
+    """All the rounds that follow the first run of the suite."""
     yield from inquiry.settle()
     results = inquiry.results().values()
     failures = [own[-1].errors for own in results if own[-1].failed]

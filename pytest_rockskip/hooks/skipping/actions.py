@@ -68,7 +68,7 @@ def ruling_in(report: pytest.TestReport | pytest.CollectReport) -> Ruling | None
 
 
 def rulings_of(config: pytest.Config) -> list[Ruling]:
-    """Where reports are printed: one for each test that a rule applied to, and each file that was skipped."""
+    """In the process that reports, a ruling for each test that a rule applied to and each skipped file."""
     tally = config.pluginmanager.get_plugin(Tally.NAME)
     return list(tally.rulings.values()) if isinstance(tally, Tally) else []
 

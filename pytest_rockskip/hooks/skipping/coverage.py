@@ -21,7 +21,7 @@ _NAME = "rockskip-coverage"
 
 
 def install(config: pytest.Config) -> None:
-    """Other runs match a test only when it is about to run."""
+    """Only for a strict run, an audit or a report. Other runs match a test when it is about to run."""
     if is_strict(config) or config.option.rockskip_report or mode_of(config) == "audit":
         collection.install(config)
         config.pluginmanager.register(_Counting(config), _NAME)

@@ -62,7 +62,7 @@ class Skips:
         return [] if mode_of(self._config) == "off" else _marker_rules(item, self._vocabulary)
 
     def applies(self, rule: Rule) -> bool:
-        """Also for a marker's rule, which may name a package that no table does."""
+        """Whether the rule applies here. A marker's rule may name a package that no table does."""
         platform = self.platform
         if not rule.patterns:
             platform = with_packages_of(self._config, platform, keys_named_by([rule]))
@@ -84,7 +84,7 @@ class Skips:
 
 
 def skips_of(config: pytest.Config) -> Skips:
-    """Ask again after collection: a conftest.py in a subfolder may have added tables or tags."""
+    """This process's rules. They may change during collection, as a conftest.py adds tables or tags."""
     platform = platform_of(config)
     table_hooks = len(config.hook.pytest_rockskip_tables.get_hookimpls())
     known_hooks, skips = config.stash.get(_SKIPS, (0, None))

@@ -49,7 +49,7 @@ class Terminal:
         return [f"warning: {caveat}"] if caveat else []
 
     def _other_platforms(self) -> list[str]:
-        """Those of pinned workers, or with tags that a conftest.py added after the header."""
+        """Lines for platforms other than the header's: a pinned worker's, or with tags that came later."""
         platforms = told_by_workers(self._config, "platform") or {
             "the tests": skips_of(self._config).platform
         }

@@ -35,13 +35,13 @@ _TOPIC = "rockskip audit"
 
 
 def install_auditor(config: pytest.Config, runner: Runner) -> None:
-    """In the process that runs the tests."""
+    """Call it in the process that runs the tests."""
     collection.install(config)
     config.pluginmanager.register(_Auditor(config, runner), "rockskip-auditor")
 
 
 def install_summary(config: pytest.Config, processes: Processes, *, is_shown: bool) -> None:
-    """In the process that reports. Under the command, the verdicts wait for further rounds."""
+    """Call it in the process that reports. Under the command, the verdicts wait for further rounds."""
 
     def close(session: pytest.Session) -> Iterator[Notice]:
         if processes.suites:
@@ -60,7 +60,7 @@ def install_summary(config: pytest.Config, processes: Processes, *, is_shown: bo
 
 
 def audits_of(config: pytest.Config) -> list[PatternAudit]:
-    """On the controller, for the report. Empty under the command, which writes the final verdicts itself."""
+    """The verdicts for the report. Empty under the command, which writes the final ones itself."""
     return config.stash.get(_AUDITS, [])
 
 
@@ -76,7 +76,7 @@ def lifting_command(config: pytest.Config) -> list[str]:
 
 
 def in_usual_order(config: pytest.Config, items: Iterable[pytest.Item]) -> list[pytest.Item]:
-    """As they are given, or as in their files if a plugin shuffles them: no audit should depend on luck."""
+    """The items in the given order, or in their files' if a plugin shuffles them: no audit relies on luck."""
     collected = collection.collection_of(config)
     is_shuffled = config.pluginmanager.has_plugin("randomly") or getattr(
         config.option, "random_order_enabled", False

@@ -36,7 +36,7 @@ _ORDERS = pytest.StashKey[tuple[Orders, Path]]()
 
 
 def take_orders(config: pytest.Config) -> None:
-    """Under a command, before other plugins read their options."""
+    """Read the command's orders and adjust the options, before other plugins read theirs."""
     option = config.option
     # The command writes that log itself, without the failures that a later round clears.
     config.stash[LOG_FOLDER], option.rockskip_log = option.rockskip_log, None
@@ -117,7 +117,7 @@ class _RoundLog:
             self.write({"process": process, **line})
 
     def add_own(self, message: Message) -> None:
-        """Where this process runs the tests itself."""
+        """Add a line of this process, where it runs the tests itself."""
         if isinstance(message, dict):
             self.add("", message)
 

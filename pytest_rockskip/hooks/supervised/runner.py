@@ -57,11 +57,11 @@ class Runner:
         run_results.install(config, self)
 
     def note(self, note: Mapping[str, object]) -> None:
-        """Plain JSON for the command, which gets it even if the test then crashes."""
+        """Send plain JSON to the command, which gets it even if the test then crashes."""
         self._tell({"note": note})
 
     def started(self, name: str) -> None:
-        """The hooks below tell of a start, with its time limit."""
+        """Does nothing: the hooks below tell of a start, with its time limit."""
 
     def collected(self, name: str, tests: list[str]) -> None:
         if self._files is None:

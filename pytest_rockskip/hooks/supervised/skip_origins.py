@@ -43,7 +43,7 @@ class SkipOrigins:
         self._patches = pytest.MonkeyPatch()
 
     def of(self, made: object) -> SourceLine | None:
-        """Of a marker or a wrapper. None if pytest made it itself, as for a test without parameters."""
+        """The line that made a marker or a wrapper. None if pytest did, as for a test without parameters."""
         return self._lines.get(id(made), (None, None))[1]
 
     def of_class(self, cls: type) -> list[tuple[SourceLine | None, str]]:
@@ -63,7 +63,7 @@ class SkipOrigins:
         self._watch_opinfos(sys.modules.get(_OPINFO_MODULE))
 
     def stop(self) -> None:
-        """Before any test runs."""
+        """Undo the patches, before any test runs."""
         finders = [finder for finder in sys.meta_path if finder is not self]
         self._patches.undo()
         sys.meta_path[:] = finders

@@ -64,7 +64,7 @@ def is_auditing_source(config: pytest.Config) -> bool:
 
 
 def install_source_auditor(config: pytest.Config, runner: Runner) -> None:
-    """In the process that runs the tests."""
+    """Call it in the process that runs the tests."""
     collection.install(config)
     config.pluginmanager.register(_SourceAuditor(config, runner), "rockskip-source-auditor")
 
@@ -82,7 +82,7 @@ class _SourceAuditor:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collectstart(self, collector: pytest.Collector) -> None:
-        """Now, since pytest arranges no `setUpClass` for a class that is skipped."""
+        """Clear unittest's flags on a class now, since pytest arranges no `setUpClass` for a skipped one."""
         if not isinstance(collector, pytest.Class) or not issubclass(collector.obj, unittest.TestCase):
             return
         for cls in (cls for cls in collector.obj.__mro__ if cls not in self._class_skips):
@@ -171,7 +171,7 @@ class _SourceAuditor:
             yield
 
     def _switch_off(self, item: pytest.Item, skip: SourceSkip) -> None:
-        """Told at once, as the test may well crash."""
+        """Tell the command of the skip at once, as the test may well crash."""
         self._is_switched = True
         if self._is_first_round:
             self._runner.note({"test": logged_id(item), SWITCHED_OFF: list(skip)})
@@ -183,7 +183,7 @@ class _SourceAuditor:
                 yield mark, self._skip(line, mark.name.removesuffix("if"), reason)
 
     def _skips(self, item: pytest.Item) -> Iterator[SourceSkip]:
-        """Those that are known before the test runs."""
+        """The skips that are known before the test runs."""
         yield from (skip for _, skip in self._marks(item))
         for cls in getattr(getattr(item, "cls", None), "__mro__", ()):
             yield from self._class_skips.get(cls, ())
@@ -218,7 +218,7 @@ def _layers(item: pytest.Item) -> list[Callable[..., Any]]:
 
 
 def _decorating(definition: Any, words: str) -> SourceLine:
-    """For a flag that a decorator has set without a trace."""
+    """The likeliest line of a decorator that has set a flag and left no other trace."""
     with suppress(OSError, TypeError):
         file, (_, first_line) = inspect.getsourcefile(definition) or "", inspect.getsourcelines(definition)
         return SourceLine(file, decorator_line(file, first_line, words))

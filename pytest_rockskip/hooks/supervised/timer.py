@@ -69,7 +69,7 @@ class Timer:
         self._link.tell(TOPIC, message)
 
     def retire(self, session: pytest.Session) -> None:
-        """xdist replaces only a worker that dies. Fixtures may hold what a death would not free."""
+        """Tear the fixtures down and exit at once, since xdist replaces only a worker that dies."""
         self._set_deadline(self._clock() + self._time_limit)
         try:
             private.end_fixtures(session)
@@ -116,7 +116,7 @@ class Timer:
             faulthandler.dump_traceback_later(left, exit=True, file=self._stacks)
 
     def _lose_controller(self) -> None:
-        """It was killed outright, or it is on another machine."""
+        """End this worker, which a controller that was killed or is on another machine cannot do."""
         if not self._has_finished:
             kill_tree(os.getpid())
             kill(os.getpid())

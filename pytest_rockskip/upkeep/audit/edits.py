@@ -15,7 +15,7 @@ from pytest_rockskip.upkeep.table_editor import TableEditor, locked
 
 @contextlib.contextmanager
 def opened_tables(paths: Mapping[str, Path], *, lock: bool) -> Iterator[dict[str, TableEditor]]:
-    """By name, as they are now: another command may have edited them while the tests ran."""
+    """An editor for each table, read afresh: another command may have edited it while the tests ran."""
     with contextlib.ExitStack() as stack:
         for path in sorted(paths.values()) if lock else ():
             stack.enter_context(locked(path))
@@ -25,7 +25,7 @@ def opened_tables(paths: Mapping[str, Path], *, lock: bool) -> Iterator[dict[str
 def edit_tables(
     surveys: Sequence[Survey], editors: Mapping[str, TableEditor], warn: Callable[[str], None]
 ) -> None:
-    """The surveys are under the editors' tables. Nothing is saved."""
+    """Make the edits, without saving them. The surveys must be of the editors' tables."""
     # Tightening comes first, since it may replace a wide pattern that would else need many exemptions.
     for step in (tighten_rules, partial(lift_patterns, warn=cache(warn)), lift_errors):
         step(surveys, editors)

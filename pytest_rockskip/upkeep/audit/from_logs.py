@@ -94,7 +94,7 @@ def _as_evidence(result: Result) -> list[Result]:
 
 
 def _audits(series: _Series) -> Iterator[Observations]:
-    """Those of the latest commit that was audited. Shards and repeats on one platform count together."""
+    """The audits of the latest audited commit. Shards and repeats on one platform count together."""
     if not series.inventories:
         return
     commit = max(series.inventories, key=lambda run: run.time).commit

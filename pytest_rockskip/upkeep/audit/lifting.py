@@ -44,7 +44,7 @@ def lift_patterns(
 
 
 def drop_needless_exemptions(surveys: Sequence[Survey], editors: Mapping[str, TableEditor]) -> None:
-    """Those that earlier audits wrote, for tests that no rule covers any more: here, or anywhere."""
+    """Drop earlier audits' `run` patterns whose tests no rule covers any more: here, or anywhere."""
     overlap = cache(could_overlap)
     for survey in (survey for survey in surveys if not survey.is_ordinary):
         index, platform = RuleIndex(survey.rules), survey.platform
@@ -68,7 +68,7 @@ def drop_needless_exemptions(surveys: Sequence[Survey], editors: Mapping[str, Ta
 
 
 def _is_exemption(rule: Rule) -> bool:
-    """One that an audit wrote."""
+    """Whether it is a `run` rule that an audit wrote."""
     return rule.audit and not rule.bundled and (rule.action, rule.reason) == ("run", _REASON)
 
 
@@ -85,7 +85,7 @@ class _Lifts:
 
 
 class _Lifting:
-    """On one platform."""
+    """Plans the lifts on one platform."""
 
     def __init__(self, survey: Survey, surveys: Sequence[Survey], fleet: AuditedFleet) -> None:
         self._survey, self._surveys, self._fleet = survey, surveys, fleet
@@ -139,7 +139,7 @@ class _Lifting:
         return lifts
 
     def _lift_of(self, claim: Claim) -> Change | None:
-        """None if no condition can take the pattern off this platform alone."""
+        """The change that lifts the pattern. None if no condition can take it off this platform alone."""
         settled: set[FleetEntry] = set()
         dissenters: set[Platform] = set()
         for survey in self._surveys:

@@ -18,7 +18,7 @@ from pytest_rockskip.upkeep.rounds import Plan
 
 
 def table_paths_of(suite: Suite) -> dict[str, Path]:
-    """By name. A worker on another machine has paths of its own."""
+    """The paths of the tables, by name. A worker on another machine has paths of its own."""
     named = zip(suite.audit["tables"], suite.tables, strict=True)
     return {name: path if path.exists() else Path(name).expanduser() for name, path in named}
 
@@ -28,7 +28,7 @@ def _observations_of(suite: Suite, results: dict[str, list[Result]]) -> Observat
 
 
 def survey_of(suite: Suite, results: dict[str, list[Result]]) -> Survey:
-    """As if further rounds would all go as these results have."""
+    """A survey that assumes that all further rounds go as these results have."""
     tables = [load_table(path, suite.root) for path in table_paths_of(suite).values()]
     return Survey(_observations_of(suite, results), with_bundled(tables, suite.has_bundled), None)
 
@@ -41,7 +41,7 @@ def surveys_after_one_round(processes: Processes) -> list[Survey]:
 
 
 class RuleAudit:
-    """Of all the platforms of one pytest, given its first round."""
+    """An audit of the rules on all the platforms of one pytest, given its first round."""
 
     def __init__(self, first: Processes, repeat: int) -> None:
         self.suites, self._repeat = list(first.suites.values()), repeat
@@ -55,7 +55,7 @@ class RuleAudit:
         return [one.settle_first_round() for one in self._repeating]
 
     def repeating(self) -> list[Plan[None]]:
-        """Once the first round is settled. Only the tests whose rules might change are run again."""
+        """The plans that follow `settling`. Only the tests whose rules might change are run again."""
         hopes = [
             survey_of(suite, one.results) for suite, one in zip(self.suites, self._repeating, strict=True)
         ]

@@ -94,7 +94,7 @@ def inventory_of(covered: Mapping[Match, Iterable[str]], complete: Iterable[Matc
 
 
 def joined(inventories: Sequence[Inventory]) -> Inventory:
-    """Those of the shards of one audit."""
+    """One inventory from those of the shards of an audit."""
     covered: dict[str, dict[str, None]] = {}
     markers: dict[Rule, dict[str, None]] = {}
     for one in inventories:
@@ -120,7 +120,7 @@ def _united(pairs: Iterable[tuple[str, Iterable[str]]]) -> dict[str, frozenset[s
 
 
 def _marker_as_json(rule: Rule, tests: Sequence[str]) -> dict[str, Any]:
-    """Without its conditions, which hold."""
+    """The marker's rule without its conditions, which are known to hold."""
     named = {"action": rule.action, "reason": rule.reason, "issue": rule.issue, "audit": rule.audit}
     fields = {
         key: value for key, value in (vars(rule.expectation) | named).items() if value not in (None, ())

@@ -54,7 +54,7 @@ class AuditedFleet:
         )
 
     def is_audited_everywhere(self, rule: Rule) -> bool:
-        """On each entry that needs it, or without such entries on each machine that it spells out."""
+        """Whether each entry that needs the rule was audited or, without any, each machine that it names."""
         # Earlier releases lifted for one series, so an entry may have come under the rule again since.
         lasting = condition_of(filter(_holds_for_later_versions, tables_of(rule.unless)))
         entries = [one for one in self.entries if could_apply(rule, one) and not self.is_lift(lasting, one)]
@@ -67,11 +67,11 @@ class AuditedFleet:
         return rest == []
 
     def could_be_audited_everywhere(self, rule: Rule, platform: Platform) -> bool:
-        """Given the audits of other machines."""
+        """Whether audits on other machines could make `is_audited_everywhere` true."""
         return bool(self.needing(rule)) or struck_out(rule, platform, self.tags - platform.tags) is not None
 
     def _is_a_hope(self, table: ConditionDraft, entry: FleetEntry) -> bool:
-        """A person's "mended from torch 2.15 on". An audit on a GPU names the toolkit's version too."""
+        """Whether a person wrote it, as "mended from torch 2.15 on". A GPU's audit names the toolkit too."""
         if "torch" not in table or "torch" in dict(entry.keys) or {"rocm", "cuda"} & table.keys():
             return False
         ranges = [wanted for wanted in table["torch"] if wanted.startswith(">")]
@@ -107,7 +107,7 @@ class LiftSite:
     def tables(
         self, dissenters: Collection[Platform], named: Sequence[ConditionDraft] = ()
     ) -> list[ConditionDraft] | None:
-        """All of which must hold. None if no condition can tell this platform from a dissenter.
+        """The tables that must all hold for a lift. None if none can tell this platform from a dissenter.
 
         A version that the fleet lists, or that `named` spells out, needs its own audit.
         """

@@ -43,7 +43,7 @@ class Repeating:
         return tuple(test for test, own in known if has_only_passed(own) or has_failed_alike(own))
 
     def repeat(self, tests: Collection[str], times: int) -> Plan[None]:
-        """Each time in a fresh process, and for as long as a test is steady.
+        """Run the tests again, each time in a fresh process, for as long as they are steady.
 
         In one process a second call proves little, and a test that registers an op could never pass twice.
         """
@@ -94,7 +94,7 @@ class Repeating:
                 yield from self._blame_for_harm(own, harmed.intersection(own), newcomers)
 
     def _in_company(self, tests: Sequence[str], title: str, kind: str = "") -> Plan[list[Process]]:
-        """In one worker, so that the tests of a file share a process."""
+        """Run the tests in one worker, so that those of a file share a process."""
         batch = Batch(tuple(tests), retries_streaks=False, is_whole=False)
         together = Round(title, batch, self._seats[:1], kind=kind)
         yield together
@@ -145,7 +145,7 @@ class Repeating:
 
 
 def _narrowed(suspects: Sequence[str], fails_with: _Retrial) -> Plan[Sequence[str]]:
-    """As far as halving them tells."""
+    """The suspects that are left once halving them tells no more."""
     while len(suspects) > 1:
         failing = []
         for half in (suspects[: len(suspects) // 2], suspects[len(suspects) // 2 :]):

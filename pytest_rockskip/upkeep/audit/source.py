@@ -52,7 +52,7 @@ class _UnderSkip:
 
 
 class SourceAudit:
-    """On one platform. Its first round has run the whole suite, with the skips switched off."""
+    """One platform's audit. Its first round has run the whole suite, with the skips switched off."""
 
     def __init__(self, suite: Suite, processes: list[Process]) -> None:
         self.platform: Platform = suite.platform
@@ -101,7 +101,7 @@ class SourceAudit:
         ]
 
     def unread_files(self) -> list[str]:
-        """Each with its error."""
+        """The files that could not be collected, each with its error."""
         failures = (one for process in self._processes for one in process.failed_imports if one.failed)
         causes = {
             one.test: summary_of(one.errors[0].text) if one.errors else one.outcome.value for one in failures

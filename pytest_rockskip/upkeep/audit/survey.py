@@ -45,13 +45,13 @@ def has_only_passed(results: Sequence[Result]) -> bool:
 
 
 def has_failed_alike(results: Sequence[Result]) -> bool:
-    """Each time in the same way, with all its subtests, and without harm to the process."""
+    """Whether it always failed in the same way, skipped no subtest, and did the process no harm."""
     are_plain = all(result.outcome is Outcome.FAILED and not result.skipped_subtests for result in results)
     return are_plain and len(set(map(kind_of_result, results))) == 1
 
 
 def rounds_in(results: Iterable[Result]) -> int:
-    """A test that a plugin reruns, or a log that is read twice, counts once."""
+    """How many rounds the results are from. A rerun by a plugin, or a log read twice, adds none."""
     return len({(result.run.id, result.round) for result in results if result.kind_of_round != NEIGHBOURS})
 
 

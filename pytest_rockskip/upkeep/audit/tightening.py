@@ -84,7 +84,7 @@ def _rules_to_tighten(surveys: Iterable[Survey]) -> list[Rule]:
 
 
 def _speak_for(rule: Rule, surveys: Sequence[Survey], fleet: AuditedFleet) -> bool:
-    """Ordinary runs may show that the rule is in use on a further platform, as with another torch."""
+    """Whether the audits cover all the rule's platforms, also those that only ordinary runs show."""
     audited = {series_of_platform(survey.platform) for survey in surveys if not survey.is_ordinary}
     in_use = {series_of_platform(survey.platform) for survey in surveys if rule in survey.claims_of}
     return in_use <= audited and fleet.is_audited_everywhere(rule)
@@ -130,7 +130,7 @@ def _need(rule: Rule, test: str, surveys: Sequence[Survey]) -> list[Raised] | No
 
 
 def _is_loose(rule: Rule, listed: Collection[str], errors: Sequence[Raised]) -> bool:
-    """`listed` are its errors, of which any test may raise any."""
+    """Whether `record` would write a tighter rule. Any of the `listed` errors may serve any test."""
     if rule.action == "skip":
         return True
     for cause in tightest_rules({"": errors}):
@@ -262,7 +262,7 @@ def _patterns_with_errors_known(rule: Rule, survey: Survey) -> list[str]:
 def _without_errors(
     rule: Rule, used: Collection[str], site: LiftSite | None, dissenters: Collection[Platform] = ()
 ) -> list[Rule]:
-    """Without a site, everywhere."""
+    """What is left of the rule once its unused errors are lifted: at the site, or else everywhere."""
     kept = tuple(error for error in rule.errors if error in used)
     gone = replace(rule, error=tuple(error for error in rule.errors if error not in used))
     rest = site.without(gone, dissenters) if site and gone.error else []

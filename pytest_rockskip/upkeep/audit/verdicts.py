@@ -97,7 +97,7 @@ def overall(states: Iterable[_State]) -> tuple[Verdict, str]:
 
 
 def failure_state(results: Sequence[Result]) -> _State:
-    """For a test that has failed."""
+    """The state of a test that has failed at least once."""
     has_passed = any(result.wholly_passed for result in results)
     outcome = next(result.outcome for result in results if result.failed)
     return "passed only at times" if has_passed else outcome.value, Verdict.STILL_NEEDED

@@ -75,7 +75,7 @@ def need_of(test: str, trouble: Trouble, rules: Sequence[Rule], forced: str | No
 
 
 def _fatal_need(trouble: Trouble) -> Need | None:
-    """Anything but `skip` would run the test again."""
+    """A `skip` for an outcome such as a crash, since any other action would run the test again."""
     outcome = next((outcome for outcome in FATAL_REASONS if outcome in trouble.errors), None)
     if outcome is None:
         return None
@@ -117,7 +117,7 @@ def _failing_need(
 
 
 def _need_for_a_pass(passes: Sequence[re.Match[str]], rules: Sequence[Rule]) -> Need | None:
-    """It accepts the pass, and no failure that was not accepted before."""
+    """A `flaky` rule that accepts the pass, and no failure that was not accepted before."""
     accepted = [rule.expectation for rule in rules if rule.action == "xfail"]
     accepted += [Expectation(error=found[1]) for found in passes if found[2].endswith(".py")]
     return Need("flaky", (Wording("", _PASSED_UNDER_XFAIL, accepted[0]),)) if accepted else None

@@ -75,7 +75,7 @@ def _exemptions(index: RuleIndex, test: str, platform: Platform) -> list[Match]:
 
 
 def _end_exemptions(evidence: Evidence, editor: TableEditor) -> None:
-    """Where a test fails that a `run` rule names by itself, as an audit writes them."""
+    """Lift the `run` patterns that name a single test, as an audit writes them, where that test fails."""
     rules = editor.table.rules
     index = RuleIndex(rule for rule in rules if rule.action == "run" and rule.audit)
     ended: dict[tuple[Rule, Platform], set[str]] = defaultdict(set)
@@ -249,7 +249,7 @@ def _broken_machines(evidence: Evidence) -> dict[Platform, str]:
 
 
 def _by_kind(missing: Iterable[Raised | Wording]) -> dict[Hashable, list[Raised | Wording]]:
-    """With the power of ten of its bound, so that one platform's large error excuses none on another."""
+    """By kind and its bound's power of ten, so that one platform's large error excuses none on another."""
     kinds: dict[Hashable, list[Raised | Wording]] = defaultdict(list)
     for one in missing:
         kinds[kind_of(one) if isinstance(one, Raised) else replace(one, reason="")].append(one)
@@ -296,7 +296,7 @@ def _namesakes_on_disk(tests: Iterable[str]) -> Iterator[str]:
 
 
 def _can_have_rule(name: str, outcomes: Collection[Outcome]) -> bool:
-    """Not a class or a folder that could not be collected."""
+    """False for a class or a folder that could not be collected."""
     if "::" in name:
         return Outcome.NOT_COLLECTED not in outcomes
     return bool(PurePosixPath(name).suffix) and not name.endswith("/")
