@@ -313,9 +313,6 @@ def scope_of(module: str) -> str:
 def relabel(function: Function, roots: Mapping[str, str]) -> Function:
     """Replace the first component of labels, such as the provisional name of a global."""
 
-    if not roots:
-        return function
-
     def final(label: str) -> str:
         root, dot, rest = label.partition(".")
         return roots.get(root, root) + dot + rest

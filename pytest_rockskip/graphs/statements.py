@@ -69,7 +69,6 @@ class Statement:
     type: str = field(default="", compare=False)
     op: str = field(default="", compare=False)
     arguments: str = field(default="", compare=False)  # of a value; what a line of a return gives
-    line: int = field(default=0, compare=False)  # in the file; 0 if it is fresh from a capture
     place: Place | None = field(default=None, compare=False)  # only if it is fresh from a capture
 
     @property
@@ -99,26 +98,25 @@ class Statement:
         return [word for word in _STRING_OR_NAME.findall(self.arguments) if word]
 
 
-def parse_statements(lines: Iterable[tuple[int, str]]) -> tuple[Statement, ...]:
-    """Takes a section's lines, each with its number."""
+def parse_statements(lines: Iterable[str]) -> tuple[Statement, ...]:
     statements, function, in_return = [], "", False
-    for number, text in lines:
+    for text in lines:
         if in_return and text.startswith("        "):
-            statement = Statement(text, "return", function, arguments=text.lstrip(), line=number)
+            statement = Statement(text, "return", function, arguments=text.lstrip())
         elif in_return and text == "    )":
-            statement, in_return = Statement(text, "return", function, line=number), False
+            statement, in_return = Statement(text, "return", function), False
         elif value := _VALUE.fullmatch(text):
             name, type_, op, arguments = value.groups("")
-            statement = Statement(text, "value", function, name, type_, op, arguments, number)
+            statement = Statement(text, "value", function, name, type_, op, arguments)
         elif title := _DEF.fullmatch(text):
             function, in_return = title[1], False
-            statement = Statement(text, "def", function, line=number)
+            statement = Statement(text, "def", function)
         elif text.startswith("    return "):
             in_return = text == "    return ("
             returned = "" if in_return else text.removeprefix("    return ")
-            statement = Statement(text, "return", function, arguments=returned, line=number)
+            statement = Statement(text, "return", function, arguments=returned)
         else:
-            statement = Statement(text, "other", function, line=number)
+            statement = Statement(text, "other", function)
         statements.append(statement)
     return tuple(statements)
 
@@ -126,7 +124,7 @@ def parse_statements(lines: Iterable[tuple[int, str]]) -> tuple[Statement, ...]:
 def statements_of(text: str) -> tuple[Statement, ...]:
     """For text that comes from no file."""
     # Not splitlines(), which also splits inside a string argument that holds U+2028.
-    return parse_statements((0, line) for line in text.split("\n") if line)
+    return parse_statements(line for line in text.split("\n") if line)
 
 
 def text_of(statements: Iterable[Statement]) -> str:

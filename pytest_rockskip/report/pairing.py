@@ -10,7 +10,6 @@ from pathlib import Path
 
 from pytest_rockskip.graphs import formats
 from pytest_rockskip.graphs.depyf_folder import is_depyf_folder, pair_depyf_folders, read_depyf_folders
-from pytest_rockskip.graphs.diff.comparison import differ
 from pytest_rockskip.graphs.snapshot import Snapshot
 from pytest_rockskip.graphs.store import folder
 from pytest_rockskip.graphs.store.file_names import SUFFIX, Check, Variant, parse_file_name
@@ -59,7 +58,7 @@ def differences(old: Path, new: Path) -> Differences:
             continue
         if are_dumps and before and after and before.stages == ("dynamo",):
             found.warnings = [_ONLY_DYNAMO]
-        if differ(before, after) if before and after else before or after:
+        if not formats.same(before, after) if before and after else before or after:
             found.changes.append(_change(old_path, new_path, before, after))
     found.errors = list(dict.fromkeys(found.errors))
     return found

@@ -106,11 +106,6 @@ class Comparison:
         return [diff for diff in firsts.values() if not (diff.stage == HEAD and is_told)]
 
 
-def differ(old: Snapshot, new: Snapshot) -> bool:
-    """In what both of them hold."""
-    return not formats.same(old, new)
-
-
 def compare(old: Snapshot, new: Snapshot) -> Comparison:
     # Otherwise a change of options would bury a change of graph.
     shared_old, shared_new = formats.in_common(old, new)

@@ -95,6 +95,6 @@ def _hiding(snapshot: Snapshot, tokens: Collection[str]) -> Snapshot:
 
 
 def _rewritten(section: Section, change: Callable[[str], str]) -> Section:
-    parsed = parse_statements((one.line, change(one.text)) for one in section.statements)
+    parsed = parse_statements(change(one.text) for one in section.statements)
     pairs = zip(parsed, section.statements, strict=True)
     return replace(section, statements=tuple(replace(new, place=old.place) for new, old in pairs))

@@ -137,7 +137,7 @@ class _Body:
 
     def _value(self, name: str, type_: str, op: str, arguments: str, place: Place | None = None) -> None:
         text = f'    {name}: "{type_}" = {op}({arguments})' if type_ else f"    {name} = {op}({arguments})"
-        self.statements.append(Statement(text, "value", self._title, name, type_, op, arguments, 0, place))
+        self.statements.append(Statement(text, "value", self._title, name, type_, op, arguments, place))
 
     def _return(self, start: str, returned: str = "") -> None:
         self.statements.append(Statement(start + returned, "return", self._title, arguments=returned))

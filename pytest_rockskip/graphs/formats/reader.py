@@ -112,14 +112,14 @@ class Reader:
             self._at += 1
         return self._lines[start : self._at]
 
-    def sections(self, stages: tuple[str, ...]) -> Iterator[tuple[int, str, list[NumberedLine]]]:
+    def sections(self, stages: tuple[str, ...]) -> Iterator[tuple[int, str, list[str]]]:
         """Each section's graph, stage and lines."""
         pattern = re.compile(rf"## graph (\d{{1,9}}): ({'|'.join(stages)})")
         while title := self.optional(pattern):
             start = self._at
             while not self.line[1].startswith("#"):
                 self._at += 1
-            yield int(title[1]), title[2], self._lines[start : self._at]
+            yield int(title[1]), title[2], [line for _, line in self._lines[start : self._at]]
 
     def finish(self) -> None:
         if self._at != len(self._lines) - 1:

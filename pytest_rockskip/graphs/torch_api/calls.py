@@ -44,7 +44,6 @@ _COMPILING_FOR_TORCH = ("torch._higher_order_ops", "torch.nn.attention", "torch.
 class RunningCall:
     call: CompiledCall
     wrapper: types.FrameType
-    has_compiled: bool = False
     has_break: bool = False
     graphs: dict[DynamoGraph, None] = field(default_factory=dict)
     before_the_end: Callable[[], None] | None = None
@@ -129,9 +128,7 @@ def _end(running: RunningCall, error: BaseException | None) -> None:
     result = running.results.pop() if running.results else None
     # The wrapper's frame holds `running` through its cleanups. That circle would keep the arguments alive.
     del running.wrapper
-    audience.tell(
-        "call_ended", CallEnded(running.call, result, error, running.has_compiled, broke, (*running.graphs,))
-    )
+    audience.tell("call_ended", CallEnded(running.call, result, error, broke, (*running.graphs,)))
 
 
 def _keeping_the_result(entry: Original, /, *args: Any, **kwargs: Any) -> Any:

@@ -48,7 +48,6 @@ class CallEnded:
     call: CompiledCall
     result: Any
     error: BaseException | None
-    compiled: bool  # whether Dynamo compiled a frame during it
     broke: bool  # whether a part of it is known to have run outside the graphs
     graphs: tuple[DynamoGraph, ...]  # each that ran, once
 

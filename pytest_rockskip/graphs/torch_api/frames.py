@@ -249,7 +249,6 @@ def _tell_of_fate(compiling: Compiling) -> None:
     if not frame:
         return
     if running := calls.this_thread.running:
-        running.has_compiled = True
         running.has_break |= bool(last.ending)
     if not _is_race(compiling, frame):
         at_limit = bool(compiling.outcome.get("limit"))

@@ -66,9 +66,7 @@ def rendered(captured, detail="full", older_parts=None, stages=("forward", "post
 
 
 def parts_of(snapshot):
-    return [
-        astuple(replace(item, line=0, place=None)) for part in snapshot.sections for item in part.statements
-    ]
+    return [astuple(replace(item, place=None)) for part in snapshot.sections for item in part.statements]
 
 
 any_text = st.text(st.characters() | st.sampled_from(" =:\\u{}41\n\r\t"), max_size=8)
@@ -99,7 +97,7 @@ def test_facts_and_notes_may_hold_any_text(facts, notes, detail, whole_test):
     assert len(text.splitlines()) == text.count("\n")
 
 
-def test_a_read_statement_knows_its_line_and_a_fresh_one_the_users():
+def test_a_read_statement_knows_its_parts_and_a_fresh_one_the_users_line():
     fresh = rendered(program())
     text = formats.write(fresh)
     made, read = (
@@ -107,7 +105,6 @@ def test_a_read_statement_knows_its_line_and_a_fresh_one_the_users():
         for snapshot in (fresh, formats.parse(text, "f"))
     )
     assert made.place == ("model.py", 3)
-    assert text.split("\n")[read.line - 1].startswith("    layers.{i}/mul_0")
     assert (read.module, read.dtypes, read.reads) == ("layers.9", ["f32"], ["layers.8/mul_0"])
 
 

@@ -69,8 +69,8 @@ def test_a_first_call_and_a_later_one():
         *later,
         "call_ended",
     ]
-    ends = [(end.compiled, end.broke, len(end.graphs)) for end in diary.of("call_ended")]
-    assert ends == [(True, True, 2), (False, True, 2)]
+    ends = [(end.broke, len(end.graphs)) for end in diary.of("call_ended")]
+    assert ends == [(True, 2), (True, 2)]
 
 
 @pytest.mark.parametrize("wrapper_keeps_it", {False, calls._KEEPS_ITS_RESULT})
