@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import re
+
 import pytest
+
+_EMPTY_TRACE = re.compile(r"^.* torch\.__trace:\S+ *$\n?", re.MULTILINE)
 
 
 def as_raised(failure: BaseException) -> pytest.ExceptionInfo[BaseException]:
@@ -23,3 +27,11 @@ def add_to_failure(report: pytest.TestReport, title: str, failure: BaseException
         add_section(title, str(failure))
     else:
         report.longrepr = f"{report.longrepr}\n\n{failure}"
+
+
+def drop_empty_trace_lines(report: pytest.TestReport) -> None:
+    """pytest 9.2 captures some fifty empty log lines from each compile, which would bury the failure."""
+    sections = [
+        (title, _EMPTY_TRACE.sub("", text) if "log" in title else text) for title, text in report.sections
+    ]
+    report.sections = [(title, text) for title, text in sections if text]

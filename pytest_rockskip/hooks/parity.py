@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import re
 import unittest
 from collections import Counter
 from collections.abc import Generator, Iterator
@@ -19,7 +18,7 @@ import pytest
 from pytest_rockskip.graphs.parity.findings import Counts, ParityFindings, ParitySettings, summary_of
 from pytest_rockskip.graphs.parity.scopes import ParityWatch
 from pytest_rockskip.hooks import account, workers
-from pytest_rockskip.hooks.late_failures import add_to_failure, as_raised, make_failed
+from pytest_rockskip.hooks.late_failures import add_to_failure, as_raised, drop_empty_trace_lines, make_failed
 from pytest_rockskip.hooks.private import Failed, unreported_errors
 from pytest_rockskip.messages import RockskipError, unknown
 
@@ -28,7 +27,6 @@ _TOPIC = "parity"
 _MODES = {"on": ParitySettings(True), "inductor": ParitySettings(True, True), "off": ParitySettings()}
 _SECONDS_FOR_A_CAUSE = 60
 _BY_MARKER = "mark the test with rockskip_parity(rtol=..., atol=...)"
-_EMPTY_RECORD = re.compile(r"^\S*DEBUG\S* +torch\.__trace:\S+ *$\n?", re.MULTILINE)
 
 
 class ParityError(AssertionError, Failed):
@@ -135,12 +133,6 @@ def _may_look_for_cause(item: pytest.Item) -> bool:
     return dumps.is_among_first(item, "parity")
 
 
-def _drop_trace_log(report: pytest.TestReport) -> None:
-    """pytest captures a hundred empty records from each compile, which would bury the failure."""
-    sections = ((title, _EMPTY_RECORD.sub("", text)) for title, text in report.sections)
-    report.sections[:] = [(title, text) for title, text in sections if text]
-
-
 class _SuiteParity:
     def __init__(self, config: pytest.Config) -> None:
         self.watch = ParityWatch()
@@ -205,12 +197,10 @@ class _SuiteParity:
             report = outcome.get_result()
             if failure and not is_only_error:
                 add_to_failure(report, _TOPIC, failure)
-            elif failure and not (
-                call.excinfo and call.excinfo.value is failure
-            ):  # A `TestCase` has skipped.
-                make_failed(item, report, failure)
+            elif failure and not (call.excinfo and call.excinfo.value is failure):
+                make_failed(item, report, failure)  # A `TestCase` has skipped.
             if failure:
-                _drop_trace_log(report)
+                drop_empty_trace_lines(report)
             setattr(report, _NAME, [[*key, count] for key, count in self.unsent.items()])
             self.unsent.clear()
 

@@ -7,7 +7,6 @@ a crash costs only the running test. Every xdist controller loads this module, s
 from __future__ import annotations
 
 import pickle
-import re
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -15,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from pytest_rockskip.hooks import account, workers
-from pytest_rockskip.hooks.late_failures import add_to_failure, as_raised, make_failed
+from pytest_rockskip.hooks.late_failures import add_to_failure, as_raised, drop_empty_trace_lines, make_failed
 from pytest_rockskip.messages import RockskipError
 
 if TYPE_CHECKING:
@@ -182,7 +181,7 @@ class _Sender:
         is_reported = raised is not None and call.excinfo is raised and report.failed
         _fail_with(item, report, outbox.failures[is_reported:])
         if report.failed:
-            _drop_empty_trace_lines(report)
+            drop_empty_trace_lines(report)
 
         parcel = _Parcel(report.nodeid, report.when, [], [])
         # The test may have called `pytest.xfail`, or taken the marker, after its check.
@@ -214,10 +213,3 @@ def _fail_with(item: pytest.Item, report: pytest.TestReport, failures: list[Base
         make_failed(item, report, failures.pop(0))
     for failure in failures:
         add_to_failure(report, "graph snapshot", failure)
-
-
-def _drop_empty_trace_lines(report: pytest.TestReport) -> None:
-    """pytest 9.2 captures torch's structured trace, as some fifty lines without a message for each graph."""
-    empty = re.compile(r"^.* torch\.__trace:\S+ ?$\n?", re.MULTILINE)
-    sections = [(title, empty.sub("", text) if "log" in title else text) for title, text in report.sections]
-    report.sections = [(title, text) for title, text in sections if text]
