@@ -74,7 +74,7 @@ class Rendering:
 
 
 def versions_to_capture(check: SnapshotCheck, located: Located, machine: Callable[[], Origin]) -> Versions:
-    """Those of the file that the check is likely to read. Only the capture tells the device for sure."""
+    """The parts' versions in the file that the check will likely read; the device is not yet known."""
     if check.settings.update or check.settings.upgrade:
         return {}
     wanted = {variant: formats.graph_versions(path) for variant, path in located.paths.items()}
@@ -89,7 +89,7 @@ def versions_to_capture(check: SnapshotCheck, located: Located, machine: Callabl
 
 
 def functions_to_watch(located: Located) -> set[str]:
-    """Those that any of the check's budgets names. What is wrong with a file is reported later."""
+    """The functions that any of the check's budgets names. What is wrong with a file is reported later."""
     snapshots = []
     for path in located.paths.values():
         with contextlib.suppress(RockskipError):
@@ -98,7 +98,7 @@ def functions_to_watch(located: Located) -> set[str]:
 
 
 def read_stored(snapshots: Path, located: Located, platform: Variant) -> StoredFile:
-    """Raises for a file that a later release wrote."""
+    """The file that this platform compares with. Raises if a later release wrote it."""
     variant = nearest(located.paths, platform)
     if variant is None:
         return StoredFile(located, snapshots / located.check.path(destination({}, platform)))

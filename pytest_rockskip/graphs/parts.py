@@ -200,7 +200,7 @@ def exceeded_parts(budget: Snapshot, new: Snapshot) -> set[str]:
 
 
 def is_worse(budget: Snapshot, new: Snapshot) -> bool:
-    """In any one respect. A gain in another does not pay for it."""
+    """Whether any one measure exceeds the budget. A gain in another does not pay for it."""
     return bool(_exceeded(budget, new))
 
 

@@ -86,9 +86,9 @@ def in_order(facts: Iterable[Fact]) -> tuple[Fact, ...]:
 
 @dataclass(frozen=True)
 class Note:
-    """Where and why Dynamo broke a graph, compiled again or left a frame to eager mode."""
+    """Where and why Dynamo broke a graph, compiled again or left code to eager mode; or part of a cost."""
 
-    kind: str  # "break", "recompile" or "fallback"
+    kind: str  # that of its `CompileEvent`, or a measure of the detail "cost"
     file: str  # within the project, or from the package's name on
     function: str
     cause: str

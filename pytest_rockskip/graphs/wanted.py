@@ -24,5 +24,5 @@ class Wanted:
 
     @property
     def later_stages(self) -> bool:
-        """Whether those after Dynamo's are. `structure` holds none, but a check returns them to its test."""
+        """Whether the stages after Dynamo's are read. With `structure`, a check still returns them."""
         return self.graphs and not (self.unasked and self.detail == "structure")

@@ -29,7 +29,7 @@ def with_fixtures(program: Program) -> Program:
 
 
 def _costs_under(name: str, fixture: Program) -> Program:
-    """The test may call the same function, and a subject is there only once."""
+    """Put the fixture's name before each subject, since the test may call the same function."""
     return replace(
         fixture,
         facts=tuple(replace(fact, subject=f"{name}: {fact.subject}") for fact in fixture.facts),

@@ -61,7 +61,7 @@ def facts_of(program: Program) -> Iterator[Fact]:
 
 
 def _value(sightings: list[UserFunction]) -> str:
-    """A test may well run a function eagerly too, for the result to expect."""
+    """What became of a function. An eager run counts only if none was compiled: tests often make both."""
     if breaks := [one.breaks for one in sightings if one.breaks is not None]:
         shares = [str(count) for one in sightings for count in one.by_instance if any(breaks)]
         return f"compiled, breaks {sum(breaks)}" + f" ({', '.join(shares)})" * (len(shares) > 1)
@@ -103,7 +103,7 @@ def _moved_breaks(old: Fact, new: Fact) -> Iterator[str]:
 
 
 def more_disabled(budget: Sequence[Fact], found: Sequence[Fact]) -> Iterator[str]:
-    """This needs no name, so it also holds for code that was moved into a disabled helper."""
+    """Compares totals and not names, so it also sees code that was moved into a disabled helper."""
     if (new := _total(found)) > (old := _total(budget)):
         yield f"calls of disabled functions that return tensors {old} -> {new}"
 
@@ -145,7 +145,7 @@ def _breaks_by_instance(fact: Fact) -> list[int]:
 
 
 def _breaks(facts: Sequence[Fact]) -> dict[str, int]:
-    """Of the functions that were given to torch.compile."""
+    """The number of breaks of each function that was given to torch.compile."""
     return {fact.subject: int(match[1]) for fact in facts if (match := _GIVEN.fullmatch(fact.value))}
 
 

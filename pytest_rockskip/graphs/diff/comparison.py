@@ -217,7 +217,7 @@ class Interruption:
 def new_interruptions(
     comparison: Comparison, kind: str, events: Sequence[Event], increase: int
 ) -> list[Interruption]:
-    """Those of one kind that the old snapshot lacks. Without its notes, all, from the change on."""
+    """The events of one kind that the old snapshot lacks. If it has no notes, all, likeliest first."""
     old, new = _notes(comparison, kind)
     if not new:
         new = [

@@ -91,6 +91,6 @@ def _arguments(one: Statement, graph: int, known: dict[tuple[int, str, str], int
 
 
 def _has_effect(one: Statement, stage: str) -> bool:
-    """No op may move across such a one. In Dynamo's graph, a `True` may be `inplace` or `training`."""
+    """Whether no op may move across this one. In Dynamo's graph, `True` may be `inplace` or `training`."""
     may_write = "out=" in one.arguments or (stage == "dynamo" and "True" in one.arguments)
     return may_write or not one.type or not _KNOWN.match(one.op) or bool(_HAS_EFFECT.search(one.op))

@@ -26,7 +26,7 @@ _PLACEHOLDER = re.compile(r"hidden[:_]([0-9a-f]{10})")
 
 
 def concealed(snapshot: Snapshot) -> Snapshot:
-    """Also puts the facts in order."""
+    """The snapshot with a digest for each secret, and with its facts in order."""
     snapshot = replace(snapshot, facts=in_order(_without_strings(snapshot.facts)))
     # Hardly any snapshot holds a secret, so one quick search through all its strings and words comes first.
     text = "\n".join(_texts(snapshot))

@@ -16,7 +16,7 @@ _AND_SO_ON = ", ..., "
 
 
 def folded(facts: Iterable[Fact], *, exact: bool = True) -> tuple[Fact, ...]:
-    """Unless `exact`, as format 2 folded them, where a few lines could be read in two ways."""
+    """One fact for each line of the file. Unless `exact`, as in format 2, where some were ambiguous."""
     facts = list(facts)
     for position in reversed(range(1, max((fact.subject.count(".") + 1 for fact in facts), default=0))):
         groups: dict[tuple[str, str, str], dict[int, Fact]] = defaultdict(dict)

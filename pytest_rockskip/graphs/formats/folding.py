@@ -144,7 +144,7 @@ def _start_of_a_layer(indices: list[_LayerIndex]) -> int:
 
 
 def _loop(lines: list[_Line], start: int, period: int, rounds: int, depth: int) -> Iterator[str]:
-    """It counts as the layers do, so downwards in backward."""
+    """The lines of one loop. Its index follows the layers' numbers, so it counts down in backward."""
     _, value, step = next(iter(_layer_indices(lines, start, period)), _LayerIndex(0, 0, 1))
     first, direction = value // abs(step), step // abs(step)
     body = []

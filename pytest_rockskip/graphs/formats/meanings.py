@@ -71,7 +71,7 @@ def triton_call(call: TritonCall) -> Call:
 
 
 def _triton_facts(calls: list[TritonCall]) -> list[Fact]:
-    """So that a failure's summary names them, and a snapshot without graphs holds them too."""
+    """Each kernel's digest and scalars, for a failure's summary and for a snapshot without graphs."""
     values: dict[str, dict[str, None]] = {}
     for call in calls:
         values.setdefault(f"code of {call.kernel}", {})[call.digest] = None

@@ -76,7 +76,7 @@ class Reader:
         return self._lines[self._at]
 
     def anywhere(self, pattern: re.Pattern[str]) -> list[tuple[int, re.Match[str]]]:
-        """Less the last line, which may be cut short, unless it is the only one."""
+        """Every line that matches. The last may be cut short, so it counts only if it is the only one."""
         lines = self._lines[:-1] or self._lines
         return [(number, match) for number, line in lines if (match := pattern.fullmatch(line))]
 

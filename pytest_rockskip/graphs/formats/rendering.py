@@ -99,7 +99,7 @@ def render(
 def _print_stages(
     compiled: Compiled, symbols: Symbols, device: str, stages: Sequence[str], version: int
 ) -> Iterator[tuple[str, Function | None, Printed]]:
-    """Also the stages that are not asked for, since the first to show a symbol names it."""
+    """Print each stage, even one that is not asked for, since the first to show a symbol names it."""
     names: dict[str, dict[str, str]] = {}
     saved_as: dict[str, dict[str, str]] = {}
     for key, raw in compiled.stages:

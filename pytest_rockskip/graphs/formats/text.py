@@ -154,7 +154,7 @@ def parse(text: str, file: str | Path) -> Snapshot:
 
 
 def _refuse_later_parts(reader: Reader) -> None:
-    """Before any other damage is looked for, since a damaged file may be overwritten."""
+    """Raise for a later release's file, before it can be taken for damaged and so be overwritten."""
     details = [match[1] for _, match in reader.anywhere(_DETAIL)]
     known = {part.name: part.version for part in PARTS if set(details) <= set(part.details)}
     for number, match in reader.anywhere(_HOLDS):

@@ -34,7 +34,7 @@ def observers_for(wanted: Wanted) -> list[Observer]:
 
 
 def program_from(observers: Sequence[Observer]) -> Program:
-    """Naming hears of each event first, and has the last word."""
+    """Ask each observer what it found. `Naming` comes last, as it gives the labels their final form."""
     __tracebackhide__ = True
     program = Program((), ())
     for observer in sorted(observers, key=lambda each: isinstance(each, Naming)):

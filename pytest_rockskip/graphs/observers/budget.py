@@ -147,7 +147,7 @@ def _leaves_modules_to_eager(found: GraphBreak) -> bool:
 
 
 def _eager_modules(by_class: Counter[type[torch.nn.Module]]) -> Iterator[CompileEvent]:
-    """Containers have no `forward`, and never run."""
+    """An event for each class with eager modules, except containers, which have no `forward`."""
     for kind, count in (+by_class).items():
         if kind.forward is not torch.nn.Module.forward and (code := code_behind(kind.forward)):
             line = ("", 0, "") if is_torchs(code.co_filename) else start_of(code)

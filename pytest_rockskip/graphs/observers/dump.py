@@ -51,7 +51,7 @@ class DepyfDump(Observer):
         self._rewritten: list[tuple[types.CodeType, int]] = []  # with the number of the graph that it calls
 
     def graph_made(self, made: GraphMade) -> None:
-        """At once, because the later passes rewrite a graph in place."""
+        """Dump the graph at once, because the later passes rewrite it in place."""
         self.add_stage(made.graph, made.stage, made.module)
 
     def frame_compiled(self, done: FrameCompiled) -> None:

@@ -127,7 +127,7 @@ class FunctionObserver(Observer):
         return replace(program, functions=(*traced, *given), events=events)
 
     def _instance_of(self, call: CompiledCall) -> _Instance:
-        """One that runs in another's frames is taken for the first, so more of its like change nothing."""
+        """The module or closure that is called. One without a frame of its own counts as the first."""
         instances = self._given.setdefault(_given(call), [])
         own = self._with_own_frame.get(call.function) if type(call.function).__weakrefoffset__ else None
         if not any(own is each for each in instances) and (own or not instances):

@@ -2,7 +2,7 @@
 
 An ordinary id is its own file name. Of all the spellings that a file system could confuse, only one
 counts as ordinary; the others get a digest after `~`, a character that no ordinary name holds. Only
-the test file can tell `TestMLP` from `TestMlp`, so `settings.names_of` marks such twins.
+the test file can tell `TestMLP` from `TestMlp`, so the hooks' `names_of` marks such twins.
 
 A check whose path would be too long for Windows has a second, shorter stem, which new files take. One whose
 parameters or name hold a secret has a third, in which a digest stands for those.

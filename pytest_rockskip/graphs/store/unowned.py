@@ -164,7 +164,7 @@ class _Owners:
         return None if recorded_here else "its test may have this parameter on the platform that recorded it"
 
     def _classes_and_function(self, stem: str) -> list[str]:
-        """What follows the function is the check's name, which may be any word of the source by chance."""
+        """The words of a stem up to the test function. The check's name after it could be any word."""
         words = re.findall(r"\w+", _bare(stem).partition("~")[0])
         functions = (at for at, word in enumerate(words, 1) if word == "test" or word.startswith("test_"))
         return words[: next(functions, None)]

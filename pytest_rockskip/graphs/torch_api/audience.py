@@ -83,7 +83,7 @@ def hooked(hooks: Mapping[str, Original]) -> Iterator[None]:
 
 
 def _keep(error: Exception, problems: list[RockskipError]) -> None:
-    """Only the first: a loop would repeat it at every step."""
+    """Note the error, if it is the first: a loop would repeat it at every step."""
     if not problems and isinstance(error, RockskipError):
         problems.append(error)
     elif not problems:

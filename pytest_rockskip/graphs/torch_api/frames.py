@@ -93,7 +93,7 @@ def is_compiling() -> bool:
 
 
 def users_compile() -> Compiling | None:
-    """The one that this thread is in, unless torch is compiling something of its own within it."""
+    """The compile that this thread is in, unless torch is compiling something of its own within it."""
     stack = _thread.stack
     return stack[0] if len(stack) == 1 and stack[0].frame else None
 

@@ -45,7 +45,7 @@ class _Interception:
         self.original.__kwdefaults__ = function.__kwdefaults__
 
     def apply(self) -> None:
-        """In an order that lets another thread call the function at any moment."""
+        """Put the hooks in place, in an order that lets another thread call the function meanwhile."""
         function, original = self._function, self.original
         if not self.hooks:
             function.__code__ = original.__code__
@@ -108,7 +108,7 @@ def _trampoline(cells: int, is_generator: bool) -> types.CodeType:
 
 
 def _torchs_function(path: str) -> types.FunctionType:
-    """A test's mock or spy may stand in its place just now, and call it."""
+    """torch's own function at this path, even while a test's mock or spy stands in its place."""
     found = find(path)
     found = found.__func__ if isinstance(found, types.MethodType) else found
     if isinstance(found, types.FunctionType):
@@ -121,7 +121,7 @@ def _torchs_function(path: str) -> types.FunctionType:
 
 
 def globals_of_graph_log() -> dict[str, Any]:
-    """Those of the function that logs each graph, as which depyf's dumper is written to run."""
+    """The globals of torch's function that logs each graph. depyf's dumper needs them."""
     scope: dict[str, Any] = vars(find("torch.fx._utils"))
     return scope
 

@@ -32,7 +32,7 @@ def _is_checkpointed() -> bool:
 
 
 def all_saved_in(saved: TensorsSaved) -> tuple[Any, ...]:
-    """Once its graph has ended. What the user's own function kept on its `ctx` is held apart."""
+    """With what the user's own function kept on its `ctx`, which is known once the graph has ended."""
     return *saved.tensors, *getattr(saved.node, "_tensors_no_vc_check", ())
 
 

@@ -42,7 +42,7 @@ def prepare_to_send(config: pytest.Config) -> None:
 
 
 def send(item: pytest.Item, result: CheckResult) -> None:
-    """It leaves with the test's next report."""
+    """Queue a result, to leave with the test's next report."""
     _outbox_of(item).results.append(result)
 
 

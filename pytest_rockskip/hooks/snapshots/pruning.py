@@ -128,7 +128,7 @@ class _Pruner:
         return CompleteRun(whole, tests, used, idle, platforms)
 
     def _was_left_out(self, test_file: Path) -> bool:
-        """By the command line, rather than by the project's own `testpaths` or `collect_ignore`."""
+        """Whether the command line left it out, and not the project's `testpaths` or `collect_ignore`."""
         config = self._config
         if (config.option.ignore or config.option.ignore_glob) and test_file.exists():
             return True

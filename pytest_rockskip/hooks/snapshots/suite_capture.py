@@ -138,7 +138,7 @@ class _SuiteCapture:
 
 
 class _CapturedTest:
-    """One attempt at it."""
+    """The capture of one attempt at a test."""
 
     def __init__(self, item: pytest.Item, detail: str, *, may_have_file: bool) -> None:
         self.is_running = self.subtest_failed = False

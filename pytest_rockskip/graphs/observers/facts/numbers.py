@@ -163,7 +163,7 @@ class NumberObserver(Observer):
     def _add_for_another_callee(
         self, numbers: Iterable[_HeldNumber], call: CompiledCall, namespace: dict[str, Any]
     ) -> None:
-        """So do the closures of one factory, and plain objects of one class."""
+        """The closures of one factory share a graph too, as do plain objects of one class."""
         callee = call.entry if _owner_of(call) is None else _owner_of(call)
         if id(callee) not in self._callees:
             self._callees[id(callee)] = callee
@@ -204,7 +204,7 @@ class NumberObserver(Observer):
         return self._at_first.is_of_the_model(value) and not any(value is each for each in arguments)
 
     def _is_unchanged(self, holder: object, key: object, value: object) -> bool | None:
-        """None if there is no telling."""
+        """Whether the holder had this very value when it was first met. None if that is unknown."""
         before = self._at_first.held(holder, key)
         if before is UNKNOWN or (before is ABSENT and key not in dict(members(holder))):
             return None

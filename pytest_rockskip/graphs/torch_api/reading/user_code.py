@@ -44,7 +44,7 @@ def code_behind(compiled: Any) -> CodeType | None:
 
 
 def before_breaks(code: CodeType) -> CodeType:
-    """The function of which this may be the rest after a break."""
+    """For the rest of a function after a break, the whole function. Other code stays as it is."""
     resumed = ContinueExecutionCache.generated_code_metadata.get(code)
     return resumed.code if resumed else code
 
