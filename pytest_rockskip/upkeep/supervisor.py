@@ -7,6 +7,7 @@ import itertools
 import json
 import os
 import pickle
+import re
 import signal
 import subprocess
 import sys
@@ -106,8 +107,11 @@ class Supervisor:
         # The user's arguments come last, to override these; and these override the project's `addopts`.
         arguments = ["-p", "pytest_rockskip.hooks.supervised.command_plugin", "--maxfail=0"]
         if os.environ.get("PYTEST_DISABLE_PLUGIN_AUTOLOAD"):
-            # By its module, since `-p rockskip` would turn on the bundled table.
-            arguments += ["-p", "pytest_rockskip.plugin", "-p", "xdist.plugin"]
+            given = " ".join([os.environ.get("PYTEST_ADDOPTS", ""), *self._arguments])
+            # By module, since `-p rockskip` would turn on the bundled table. pytest refuses a second name.
+            for name, module in (("rockskip", "pytest_rockskip.plugin"), ("xdist", "xdist.plugin")):
+                if not re.search(rf"(?<!\S)-p\s*{name}(?!\S)", given):
+                    arguments += ["-p", module]
         names_workers = any(argument.partition("=")[0] == "--tx" for argument in self._arguments)
         arguments += [] if names_workers else ["-n1"]
         arguments += ["-v"] if is_shown else ["-q", "--no-summary"]
