@@ -165,8 +165,9 @@ def storable(text: str) -> str:
         end = (short if len(text) <= _MAX_MASKED_LENGTH else masked(text[-_MAX_MASKED_LENGTH:]))[-_KEPT_END:]
         if (difference := greatest_difference(text)) is not None:
             end = f"\nGreatest absolute difference: {difference}"
-        elif reports_non_finite(text):
-            end = ""  # The NaN has to stay, wherever it is.
+        elif found := _non_finite_in(text):  # The NaN has to stay, wherever it is.
+            kept = short[: MAX_ERROR_LENGTH - 2 * _LONGEST_WORD]
+            short, end = (short, "") if reports_non_finite(kept) else (kept, f" {found[0]}")
         # Whole words, since half a path or an address would not be seen to change.
         start = short[: MAX_ERROR_LENGTH - len(end) - len(OMITTED)]
         short = start[:-_LONGEST_WORD] + start[-_LONGEST_WORD:].rpartition(" ")[0] + OMITTED
@@ -181,7 +182,11 @@ def greatest_difference(text: str) -> float | None:
 
 
 def reports_non_finite(text: str) -> bool:
-    return _NOT_FINITE.search(_NOT_ABOUT_VALUES.sub("", text[:MAX_ERROR_LENGTH])) is not None
+    return _non_finite_in(text) is not None
+
+
+def _non_finite_in(text: str) -> re.Match[str] | None:
+    return _NOT_FINITE.search(_NOT_ABOUT_VALUES.sub("", text))
 
 
 def has_no_message(text: str) -> bool:

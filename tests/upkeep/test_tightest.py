@@ -283,9 +283,12 @@ def test_a_subtest_with_a_home_folder_is_accepted():
     assert accepts(expectation_for(live.stored()), live)
 
 
-def test_a_long_error_keeps_a_nan_that_stands_where_it_would_be_cut():
-    live = Raised("AssertionError: max abs diff: 0.5\n" + "a " * 1700 + "nan " + "b " * 2000)
+@pytest.mark.parametrize("words_before", [10, 1700, 1790, 1850, 1960, 9000])
+def test_a_nan_counts_wherever_it_stands_in_a_long_error(words_before):
+    text = "AssertionError: max abs diff: 0.5\n" + "a " * words_before + "nan " + "b " * 2000
+    live, finite = Raised(text), Raised(text.replace("nan", "0.1"))
     assert accepts(expectation_for(live.stored()), live)
+    assert not accepts(expectation_for(finite.stored()), live)
 
 
 def test_a_subtest_keeps_its_parameters_but_for_addresses_and_temporary_folders():
