@@ -7,7 +7,6 @@ import itertools
 import json
 import os
 import pickle
-import re
 import signal
 import subprocess
 import sys
@@ -106,16 +105,13 @@ class Supervisor:
     def _pytest_arguments(self, is_shown: bool) -> list[str]:
         # The user's arguments come last, to override these; and these override the project's `addopts`.
         arguments = ["-p", "pytest_rockskip.hooks.supervised.command_plugin", "--maxfail=0"]
-        if os.environ.get("PYTEST_DISABLE_PLUGIN_AUTOLOAD"):
-            given = " ".join([os.environ.get("PYTEST_ADDOPTS", ""), *self._arguments])
-            # By module, since `-p rockskip` would turn on the bundled table. pytest refuses a second name.
-            for name, module in (("rockskip", "pytest_rockskip.plugin"), ("xdist", "xdist.plugin")):
-                if not re.search(rf"(?<!\S)-p\s*{name}(?!\S)", given):
-                    arguments += ["-p", module]
         names_workers = any(argument.partition("=")[0] == "--tx" for argument in self._arguments)
         arguments += [] if names_workers else ["-n1"]
         arguments += ["-v"] if is_shown else ["-q", "--no-summary"]
-        return [*arguments, *self._arguments]
+        arguments += self._arguments
+        if os.environ.get("PYTEST_DISABLE_PLUGIN_AUTOLOAD"):
+            arguments += ["-p", "pytest_rockskip.hooks.supervised.needed_plugins"]
+        return arguments
 
 
 class _Follower:

@@ -158,7 +158,7 @@ def test_a_pytest_that_cannot_start_is_an_error_in_its_own_words(pytester, capfd
 
 def test_the_user_may_name_the_plugins_with_autoloading_off(pytester, monkeypatch):
     pytester.makepyfile(test_x="def test_a(): pass")
-    monkeypatch.setenv("PYTEST_ADDOPTS", "-p xdist")
+    pytester.makeini("[pytest]\naddopts = -p xdist")
     result = rockskip("triage", "--platform=backend=cpu", "--bundled=off", "--", "-prockskip")
     assert result.status == 0
     assert "1 passed" in result.out
