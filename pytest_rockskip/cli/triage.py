@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import contextlib
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -44,9 +45,10 @@ def run(args: argparse.Namespace) -> int:
     elif triage.has_stacks:
         print(printable(f"The stacks of the crashes and hangs are in {triage.log.as_posix()}."))
     elif triage.log.parent == DEFAULT_LOG_FOLDER:
-        with contextlib.suppress(OSError):  # The folder may hold other runs' logs.
+        with contextlib.suppress(OSError):
             triage.log.unlink()
-            triage.log.parent.rmdir()
+            if os.listdir(DEFAULT_LOG_FOLDER) == [".gitignore"]:  # It may hold other runs' logs.
+                shutil.rmtree(DEFAULT_LOG_FOLDER)
     print(printable(triage.last_word(is_recorded=status == 0)))
     return status
 

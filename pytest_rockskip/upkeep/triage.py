@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+from pytest_rockskip.files import write_atomically
 from pytest_rockskip.messages import RockskipError, counted, shortened
 from pytest_rockskip.platform.value import Platform
 from pytest_rockskip.runs.process import Suite
@@ -98,7 +99,10 @@ class Triage:
     def _write_log(self) -> None:
         if not self._has_results():
             return
-        self._kept = self._kept or KeptLog(self.suites[0].log_folder or DEFAULT_LOG_FOLDER, "triage")
+        if not self._kept:
+            if not (folder := self.suites[0].log_folder):
+                write_atomically(DEFAULT_LOG_FOLDER / ".gitignore", b"*\n")
+            self._kept = KeptLog(folder or DEFAULT_LOG_FOLDER, "triage")
         self._kept.write(
             (suite, (one for own in self._results(suite).values() for one in own)) for suite in self.suites
         )

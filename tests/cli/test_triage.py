@@ -72,7 +72,8 @@ def test_crashes_hangs_and_fatal_imports_cost_one_test_or_file_each(pytester, ca
     # The reason names the frame, and the whole stack is in the log.
     reasons = " ".join(rule.reason for rule in rules())
     assert "Aborted in <module> (test_aborts.py:1)" in reasons and "in test_hangs (test_x.py:11)" in reasons
-    [log] = Path(".rockskip-triage").iterdir()
+    [log] = Path(".rockskip-triage").glob("*.jsonl")
+    assert log.with_name(".gitignore").read_text() == "*\n"
     assert log.name in result.out and "most recent call first" in log.read_text()
 
 
