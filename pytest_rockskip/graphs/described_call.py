@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from pytest_rockskip.graphs.objects import slots_of, walk
+from pytest_rockskip.graphs.objects import is_tensor, slots_of, walk
 from pytest_rockskip.graphs.restating import UNSEEN, name_fact
 from pytest_rockskip.graphs.snapshot import Fact
 from pytest_rockskip.graphs.torch_api.events import (
@@ -30,7 +30,6 @@ from pytest_rockskip.graphs.torch_api.reading.holdings import (
     holds_a_tensor,
     is_module,
     is_number,
-    is_tensor,
     labelled_members,
     length_of,
     members,

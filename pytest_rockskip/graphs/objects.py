@@ -87,6 +87,11 @@ def attribute_path(path: str, name: str) -> str:
     return f"{path}.{name}" if path else name
 
 
+def is_tensor(value: object) -> bool:
+    # Not `isinstance`, which would believe a mock's `__class__`, and make a lazy proxy load.
+    return issubclass(type(value), torch.Tensor)
+
+
 def is_data(value: object) -> bool:
     """Whether to look inside this object."""
     kind = type(value)

@@ -12,7 +12,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pytest_rockskip.graphs.parity.named_values import Unreadable, Wrapper, describe_tensor, is_tensor
+from pytest_rockskip.graphs.objects import is_tensor
+from pytest_rockskip.graphs.parity.named_values import Unreadable, Wrapper, describe_tensor
 from pytest_rockskip.graphs.parity.saved_tensors import layout_of
 from pytest_rockskip.graphs.torch_api.surroundings import bookkeeping
 from pytest_rockskip.graphs.torch_api.tensors import storage_of

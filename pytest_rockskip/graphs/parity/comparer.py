@@ -9,6 +9,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from pytest_rockskip.graphs.objects import is_tensor
 from pytest_rockskip.graphs.parity.backwards import Backwards, Forward
 from pytest_rockskip.graphs.parity.compare import Tolerance
 from pytest_rockskip.graphs.parity.faults import CallSite, Suspect, note_fault, with_users_names
@@ -25,7 +26,7 @@ from pytest_rockskip.graphs.parity.findings import (
 from pytest_rockskip.graphs.parity.gradient_tap import Port, port_of
 from pytest_rockskip.graphs.parity.graph_facts import GraphFacts, can_be_saved
 from pytest_rockskip.graphs.parity.mismatch import Mismatches
-from pytest_rockskip.graphs.parity.named_values import NO_VALUES, is_tensor
+from pytest_rockskip.graphs.parity.named_values import NO_VALUES
 from pytest_rockskip.graphs.parity.replay import Replay
 from pytest_rockskip.graphs.parity.saved_state import SavedState
 from pytest_rockskip.graphs.parity.watched_run import OTHER_THREADS, NotComparedError, WatchedRun, cause_of

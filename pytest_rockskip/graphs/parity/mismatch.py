@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from pytest_rockskip.graphs.objects import is_tensor
 from pytest_rockskip.graphs.parity.compare import (
     HALF_TYPES,
     RUNS_TO_TELL_JUMPS,
@@ -22,7 +23,7 @@ from pytest_rockskip.graphs.parity.compare import (
     rounding_at_largest,
 )
 from pytest_rockskip.graphs.parity.excerpts import Excerpts
-from pytest_rockskip.graphs.parity.named_values import OPAQUE, Extent, Unreadable, is_tensor
+from pytest_rockskip.graphs.parity.named_values import OPAQUE, Extent, Unreadable
 from pytest_rockskip.graphs.parity.observation import GRADIENT, OWN_GRADIENT, TANGENT, Observation
 from pytest_rockskip.graphs.parity.rounding import Rounding
 from pytest_rockskip.graphs.parity.undefined import FILLINGS, Filling, RandomLineage, moved_elements

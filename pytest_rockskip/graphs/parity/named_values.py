@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from pytest_rockskip.graphs.objects import attribute_path, holders_of, is_data, items_of, walk
+from pytest_rockskip.graphs.objects import attribute_path, holders_of, is_data, is_tensor, items_of, walk
 from pytest_rockskip.graphs.torch_api.tensors import (
     MODULE_MACHINERY,
     as_plain,
@@ -116,10 +116,6 @@ def values_in(roots: Iterable[Named]) -> Iterator[Named]:
             yield label, OPAQUE
         elif label.scope is Extent.ALL or isinstance(value, (dict, *_SEQUENCES)):
             yield label, _sketch(label, value)
-
-
-def is_tensor(value: object) -> bool:
-    return issubclass(type(value), Tensor)  # `isinstance` would believe a mock's `__class__`.
 
 
 def module_members(module: nn.Module, path: str) -> Iterator[tuple[str, str, Any]]:

@@ -8,7 +8,8 @@ from typing import Any
 
 from torch import Tensor
 
-from pytest_rockskip.graphs.parity.named_values import OPTIMIZER, Label, Named, frozen, is_tensor
+from pytest_rockskip.graphs.objects import is_tensor
+from pytest_rockskip.graphs.parity.named_values import OPTIMIZER, Label, Named, frozen
 from pytest_rockskip.graphs.torch_api.autograd import is_in_dual_level, tangent_of
 from pytest_rockskip.graphs.torch_api.tensors import storages_behind
 

@@ -13,8 +13,16 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from pytest_rockskip.graphs.objects import MACHINERY, Holder, holders_of, is_data, variables_of, walk
-from pytest_rockskip.graphs.parity.named_values import is_tensor, module_members
+from pytest_rockskip.graphs.objects import (
+    MACHINERY,
+    Holder,
+    holders_of,
+    is_data,
+    is_tensor,
+    variables_of,
+    walk,
+)
+from pytest_rockskip.graphs.parity.named_values import module_members
 from pytest_rockskip.graphs.torch_api.autograd import tangent_of
 from pytest_rockskip.graphs.torch_api.surroundings import bookkeeping
 from pytest_rockskip.graphs.torch_api.tensors import base_of, uncompiled

@@ -11,9 +11,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from pytest_rockskip.graphs.objects import is_tensor
 from pytest_rockskip.graphs.parity.generators import random_state
 from pytest_rockskip.graphs.parity.mismatch import Mismatches
-from pytest_rockskip.graphs.parity.named_values import Extent, Label, Named, is_tensor, values_in
+from pytest_rockskip.graphs.parity.named_values import Extent, Label, Named, values_in
 from pytest_rockskip.graphs.parity.observation import GRADIENT, Observation, storages_of
 from pytest_rockskip.graphs.parity.own_backward import NoBackwardError, run_backward
 from pytest_rockskip.graphs.parity.saved_state import SavedState, lazy_modules

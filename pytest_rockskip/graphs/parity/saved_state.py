@@ -16,9 +16,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from pytest_rockskip.graphs.objects import Holder, Items, items_of, same_items
+from pytest_rockskip.graphs.objects import Holder, Items, is_tensor, items_of, same_items
 from pytest_rockskip.graphs.parity.generators import Undo, save_generator, save_global_generators
-from pytest_rockskip.graphs.parity.named_values import is_tensor
 from pytest_rockskip.graphs.parity.reachable import Reachable, Reached
 from pytest_rockskip.graphs.parity.saved_tensors import SavedTensors, StandIns
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 
+from pytest_rockskip.graphs.objects import is_tensor
 from pytest_rockskip.graphs.program import CompileEvent, Program
 from pytest_rockskip.graphs.snapshot import Fact
 from pytest_rockskip.graphs.torch_api.causes import recompile_of
@@ -22,7 +23,7 @@ from pytest_rockskip.graphs.torch_api.events import (
     FrameCompiled,
     Observer,
 )
-from pytest_rockskip.graphs.torch_api.reading.holdings import UNKNOWN, Holdings, is_tensor, length_of, members
+from pytest_rockskip.graphs.torch_api.reading.holdings import UNKNOWN, Holdings, length_of, members
 from pytest_rockskip.graphs.torch_api.reading.sources import (
     denoted,
     guard_namespace,

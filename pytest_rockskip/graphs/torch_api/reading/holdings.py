@@ -18,6 +18,7 @@ from pytest_rockskip.graphs.objects import (
     Items,
     attributes_of,
     is_data,
+    is_tensor,
     items_of,
     slots_of,
     variables_of,
@@ -36,11 +37,6 @@ def is_number(value: object) -> bool:
     """A Python number other than a bool, or a NumPy scalar."""
     numpy = sys.modules.get("numpy")
     return type(value) in (int, float) or bool(numpy and issubclass(type(value), numpy.number | numpy.bool_))
-
-
-def is_tensor(value: object) -> bool:
-    # Not `isinstance`, which would ask a lazy proxy for its class and so load it.
-    return issubclass(type(value), torch.Tensor)
 
 
 def is_module(value: object) -> bool:
