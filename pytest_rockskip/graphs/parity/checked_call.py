@@ -184,7 +184,7 @@ def _findings(call: Replay, compiled: Observation, tolerance: Tolerance, draws_a
 
 
 def _new_aliases(compiled: Observation, eager: Observation) -> dict[str, Difference]:
-    """A write to such a result would change the input. The reverse is harmless, and idle dropout does it."""
+    """Results that share an input's memory only when compiled. The reverse is harmless, and common."""
     return {
         name: Difference(f"the compiled one shares memory with {source}, and eager's does not", is_alias=True)
         for name, sources in compiled.shares_with.items()

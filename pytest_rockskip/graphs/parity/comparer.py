@@ -163,7 +163,7 @@ class Comparer:
             opened.whole = WatchedRun(replay, is_graph=False)
 
     def note_compile(self, call: CompiledCall) -> None:
-        """A stale graph shows in the calls that follow a recompile."""
+        """Start the schedule over, since a stale graph shows in the calls that follow a recompile."""
         if opened := self._open.get(call):
             opened.is_due, opened.function.schedule = True, _Schedule(1, 2)
 
@@ -316,9 +316,8 @@ def _is_the_whole_call(run: GraphRun, facts: GraphFacts) -> bool:
     entry: Any = run.call.entry
     function = run.call.function
     if isinstance(function, nn.Module) and getattr(entry, "__self__", None) is function:
-        entry = (
-            None if has_forward_hooks(function) else function.forward
-        )  # Those run outside the graph's frame.
+        # Hooks run outside the graph's frame.
+        entry = None if has_forward_hooks(function) else function.forward
     return (
         run.graph.is_whole
         and run.graph.code is getattr(entry, "__code__", None)

@@ -122,7 +122,7 @@ def _add(sums: dict[Port, Tensor], port: Port, gradient: Tensor) -> None:
 
 
 def mark(results: Iterable[Any], numbers: range) -> None:
-    """Each thread counts its nodes from zero, so a number alone does not say which call made one."""
+    """Mark a call's nodes. A number does not tell the call, as each thread counts from zero."""
 
     def below(_: None, node: Any) -> list[tuple[None, Any]]:
         return [(None, each) for each, _ in node.next_functions if each and number_of(each) in numbers]

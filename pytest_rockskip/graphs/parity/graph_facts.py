@@ -63,7 +63,7 @@ class GraphFacts:
         return tuple(without_subclasses(forward, *inputs) if self._without_subclasses else forward(*inputs))
 
     def own_tensors(self) -> list[tuple[str, Tensor]]:
-        """The graph holds those at a fixed address, such as the state of an optimizer."""
+        """The tensors that the graph holds and takes no input for, such as an optimizer's state."""
         return [*self.module.named_parameters(), *self.module.named_buffers()]
 
     def note_compiled(self) -> None:
@@ -96,7 +96,7 @@ class GraphFacts:
 
 
 def can_be_saved(inputs: Sequence[Any]) -> bool:
-    """A script object, for one, has state that Python cannot reach."""
+    """Whether Python can reach all the inputs' state. That of a script object it cannot."""
     return all(isinstance(each, _PLAIN_INPUTS) for each in inputs)
 
 
@@ -107,7 +107,7 @@ def _form(value: Any) -> object:
 
 
 def _is_float(tensor: Tensor) -> bool:
-    """Dynamo passes a Python float so, and a backend may take its value for a constant."""
+    """Whether this may be a Python float that Dynamo wrapped. A backend may make it a constant."""
     return not tensor.dim() and tensor.dtype == torch.float64 and not tensor.requires_grad
 
 

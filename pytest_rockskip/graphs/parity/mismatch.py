@@ -136,7 +136,10 @@ def _judged(
 
 
 def _pairs(actual: Observation, eager: Observation) -> Pairs:
-    """Of what one run alone has, only a module's attribute counts. Of the rest, the container differs."""
+    """Both runs' values by name. One that only one run has counts if it is a module's attribute.
+
+    Any other shows as a difference in its container.
+    """
     pairs = {}
     for name in eager.values | actual.values:
         if name in actual.values and name in eager.values:

@@ -30,9 +30,8 @@ class ParityObserver(Observer):
         self._scopes = scopes
         self._comparers: dict[int, Comparer] = {}
         self._facts: weakref.WeakKeyDictionary[DynamoGraph, GraphFacts] = weakref.WeakKeyDictionary()
-        self._lock = (
-            threading.Condition()
-        )  # No thread may start a call while another has wound the state back.
+        # No thread may start a call while another has wound the state back.
+        self._lock = threading.Condition()
 
     def close(self, findings: ParityFindings) -> None:
         if comparer := self._comparers.pop(id(findings), None):

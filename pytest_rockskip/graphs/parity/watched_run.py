@@ -274,7 +274,7 @@ def _has_memory(tensor: Tensor) -> bool:
 
 
 def _unhook(tensors: Any) -> None:
-    """The saved state has the hooks of the test's tensors, and puts them back."""
+    """Remove their gradient hooks. The saved state puts back those of the test's tensors."""
     for tensor in tensors:
         (gradient_hooks(tensor)[0] or {}).clear()
 
@@ -298,7 +298,7 @@ def _histories(values: list[Named], inputs: Reachable | None = None) -> dict[str
 
 
 def _other_histories(compiled: dict[str, bool], eager: dict[str, bool]) -> dict[str, Difference]:
-    """The test's backward need not show these."""
+    """The values that have an autograd history in only one run, which a backward need not show."""
     lost = "eager's leads back to the inputs, and the compiled one has none"
     return {
         HISTORY + name: Difference(lost if has_one else "the compiled one has one, and eager's has none")

@@ -113,7 +113,7 @@ def _name_of(node: Any) -> str:
 
 
 def _described(node: Any, script: str) -> str:
-    """The script has the user's line in a comment."""
+    """The op's name with the user's line, which the script has in a comment."""
     lines = re.findall(rf'File "{re.escape(script)}", line (\d+)', node.meta.get("stack_trace") or "")
     comment = linecache.getline(script, int(lines[-1])).partition("  # ")[2].strip() if lines else ""
     return " at ".join(filter(None, [_name_of(node), comment]))
