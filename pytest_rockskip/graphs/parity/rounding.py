@@ -78,7 +78,10 @@ class Rounding:
         if stretch is None:
             return _with_same_strides(tensor, lambda block: block)
         rounded = _with_same_strides(tensor, lambda block: _rounded(block, precision, stretch, keep_round))
-        blocks = zip(rounded.flatten().split(BLOCK), tensor.flatten().split(BLOCK), strict=True)
+        order = sorted(
+            range(tensor.dim()), key=tensor.stride, reverse=True
+        )  # Flattening then copies nothing.
+        blocks = zip(*(each.permute(order).flatten().split(BLOCK) for each in (rounded, tensor)), strict=True)
         self._largest_change = max(self._largest_change, math.hypot(*(_change(*each) for each in blocks)))
         return rounded
 
