@@ -250,7 +250,7 @@ def test_a_recorded_error_accepts_no_other_bug(pytester, output, monkeypatch):
     record()
     assert pytester.runpytest(*arguments).ret == 0
     assert [rule.error for rule in rules() if rule.finite] == [
-        ("AssertionError: Scalars are not close! Expected 1.0 but got 1.*.",)
+        ("AssertionError: Scalars are not close! Expected 1.0 but got 1.000*.",)
     ]
     monkeypatch.setenv("NEW", "1")
     pytester.runpytest(*arguments).assert_outcomes(failed=6, errors=1, xfailed=1, passed=1)
