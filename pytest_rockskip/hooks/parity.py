@@ -149,7 +149,7 @@ class _SuiteParity:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> None:
         """A marked test may run a graph that an earlier test has compiled."""
-        for item in session.items:
+        for item in getattr(session, "items", ()):  # Under pytest 7, xdist's controller has none.
             with contextlib.suppress(RockskipError):  # The test's setup reports it.
                 if not self._is_watching and settings_for(item).is_on:
                     self._start_watching()
