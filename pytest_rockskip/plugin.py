@@ -164,7 +164,10 @@ def pytest_collectstart(collector: pytest.Collector) -> None:
 
 
 def pytest_collection_finish(session: pytest.Session) -> None:
-    if any(item.get_closest_marker("rockskip_parity") for item in session.items):
+    # `get_closest_marker` for each test would add 2% to the cost of collecting.
+    parents = {id(item.parent): item.parent for item in session.items}.values()
+    nodes = [*session.items, *(node for parent in parents if parent for node in parent.listchain())]
+    if any(mark.name == "rockskip_parity" for node in nodes for mark in node.own_markers):
         _compare_calls(session.config)
 
 
