@@ -58,7 +58,7 @@ class _Reports:
                 in_teardown = report.when == "teardown" and not self.errors
                 self.errors |= dict.fromkeys(errors)
                 self.failure = outcome_of([one.text for one in self.errors], only_in_teardown=in_teardown)
-        elif hasattr(report, "wasxfail") and not report.wasxfail.startswith("[NOTRUN]"):
+        elif hasattr(report, "wasxfail") and not report.wasxfail.startswith(("[NOTRUN]", "reason: [NOTRUN]")):
             self.has_xfailed = True
             self.expected_errors |= dict.fromkeys(failures.stored_errors_of(report) or ())
         else:

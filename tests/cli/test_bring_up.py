@@ -8,6 +8,7 @@ import linecache
 import pytest
 
 from tests.command import rockskip
+from tests.skips.project import HAS_SUBTESTS
 from tests.supervised import pytest_in_this_process  # noqa: F401
 from tests.upkeep.record.results import GFX942
 
@@ -63,7 +64,7 @@ NEW_BUGS = {
     "test_op[sin-float64]",  # Another shape.
     "test_op[cos-float32]",  # Mended, so that its rule has to go.
     "test_copy",  # Another statement.
-    "test_cast",  # Another subtest.
+    *["test_cast"] * HAS_SUBTESTS,  # Another subtest, which pytest names from version 9.
 }
 
 
