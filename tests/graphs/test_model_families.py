@@ -110,8 +110,13 @@ def test_family_under_inductor(graph_snapshot, snapshots, left_out, family):
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 @pytest.mark.parametrize("backend", ["aot_eager", pytest.param("inductor", marks=needs_a_compiler)])
 @pytest.mark.parametrize("family", FAMILIES)
-def test_family_under_parity(pytestconfig, family, backend, dtype):
+def test_family_under_parity(request, pytestconfig, family, backend, dtype):
     """Inference, and two training steps. A false alarm fails it, and the summary has the counts."""
+    if (family, backend, dtype) == ("gpt_neox", "inductor", "bfloat16"):
+        from torch._inductor.exc import InductorError
+
+        reason = "on some processors, Inductor's C++ for this backward does not compile"
+        request.applymarker(pytest.mark.xfail(raises=InductorError, reason=reason))
     config, inputs = FAMILIES[family]
     dtype = getattr(torch, dtype)
     torch.compiler.reset()
