@@ -58,7 +58,7 @@ class _Reports:
                 in_teardown = report.when == "teardown" and not self.errors
                 self.errors |= dict.fromkeys(errors)
                 self.failure = outcome_of([one.text for one in self.errors], only_in_teardown=in_teardown)
-        elif hasattr(report, "wasxfail") and not report.wasxfail.startswith(("[NOTRUN]", "reason: [NOTRUN]")):
+        elif hasattr(report, "wasxfail") and not _plain(report.wasxfail).startswith("[NOTRUN]"):
             self.has_xfailed = True
             self.expected_errors |= dict.fromkeys(failures.stored_errors_of(report) or ())
         else:
@@ -147,7 +147,7 @@ class _ResultMaker:
     def _excuse_in(self, report: pytest.TestReport | pytest.CollectReport) -> Excuse:
         ruling = ruling_in(report)
         path, line, reason = report.longrepr if isinstance(report.longrepr, tuple) else ("", 0, "")
-        reason = getattr(report, "wasxfail", reason).removeprefix("Skipped: ").removeprefix("reason: ")
+        reason = _plain(getattr(report, "wasxfail", reason))
         place = ruling.place if ruling else self._place_in_source(path, line, report)
         # Masking is slow beside a skip, and one rule or marker may skip thousands of tests.
         if (key := (place, reason, ruling is not None)) not in self._excuses:
@@ -171,3 +171,8 @@ class _ResultMaker:
         if isinstance(collector, pytest.Package) or collector.path.is_dir():
             path = path.removesuffix("__init__.py").rstrip("/") + "/"
         return "::".join(logged_names(self._config, [path, *collector.nodeid.split("::")[1:]]))
+
+
+def _plain(reason: str) -> str:
+    """Without the labels that pytest puts before a skip's reason, and pytest 7 before an xfail's."""
+    return reason.removeprefix("Skipped: ").removeprefix("reason: ")
