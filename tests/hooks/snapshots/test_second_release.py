@@ -27,6 +27,19 @@ def pinned(project):
     return project
 
 
+def assert_each_change_is_caught(pinned, files, checks):
+    pinned.monkeypatch.setenv("CHANGED", "1")
+    pinned.pytester.runpytest_subprocess(*files, "--junitxml=out.xml")
+    tests = list(ET.parse(pinned.root / "out.xml").iter("testcase"))
+    missed = [
+        test.get("name")
+        for test in tests
+        if not any("to accept the change" in failure.text for failure in test.iter("failure"))
+    ]
+    assert len(tests) == checks
+    assert missed == ["test_unchanged", "test_unchanged_with_a_password_in_its_id[plum-tree-4711]"]
+
+
 def test_they_hold_every_kind_of_fact():
     kinds = {fact.kind for path in PINNED.glob("snapshots/*/*.fx") for fact in formats.read(path).facts}
     around_the_graphs = {"number", "limit", "result", "assigns", "next call", "compiled", "splits"}
@@ -50,16 +63,7 @@ def test_unchanged_programs_pass_and_an_upgrade_takes_their_secrets_out(pinned):
 @on_the_same_torch
 @needs_a_compiler
 def test_each_change_is_caught(pinned):
-    pinned.monkeypatch.setenv("CHANGED", "1")
-    pinned.pytester.runpytest_subprocess("test_model.py", "--junitxml=out.xml")
-    tests = list(ET.parse(pinned.root / "out.xml").iter("testcase"))
-    missed = [
-        test.get("name")
-        for test in tests
-        if not any("to accept the change" in failure.text for failure in test.iter("failure"))
-    ]
-    assert len(tests) == CHECKS
-    assert missed == ["test_unchanged", "test_unchanged_with_a_password_in_its_id[plum-tree-4711]"]
+    assert_each_change_is_caught(pinned, ["test_model.py"], CHECKS)
 
 
 def test_its_received_folder_is_accepted_whole(pinned):

@@ -1,14 +1,13 @@
 """Files that the third release wrote go on passing, and go on catching what they caught."""
 
 import shutil
-import xml.etree.ElementTree as ET
 from pathlib import Path
 
 import pytest
 
 from pytest_rockskip.graphs import formats
 from tests.graphs.rendering import needs_a_compiler
-from tests.hooks.snapshots.test_second_release import on_the_same_torch
+from tests.hooks.snapshots.test_second_release import assert_each_change_is_caught, on_the_same_torch
 
 PINNED = Path(__file__).with_name("third_release")
 CHECKS = 43
@@ -45,13 +44,4 @@ def test_unchanged_programs_pass(pinned):
 @on_the_same_torch
 @needs_a_compiler
 def test_each_change_is_caught(pinned):
-    pinned.monkeypatch.setenv("CHANGED", "1")
-    pinned.pytester.runpytest_subprocess(*FILES, "--junitxml=out.xml")
-    tests = list(ET.parse(pinned.root / "out.xml").iter("testcase"))
-    missed = [
-        test.get("name")
-        for test in tests
-        if not any("to accept the change" in failure.text for failure in test.iter("failure"))
-    ]
-    assert len(tests) == CHECKS
-    assert missed == ["test_unchanged", "test_unchanged_with_a_password_in_its_id[plum-tree-4711]"]
+    assert_each_change_is_caught(pinned, FILES, CHECKS)
