@@ -5,6 +5,7 @@ import pkgutil
 import sys
 
 import pytest
+from _pytest.pytester import SysModulesSnapshot
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -34,11 +35,20 @@ def isolated_environment(monkeypatch):
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
 
 
+class ModulesButForTorchs(SysModulesSnapshot):
+    """A run in this process forgets what it imports, but torch's modules cannot be imported twice."""
+
+    def __init__(self, preserve):
+        kept = ("torch", "functorch", "sympy", "triton") if "torch._C" in sys.modules else ()
+        super().__init__(lambda name: preserve(name) or name.partition(".")[0] in kept)
+
+
 @pytest.fixture
 def pytester(pytester, monkeypatch):
     """Inner runs keep their order and start quickly. A test of these plugins clears the variable."""
     unwanted = ("randomly", "rerunfailures", "timeout", "cov", "pytest_cov", "hypothesispytest", "anyio")
     monkeypatch.setenv("PYTEST_ADDOPTS", " ".join(f"-p no:{name}" for name in unwanted))
+    monkeypatch.setattr("_pytest.pytester.SysModulesSnapshot", ModulesButForTorchs)
     return pytester
 
 

@@ -12,7 +12,7 @@ from tests.skips.project import HAS_SUBTESTS
 from tests.supervised import pytest_in_this_process  # noqa: F401
 from tests.upkeep.record.results import GFX942
 
-torch = pytest.importorskip("torch")
+pytest.importorskip("torch")
 
 SUITE = """
     import os, unittest, pytest, torch
@@ -74,8 +74,6 @@ def test_from_red_to_green_and_red_again_for_each_new_bug(pytester, monkeypatch)
         run = pytester.inline_run(f"--rockskip-platform={GFX942}", "--tb=no")
         return {report.nodeid.rpartition("::")[2] for report in run.getfailures()}
 
-    # An in-process run forgets what it imports, and parts of torch cannot be imported twice.
-    torch.testing.assert_close(torch.ones(1), torch.ones(1))
     pytester.makepyfile(test_ops=SUITE)
     result = rockskip("triage", "--write", "--repeat=3", f"--platform={GFX942}")
     assert (result.status, "17 failed, 6 passed" in result.out, red_tests()) == (0, True, set())

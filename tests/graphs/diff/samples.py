@@ -45,7 +45,7 @@ def snapshot(*graphs, detail="full", between="break", saved=None, origin=LINUX, 
     graphs = [{"forward": graph} if isinstance(graph, str) else graph for graph in graphs]
     order = tuple(f" {between} ".join(["graph"] * len(graphs)).split())
     counts = (len(graphs), order.count("break"), order.count("recompile"))
-    if detail in ("structure", "budget"):
+    if detail not in ("full", "summary"):
         return Snapshot(detail, *counts, origin=origin, **more)
     sections = [
         Section(n, stage, statements_of(text))
