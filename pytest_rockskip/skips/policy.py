@@ -47,7 +47,8 @@ def judge_failure(
     # A teardown may be that of a fixture shared with other tests, so its error has to be named.
     rules = [rule for rule in rules if rule.error or not in_teardown]
     if rule := accepting_rule(rules, failure):
-        text = f"{_shown(failure[0])}; known as: {rule.reported_reason}"
+        shown = _shown(failure[0])
+        text = rule.reported_reason if shown == rule.reason else f"{shown}; known as: {rule.reported_reason}"
         return Judgement(rule, "flaky" if rule.action == "flaky" else "xfailed", text)
     if not rules:
         return None

@@ -163,11 +163,11 @@ def storable(text: str) -> str:
     short = masked(text[:_MAX_MASKED_LENGTH])
     if max(len(text), len(short)) > MAX_ERROR_LENGTH:
         end = (short if len(text) <= _MAX_MASKED_LENGTH else masked(text[-_MAX_MASKED_LENGTH:]))[-_KEPT_END:]
-        if (difference := greatest_difference(text)) is not None:
-            end = f"\nGreatest absolute difference: {difference}"
-        elif found := _non_finite_in(text):  # The NaN has to stay, wherever it is.
-            kept = short[: MAX_ERROR_LENGTH - 2 * _LONGEST_WORD]
+        if found := _non_finite_in(text):  # The NaN has to stay, wherever it is.
+            kept = short[: MAX_ERROR_LENGTH - 3 * _LONGEST_WORD]
             short, end = (short, "") if reports_non_finite(kept) else (kept, f" {found[0]}")
+        if (difference := greatest_difference(text)) is not None:
+            end = f"{end if found else ''}\nGreatest absolute difference: {difference}"
         # Whole words, since half a path or an address would not be seen to change.
         start = short[: MAX_ERROR_LENGTH - len(end) - len(OMITTED)]
         short = start[:-_LONGEST_WORD] + start[-_LONGEST_WORD:].rpartition(" ")[0] + OMITTED

@@ -17,7 +17,7 @@ from pytest_rockskip.skips.policy import (
     judge_pass,
     rules_in_force,
 )
-from pytest_rockskip.skips.raised import Raised
+from pytest_rockskip.skips.raised import Raised, greatest_difference, reports_non_finite, storable
 from pytest_rockskip.skips.rule import Expectation, Rule
 from pytest_rockskip.skips.table import parse_table
 from pytest_rockskip.skips.unwrapping import raised_by
@@ -170,6 +170,18 @@ def test_an_expected_failure_shows_todays_error_without_secrets():
     raised = Raised("OSError: no kernel\nat https://ci:correct-horse@hub.example.org/a")
     text = judge_failure([XFAIL], [raised]).text
     assert text == "OSError: no kernel at https://***@hub.example.org/a; known as: r - t.toml:1"
+
+
+def test_an_error_that_is_the_reason_is_shown_once():
+    rule = replace(XFAIL, reason="OSError: no kernel")
+    assert judge_failure([rule], [Raised("OSError: no kernel")]).text == "OSError: no kernel - t.toml:1"
+
+
+@pytest.mark.parametrize("before", [0, 4000, 9000])
+def test_a_long_error_keeps_both_its_nan_and_its_difference(before):
+    text = f"AssertionError: {'a ' * before}got nan {'b ' * 4000}\nGreatest absolute difference: 0.5 at 3"
+    stored = storable(text)
+    assert reports_non_finite(stored) and greatest_difference(stored) == 0.5 and storable(stored) == stored
 
 
 def test_one_unexpected_subtest_keeps_the_test_red():
