@@ -10,6 +10,7 @@ from __future__ import annotations
 import functools
 import importlib
 import inspect
+import os
 import types
 from typing import Any
 
@@ -17,7 +18,9 @@ import torch
 
 from pytest_rockskip.messages import RockskipError
 
-MET_VERSIONS = "2.9, 2.13, 2.14 and 2.16"
+MET_VERSIONS = "2.9, 2.11, 2.13, 2.14 and 2.16"
+# With the separator, or it would take in torchvision and its kin.
+TORCH_FOLDER = os.path.dirname(torch.__file__) + os.sep
 
 # By topic, so that a watch imports only what it uses. "dynamo" is always checked, a need when it is stated.
 NAMES: dict[str, tuple[str, ...]] = {
@@ -259,7 +262,7 @@ def _member(owner: Any, spellings: list[str]) -> Any:
 def _own_code(found: object) -> types.CodeType | None:
     """None while a test's mock or one of our hooks stands in its place."""
     code = inspect.unwrap(found).__code__ if isinstance(found, types.FunctionType) else None
-    return code if code and code.co_filename.startswith(torch.__path__[0]) else None
+    return code if code and code.co_filename.startswith(TORCH_FOLDER) else None
 
 
 def _mentioned_in(code: types.CodeType) -> set[str]:

@@ -11,6 +11,8 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from pytest_rockskip.graphs.torch_api.manifest import TORCH_FOLDER
+
 _COLLECTIVES = {"c10d", "_c10d_functional", "_c10d_functional_autograd", "_dtensor", "fsdp", "symm_mem"}
 
 
@@ -137,4 +139,4 @@ def file_of_custom_op(target: Any) -> str | None:
     fake = torch._library.simple_registry.singleton.find(name).fake_impl.kernel
     files += re.findall(r"registered at (.+\.py):\d+", torch._C._dispatch_dump(name))
     files += [fake.source.rpartition(":")[0]] if fake else []
-    return next((file for file in files if not file.startswith(torch.__path__[0])), None)
+    return next((file for file in files if not file.startswith(TORCH_FOLDER)), None)

@@ -14,6 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from pytest_rockskip.graphs.torch_api.manifest import TORCH_FOLDER
 from pytest_rockskip.graphs.torch_api.ops import file_of_custom_op
 from pytest_rockskip.secrecy import masked
 
@@ -112,5 +113,5 @@ def shown_place(file: str, line: int) -> str:
 
 def _is_a_librarys(file: str) -> bool:
     return any(part in file for part in ("site-packages", "dist-packages")) or file.startswith(
-        (os.path.dirname(torch.__file__), os.path.dirname(os.__file__))
+        (TORCH_FOLDER, os.path.dirname(os.__file__))
     )

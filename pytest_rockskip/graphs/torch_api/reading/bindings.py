@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import functools
 import linecache
-import os
 import types
 import warnings
 from collections.abc import Iterator
@@ -13,9 +12,9 @@ from typing import Any
 
 import torch
 
+from pytest_rockskip.graphs.torch_api.manifest import TORCH_FOLDER
 from pytest_rockskip.graphs.torch_api.reading.names import Spelling, step
 
-_TORCH = os.path.dirname(torch.__file__) + os.sep
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 
 
@@ -25,7 +24,7 @@ def spelling_in_module(namespace: dict[str, Any], name: object, reader: dict[str
     None for a function, since another helper in its place is no change, and for torch's own globals.
     """
     value = namespace.get(str(name))
-    if type(value) is types.FunctionType or str(namespace.get("__file__")).startswith(_TORCH):
+    if type(value) is types.FunctionType or str(namespace.get("__file__")).startswith(TORCH_FOLDER):
         return None
     # A variable that a call assigns holds None at first.
     alike = (key for key, each in _globals_in(namespace) if each is None or _kind_of(each) is _kind_of(value))
@@ -36,7 +35,7 @@ def spelling_in_closure(
     code: types.CodeType, name: str, value: object, reader: dict[str, Any]
 ) -> Spelling | None:
     """A closure holds only what it uses, so the others come from the source."""
-    if code.co_filename.startswith(_TORCH):
+    if code.co_filename.startswith(TORCH_FOLDER):
         return None
     return Spelling(name, (*_bindings_beside(code, name), *code.co_freevars, *_rivals(value, reader, None)))
 
@@ -47,7 +46,7 @@ def _rivals(value: object, reader: dict[str, Any], home: object) -> Iterator[str
         return
     imported = (vars(each) for _, each in _globals_in(reader) if type(each) is types.ModuleType)
     for namespace in (reader, *imported):
-        if namespace is not home and not str(namespace.get("__file__")).startswith(_TORCH):
+        if namespace is not home and not str(namespace.get("__file__")).startswith(TORCH_FOLDER):
             found = (
                 key for key, each in _globals_in(namespace) if _kind_of(each) is kind and each is not value
             )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -25,7 +24,7 @@ from pytest_rockskip.graphs.program import (
 )
 from pytest_rockskip.graphs.statements import Place
 from pytest_rockskip.graphs.torch_api.events import Trace
-from pytest_rockskip.graphs.torch_api.manifest import InternalsMovedError
+from pytest_rockskip.graphs.torch_api.manifest import TORCH_FOLDER, InternalsMovedError
 from pytest_rockskip.graphs.torch_api.reading.distributed import collective_of
 from pytest_rockskip.graphs.torch_api.reading.fx_nodes import NodeReader, Types, digest, value_of
 from pytest_rockskip.graphs.torch_api.reading.names import Names
@@ -34,7 +33,7 @@ from pytest_rockskip.graphs.torch_api.reading.sources import InputLabels, Labell
 from pytest_rockskip.graphs.torch_api.reading.triton_calls import is_triton_call, triton_call_of
 
 _FRAME = re.compile(r'^ *File "(.+)", line (\d+), in ', re.MULTILINE)
-_NOT_THE_USERS = (os.path.dirname(torch.__file__) + os.sep, "<")
+_NOT_THE_USERS = (TORCH_FOLDER, "<")
 
 
 class GraphReader:

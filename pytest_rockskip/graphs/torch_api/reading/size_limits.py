@@ -16,15 +16,15 @@ from torch._dynamo.utils import get_current_node
 from torch._guards import TracingContext
 
 from pytest_rockskip.graphs.torch_api.events import Trace
+from pytest_rockskip.graphs.torch_api.manifest import TORCH_FOLDER
 from pytest_rockskip.graphs.torch_api.reading.fx_nodes import value_of
 from pytest_rockskip.graphs.torch_api.reading.user_code import OUR_FOLDER, is_torchs, running_frames
 
-_TORCH = os.path.dirname(torch.__file__)
-_DYNAMO = os.path.join(_TORCH, "_dynamo", "")
+_DYNAMO = os.path.join(TORCH_FOLDER, "_dynamo", "")
 # A question about a size passes through these, whoever asks it.
 _ON_THE_WAY = (
-    os.path.join(_TORCH, "fx", "experimental", ""),
-    os.path.join(_TORCH, "__init__.py"),
+    os.path.join(TORCH_FOLDER, "fx", "experimental", ""),
+    os.path.join(TORCH_FOLDER, "__init__.py"),
     OUR_FOLDER,
 )
 

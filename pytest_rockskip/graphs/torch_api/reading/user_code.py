@@ -17,12 +17,12 @@ import torch
 from torch._dynamo.resume_execution import ContinueExecutionCache
 
 import pytest_rockskip
+from pytest_rockskip.graphs.torch_api.manifest import TORCH_FOLDER
 from pytest_rockskip.graphs.torch_api.reading.holdings import is_module
 
 _FRAME = re.compile(r'^  File "(.*)", line (\d+), in (.*)$', re.MULTILINE)
 _RESUMED = re.compile(r"\A(?:torch_dynamo_resume_in_)+(.+?)(?:_at_\d+)+\Z")
 _STACK = re.compile(r"___stack(\d+)")
-_TORCH = os.path.dirname(torch.__file__) + os.sep
 OUR_FOLDER = os.path.dirname(pytest_rockskip.__file__) + os.sep
 
 # Some are functions only up to Python 3.11, so their ops count for the function around them.
@@ -117,8 +117,8 @@ def holds_any(code: CodeType, lines: Iterable[SourceLine]) -> bool:
 
 
 def is_torchs(file: str) -> bool:
-    return file.startswith(_TORCH)
+    return file.startswith(TORCH_FOLDER)
 
 
 def is_users(file: str) -> bool:
-    return not file.startswith((_TORCH, OUR_FOLDER)) and os.path.basename(file) != "contextlib.py"
+    return not file.startswith((TORCH_FOLDER, OUR_FOLDER)) and os.path.basename(file) != "contextlib.py"
