@@ -76,7 +76,9 @@ def run_checked(
         fault = Fault(found, "")
         # Other ranks would not join the collectives of further runs.
         if found.repeatable and not ranks_are_real() and findings.may_look_for_cause():
+            start = time.monotonic()
             fault = _with_cause(fault, call, compile, settings)
+            fault.seconds_searched = time.monotonic() - start
         findings.faults.insert(0, fault)
     return None
 

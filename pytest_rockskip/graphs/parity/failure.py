@@ -13,6 +13,7 @@ from pytest_rockskip.graphs.parity.observation import GRADIENT
 
 _HEAD = "compiled and eager results differ"
 _VALUES_LISTED = 8
+_SECONDS_FOR_A_TRIAL = 20  # The script gets its one run, however long compiling again has taken.
 
 
 def describe(faults: Sequence[Fault], how_to_widen: str) -> list[str]:
@@ -57,7 +58,8 @@ def explain(fault: Fault, seconds: float) -> tuple[list[str], dict[str, bytes]]:
     if script := fault.script:
         files[SCRIPT_FILE] = script.text.encode(errors="backslashreplace")
         files |= {TENSORS_FILE: script.tensors} if script.tensors else {}
-        result = search(files, script.backend, in_backward=script.in_backward, seconds=seconds)
+        left = max(seconds - fault.seconds_searched, min(seconds, _SECONDS_FOR_A_TRIAL))
+        result = search(files, script.backend, in_backward=script.in_backward, seconds=left)
         layer, op = result.layer or layer, result.op
         if result.error:
             why_no_script = f"it raised {result.error}"

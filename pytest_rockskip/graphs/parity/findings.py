@@ -60,6 +60,7 @@ class Fault:
     custom_op: str | None = None  # what is wrong with one
     script: Script | None = None
     why_no_script: str | None = None
+    seconds_searched: float = 0  # before the script is run
 
 
 @dataclass

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 import types
 from collections.abc import Callable, Sequence
@@ -104,4 +105,7 @@ def bisect_compiler(passes: Callable[[], bool]) -> tuple[str, str, str] | None:
     from torch._inductor.compiler_bisector import CompilerBisector
 
     found = CompilerBisector.do_bisect(passes)
-    return (found.backend, found.subsystem or "", found.debug_info or "") if found else None
+    if not found:
+        return None
+    culprit = re.sub(r"<OpOverload\(op='(.*?)', overload='(.*?)'\)>", r"\1.\2", found.debug_info or "")
+    return found.backend, found.subsystem or "", culprit
