@@ -13,6 +13,7 @@ from torch._dynamo.utils import counters
 from torch.fx._lazy_graph_module import _LazyGraphModule
 
 from pytest_rockskip.graphs.torch_api import audience
+from pytest_rockskip.graphs.torch_api.surroundings import may_wait_for_the_gpu
 
 
 class _Eagerness(threading.local):
@@ -39,6 +40,7 @@ def aside(*, compiling: bool = False) -> Iterator[None]:
         if count_frames and not compiling and count_frames(0) < 0:
             stack.callback(count_frames, -1)
         stack.enter_context(keeping_counters())
+        stack.enter_context(may_wait_for_the_gpu())
         yield
 
 

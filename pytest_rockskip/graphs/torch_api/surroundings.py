@@ -26,7 +26,19 @@ def bookkeeping() -> Iterator[None]:
         if torch._C._len_torch_dispatch_stack() or is_faking():
             stack.enter_context(_disable_current_modes())
         stack.enter_context(with_autograd())
+        stack.enter_context(may_wait_for_the_gpu())
         stack.enter_context(torch._C.DisableTorchFunction())
+        yield
+
+
+@contextmanager
+def may_wait_for_the_gpu() -> Iterator[None]:
+    """A test may have asked for an error or a warning whenever its own code does."""
+    mode = torch.cuda.get_sync_debug_mode() if torch.cuda.is_initialized() else 0
+    with ExitStack() as stack:
+        if mode:
+            stack.callback(torch.cuda.set_sync_debug_mode, mode)
+            torch.cuda.set_sync_debug_mode(0)
         yield
 
 

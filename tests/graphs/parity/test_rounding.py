@@ -179,7 +179,7 @@ def test_rounding_in_a_large_tensor_is_measured_on_excerpts_and_hides_no_fault(m
     assert "1 of 300000 elements differ; at [7]" in text
 
 
-# What follows stands in for GPUs. None of it has run on one.
+# What follows stands in for GPUs. `test_on_a_gpu.py` needs a real one.
 
 
 def test_a_kernel_that_insists_on_padded_strides_is_still_measured():

@@ -162,6 +162,7 @@ def test_every_random_state_is_left_as_it_was(parity):
 def test_a_gpu_is_asked_for_its_random_state_only_once_started(monkeypatch, started):
     restored = []
     monkeypatch.setattr(torch.cuda, "is_initialized", lambda: started)
+    monkeypatch.setattr(torch.cuda, "get_sync_debug_mode", lambda: 0)
     monkeypatch.setattr(torch.cuda, "get_rng_state_all", lambda: "state")
     monkeypatch.setattr(torch.cuda, "set_rng_state_all", restored.append)
     monkeypatch.setattr(torch.compiler, "reset", lambda: None)
