@@ -16,7 +16,7 @@ from pytest_rockskip.graphs.objects import is_tensor
 from pytest_rockskip.graphs.parity.named_values import Unreadable, Wrapper, describe_tensor
 from pytest_rockskip.graphs.parity.saved_tensors import layout_of
 from pytest_rockskip.graphs.torch_api.surroundings import bookkeeping
-from pytest_rockskip.graphs.torch_api.tensors import storage_of
+from pytest_rockskip.graphs.torch_api.tensors import has_memory
 from pytest_rockskip.secrecy import masked
 
 _RTOL = {
@@ -229,7 +229,7 @@ def _widened(tensor: Tensor) -> Tensor:
 
 def are_alike(left: Any, right: Any) -> bool:
     """Whether both are plain strided tensors of one dtype, shape and device."""
-    are_plain = all(is_tensor(each) and storage_of(each) is not None for each in (left, right))
+    are_plain = all(is_tensor(each) and has_memory(each) for each in (left, right))
     return are_plain and _form(left) == _form(right)
 
 

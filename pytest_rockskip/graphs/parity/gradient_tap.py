@@ -30,7 +30,7 @@ def port_of(tensor: Tensor) -> Port:
     return (_LEAF, id(tensor)) if node is None else (number_of(node), tensor.output_nr)
 
 
-def _port(node: Any, position: int) -> Port:
+def port_at(node: Any, position: int) -> Port:
     is_leaf = node.name() == "torch::autograd::AccumulateGrad"
     return (_LEAF, id(node.variable)) if is_leaf else (number_of(node), position)
 
@@ -74,7 +74,7 @@ class Flow:
     def tap(self, node: Any, hooks: ExitStack) -> None:
         number = number_of(node)
         edges = [
-            (index, _port(*edge)) for index, edge in enumerate(node.next_functions) if edge[0] is not None
+            (index, port_at(*edge)) for index, edge in enumerate(node.next_functions) if edge[0] is not None
         ]
         edges = [
             (index, port) for index, port in edges if port[0] not in self.numbers or port in self._results
@@ -142,7 +142,7 @@ def tap(roots: Iterable[Any], flows: Sequence[Flow], hooks: ExitStack | None) ->
         below = [(flow_of(node), node, position) for node, position in edges if node is not None]
         for flow, node, position in below:
             if flow and flow is not source:
-                flow.entrances.add(_port(node, position))
+                flow.entrances.add(port_at(node, position))
         return [(flow, node) for flow, node, _ in below]
 
     edges = [(each.grad_fn if isinstance(each, Tensor) else each.node, each.output_nr) for each in roots]

@@ -61,10 +61,10 @@ class Mismatches:
             self.not_compared[name] = why
 
 
-def compare_once(compiled: Observation, eager: Observation, tolerance: Tolerance) -> Mismatches:
+def compare_once(excerpts: Excerpts, eager: Observation) -> Mismatches:
     """By the plain tolerances, which settle most calls."""
-    excerpts = Excerpts(compiled, eager, tolerance)
-    found = _by_tolerances(excerpts.of(compiled), excerpts.of(eager), tolerance)
+    eager = excerpts.of(eager)
+    found = _by_tolerances(excerpts.of_compiled(), eager, excerpts.tolerance)
     found.differences |= dict.fromkeys(excerpts.far_off, Difference("it has to be judged whole"))
     return found
 
@@ -86,16 +86,24 @@ def compare_with_eager(
     tolerance: Tolerance,
     *,
     draws_as_eager: bool,
+    cutting: tuple[Excerpts, Rerun] | None = None,
 ) -> Mismatches:
     """What differs by more than chance, unwritten memory and rounding explain.
 
     Excerpts can only acquit: they overstate an error, so what they leave is judged whole. `eager` loses its
-    values meanwhile, to make room for the next run's.
+    values meanwhile, to make room for the next run's. A run that can cut its own values as it goes brings
+    its excerpts along, with such a rerun.
     """
-    if excerpts := Excerpts(compiled, eager, tolerance):
-        eager.values, eager.memory = excerpts.of(eager).values, {}
+    excerpts, lean_rerun = cutting or (Excerpts(compiled, tolerance), rerun)
+    eager.values = excerpts.of(eager).values
+    if excerpts:
+        eager.memory = {}
         found = _judged(
-            excerpts.of(compiled), eager, lambda modes: excerpts.of(rerun(modes)), tolerance, draws_as_eager
+            excerpts.of_compiled(),
+            eager,
+            lambda modes: excerpts.of(lean_rerun(modes)),
+            tolerance,
+            draws_as_eager,
         )
         if not found.differences and excerpts.far_off <= found.not_compared.keys():
             return found
@@ -307,14 +315,15 @@ def _leave_out_rounding(
             {name: each for name, each in measured.items() if rounding.could_move(pairs[name][1], each)}
         )
         gross |= measured.keys() - noisy[-1].keys()
-        if number not in _NOISY_RUNS:
+        # In wide types the noise is far above real rounding, so that one run acquits most calls.
+        if number not in _NOISY_RUNS and (number > 1 or tolerance.through_16_bits):
             continue
         again = _compared({name: pairs[name] for name in found.differences}, tolerance, noisy)
         # What could be compared only without the noise stays a mismatch.
         found.differences = again.differences | {name: found.differences[name] for name in again.not_compared}
         # More runs find more jumps, which a forward in wide types hardly makes.
         is_settled = not tolerance.through_16_bits and not all(map(_is_gradient, found.differences))
-        if is_settled or not found.differences:
+        if (is_settled and number > 1) or not found.differences:
             break
     if moved := [name for name in found.differences if name in gross]:
         found.why_not_measured = f"coarser rounding moved {moved[0]} far more than rounding can"

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from pytest_rockskip.graphs.parity.compare import BLOCK, HALF_TYPES, MASK_FILL, distance_and_size
+from pytest_rockskip.graphs.parity.heap import trim_heap_beside
 from pytest_rockskip.graphs.torch_api.ops import (
     AroundEachOp,
     map_tensors,
@@ -22,7 +23,7 @@ from pytest_rockskip.graphs.torch_api.ops import (
     returns_operand,
     saturates,
 )
-from pytest_rockskip.graphs.torch_api.tensors import is_freed, storage_of
+from pytest_rockskip.graphs.torch_api.tensors import has_memory, is_freed
 
 # Wide types lose more, to cover a long sum that a compiler adds up in another order.
 _BITS_DROPPED = {
@@ -71,7 +72,7 @@ class Rounding:
 
     def _changed(self, tensor: Tensor, precision: torch.dtype, *, keep_round: bool = True) -> Tensor:
         self.dtypes.add(precision)
-        is_plain = storage_of(tensor) is not None and not is_freed(tensor)
+        is_plain = has_memory(tensor) and not is_freed(tensor)
         if precision not in _BITS_DROPPED or not is_plain or not tensor.numel():
             return tensor
         stretch = self._stretch
@@ -87,7 +88,7 @@ class Rounding:
 
 
 def _change(rounded: Tensor, tensor: Tensor) -> float:
-    change = (rounded - tensor).masked_fill(tensor.real <= MASK_FILL, 0).abs().nan_to_num(0, 0, 0)
+    change = (rounded - tensor).abs().nan_to_num_(0, 0, 0) * tensor.real.clone().gt_(MASK_FILL)
     return float(torch.linalg.vector_norm(change, dtype=torch.promote_types(change.dtype, torch.float32)))
 
 
@@ -95,6 +96,7 @@ def _with_same_strides(tensor: Tensor, change: Callable[[Tensor], Tensor]) -> Te
     """A kernel may insist on the layout, as CUDA's efficient attention does on the padded rows of a mask."""
     length = 1 + sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
     span = tensor.as_strided((length,), (1,))
+    trim_heap_beside(span)
     changed = torch.empty_like(span)
     for start in range(0, length, BLOCK):  # A change makes several tensors as large as what it is given.
         changed[start : start + BLOCK] = change(span[start : start + BLOCK])
@@ -103,16 +105,23 @@ def _with_same_strides(tensor: Tensor, change: Callable[[Tensor], Tensor]) -> Te
 
 def _rounded(tensor: Tensor, precision: torch.dtype, stretch: float, keep_round: bool) -> Tensor:
     """On a coarser grid, which `stretch` shifts. Unlike random noise, that keeps equal values equal."""
+    if tensor.is_complex():
+        parts = torch.view_as_real(tensor.resolve_conj())
+        return torch.view_as_complex(_rounded(parts, precision, stretch, keep_round))
     wide = tensor.to(torch.promote_types(tensor.dtype, torch.float32))
     step = torch.finfo(precision).eps
     bits = _BITS_DROPPED[precision] + round(math.log2(step / torch.finfo(wide.dtype).eps))
     # Negative values get another grid, so that a sum which rounding has made exactly zero moves too.
-    stretches = torch.full_like(wide.real, stretch).masked_fill(wide.real < 0, 3 - stretch)
+    # Masks are floats here, since a CPU takes twenty times as long over booleans.
+    is_negative = wide.clone().lt_(0)
+    stretches = is_negative * (3 - stretch) + (1 - is_negative) * stretch
     rounded = (_without_bits(wide * stretches, bits) / stretches).to(tensor.dtype)
-    # Whole numbers and their like are no result of rounding, and a `floor` would make much of moving them.
-    is_whole = (wide == wide.real.round()) & (wide.abs() < 0.5 / step)
-    is_round = (is_whole | (_without_bits(wide, bits + 4) == wide)) & keep_round
-    return torch.where(is_round | ~rounded.isfinite(), tensor, rounded)
+    change = (wide - rounded).nan_to_num_(0, 0, 0)
+    if keep_round:
+        # Whole numbers and their like are no result of rounding, and a `floor` makes much of moving them.
+        is_whole = wide.round().eq_(wide) * wide.abs().lt_(0.5 / step)
+        change *= (1 - is_whole) * _without_bits(wide, bits + 4).ne_(wide)
+    return (wide - change).to(tensor.dtype)
 
 
 def _without_bits(tensor: Tensor, bits: int) -> Tensor:

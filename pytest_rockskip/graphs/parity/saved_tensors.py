@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from pytest_rockskip.graphs.parity.heap import trim_heap_beside
 from pytest_rockskip.graphs.torch_api.autograd import gradient_hooks, tangent_of
 from pytest_rockskip.graphs.torch_api.surroundings import bookkeeping
 from pytest_rockskip.graphs.torch_api.tensors import (
@@ -52,9 +53,8 @@ class SavedTensors:
                 if (storage := saved.storage) is None or id(storage) in self._memory:
                     continue
                 known = earlier._memory.get(id(storage)) if earlier else None
-                is_unchanged = known is not None and _holds(*known)
                 self._memory[id(storage)] = (
-                    known if known and is_unchanged else (storage, _words(storage).to("cpu", copy=True))
+                    known if known and _holds(*known) else (storage, _copy_of(storage))
                 )
         # Bases first: a view that is looked at while its base has changed takes on the base's history.
         self._tensors = dict(sorted(self._tensors.items(), key=lambda each: each[1].is_view))
@@ -191,6 +191,12 @@ def _words(storage: Any) -> Tensor:
     """The memory as integers, so that NaN equals itself; wide ones compare faster."""
     dtype = torch.uint8 if storage.nbytes() % 8 or storage.data_ptr() % 8 else torch.int64
     return torch.empty(0, dtype=dtype, device=storage.device).set_(storage)
+
+
+def _copy_of(storage: Any) -> Tensor:
+    words = _words(storage)
+    trim_heap_beside(words)
+    return words.to("cpu", copy=True)
 
 
 def _holds(storage: Any, words: Tensor) -> bool:

@@ -5,6 +5,7 @@ The state is wound back to before the run, eager mode runs from there, and the p
 
 from __future__ import annotations
 
+import functools
 import io
 import logging
 import threading
@@ -16,6 +17,8 @@ import torch
 from torch import Tensor
 
 from pytest_rockskip.graphs.parity.compare import Difference, Tolerance
+from pytest_rockskip.graphs.parity.eager_gradients import eager_gradients
+from pytest_rockskip.graphs.parity.excerpts import Excerpts
 from pytest_rockskip.graphs.parity.generators import numpy_state
 from pytest_rockskip.graphs.parity.gradient_tap import Port, port_of
 from pytest_rockskip.graphs.parity.mismatch import Mismatches, compare_once, compare_with_eager
@@ -40,7 +43,7 @@ from pytest_rockskip.graphs.torch_api.surroundings import (
     refusing_is_compiling,
     thread_state_kept,
 )
-from pytest_rockskip.graphs.torch_api.tensors import as_plain, base_of, is_freed, storage_of
+from pytest_rockskip.graphs.torch_api.tensors import as_plain, base_of, has_memory, is_freed
 
 Modes = Sequence[AbstractContextManager[Any]]
 STATE_CHANGED = "its inputs or settings changed before the backward"
@@ -76,7 +79,7 @@ class WatchedRun:
         replay, reachable = self.replay, self.replay.state.reachable
         with bookkeeping():
             values = [*named_outputs(result), *replay.named_state()]
-            compiled, drawn = self._observed(values, _has_memory), numpy_state()
+            compiled, drawn = self._observed(values, has_memory), numpy_state()
             histories, notes = _histories(values, reachable), plain_variables(replay.users_variables)
             self._values = values
         with replay.state.rewound() as present:
@@ -86,8 +89,8 @@ class WatchedRun:
             with self._running(replay.fn, (), is_last=True) as eager_values, bookkeeping():
                 if numpy_before == drawn != numpy_state():
                     raise NotComparedError("the compiler replaces NumPy's random numbers")
-                eager = self._observed(eager_values, _has_memory)
-                found = compare_once(compiled.read_through(present.reader()), eager, tolerance)
+                eager = self._observed(eager_values, has_memory)
+                found = compare_once(Excerpts(compiled.read_through(present.reader()), tolerance), eager)
                 beside = _other_histories(histories, _histories(eager_values))
                 unmade = changes_not_made(notes, plain_variables(replay.users_variables), notes_before)
                 self._sample, self._random_state = _sample_of(eager_values), eager.random_state
@@ -114,22 +117,27 @@ class WatchedRun:
         with self.replay.state.rewound():
             compiled, unasked = self._at_the_leaves(gradients, left_out)
 
-            def rerun(modes: Modes) -> Observation:
-                return self._backward(self.replay.fn, cotangents, modes, unasked)[0]
+            excerpts = Excerpts(compiled, tolerance)
 
-            eager, sample = self._backward(self.replay.fn, cotangents, (), unasked)
-            found = compare_once(compiled, eager, tolerance)
+            def rerun(modes: Modes, excerpts: Excerpts | None = None) -> Observation:
+                return self._backward(self.replay.fn, cotangents, modes, unasked, excerpts)[0]
+
+            eager, sample = self._backward(self.replay.fn, cotangents, (), unasked, excerpts)
+            found = compare_once(excerpts, eager)
             if not found.differences:
                 return found
             now = Observation(
                 {name: each for name, each in sample.values.items() if name in self._sample.values}
             )
-            if compare_once(now, self._sample, Tolerance()).differences:
+            if compare_once(Excerpts(now, Tolerance()), self._sample).differences:
                 raise NotComparedError(STATE_CHANGED)
             # The backward itself may draw, and from another state than the test's.
             draws_as_eager = self._draws_as_eager and eager.random_state == self._random_state
+            cutting = excerpts, functools.partial(rerun, excerpts=excerpts)
             return _if_repeatable(
-                compare_with_eager(compiled, eager, rerun, tolerance, draws_as_eager=draws_as_eager)
+                compare_with_eager(
+                    compiled, eager, rerun, tolerance, draws_as_eager=draws_as_eager, cutting=cutting
+                )
             )
 
     def compare_aside(
@@ -143,7 +151,7 @@ class WatchedRun:
                 results = {
                     label.name: each for label, each in tensors_among(values) if label.role == "output"
                 }
-                results = {name: each for name, each in results.items() if each.grad_fn and _has_memory(each)}
+                results = {name: each for name, each in results.items() if each.grad_fn and has_memory(each)}
                 cotangents = dict(zip(results, ends_and_cotangents(results)[1], strict=True))
             eager = self._forward(())
             as_eager = eager.random_state == untouched
@@ -211,6 +219,7 @@ class WatchedRun:
         cotangents: Mapping[str, Tensor],
         modes: Modes,
         unasked: Collection[str] = (),
+        excerpts: Excerpts | None = None,
         *,
         is_eager: bool = True,
     ) -> tuple[Observation, Observation]:
@@ -219,7 +228,8 @@ class WatchedRun:
         with self.replay.state.borrowed() as stand_ins, unnoticed(modes, is_eager=is_eager):
             with bookkeeping():
                 inputs = tensors_among(self.replay.named_state(stand_ins))
-                leaves = [each for each in named_leaves(inputs, stand_ins).values() if each[0] not in unasked]
+                named_ones = named_leaves(inputs, stand_ins).values()
+                leaves = {GRADIENT + name: leaf for name, leaf in named_ones if name not in unasked}
             with self.settings.applied():
                 result = self.replay.call(fn)
             with bookkeeping():
@@ -234,16 +244,10 @@ class WatchedRun:
                 _unhook(each for _, each in inputs if each.requires_grad)
                 _unhook(each for name, each in ends.items() if name in self._hooked_by_the_call)
                 sample = _sample_of(values)
-            found: Sequence[Tensor | None] = [None] * len(leaves)
-            if ends and leaves:
-                given = [cotangents[name] for name in ends]
-                found = torch.autograd.grad(
-                    [*ends.values()], [each for _, each in leaves], given, allow_unused=True
-                )
-            with bookkeeping():
-                observed = Observation(random_state=self.replay.random_state())
-                for (name, _), gradient in zip(leaves, found, strict=True):
-                    observed.add_tensor(GRADIENT + name, gradient, _has_memory)
+            observed = eager_gradients(
+                [*ends.values()], [cotangents[name] for name in ends], leaves, excerpts
+            )
+            observed.random_state = self.replay.random_state()
             return observed, sample
 
     def _at_the_leaves(
@@ -264,13 +268,9 @@ class WatchedRun:
                 sums[id(leaf)] = sums[id(leaf)] + gradient if id(leaf) in sums else gradient
             observed = Observation()
             for key, (name, _) in leaves.items():
-                observed.add_tensor(GRADIENT + name, sums.get(key), _has_memory)
+                observed.add_tensor(GRADIENT + name, sums.get(key), has_memory)
             unasked = (id(stand_ins.leaf_behind(stand_ins.replace(each))) for each in left_out)
             return observed, {leaves[key][0] for key in unasked if key in leaves}
-
-
-def _has_memory(tensor: Tensor) -> bool:
-    return storage_of(tensor) is not None
 
 
 def _unhook(tensors: Any) -> None:
@@ -312,7 +312,7 @@ def _sample_of(values: list[Named]) -> Observation:
     outputs = [(label, each) for label, each in tensors_among(values) if label.role == "output"]
     sample = Observation()
     for label, tensor in outputs:
-        if tensor.requires_grad and _has_memory(tensor) and not is_freed(tensor):
+        if tensor.requires_grad and has_memory(tensor) and not is_freed(tensor):
             flat = as_plain(tensor).flatten()
             sample.values[label.name] = flat[:: len(flat) // _SAMPLE | 1].clone()
     return sample

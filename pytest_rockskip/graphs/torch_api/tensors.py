@@ -70,6 +70,10 @@ def storage_of(tensor: Tensor) -> Any:
         return None
 
 
+def has_memory(tensor: Tensor) -> bool:
+    return storage_of(tensor) is not None
+
+
 def is_freed(tensor: Tensor) -> bool:
     """Whether elements lie beyond the end of the memory, as FSDP leaves them. Reading those would crash."""
     storage = storage_of(tensor)
