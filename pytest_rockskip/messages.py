@@ -9,6 +9,9 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+# How a parity failure begins. Rules and the review page know one by these words.
+PARITY_FAILURE, ON_THE_SIDE = "compiled and eager results differ", "with Inductor on the side"
+
 _SHOWN = 12
 _LONGEST_SPAN = 400
 

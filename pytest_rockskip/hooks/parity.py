@@ -19,6 +19,7 @@ from pytest_rockskip.graphs.parity.findings import Counts, ParityFindings, Parit
 from pytest_rockskip.graphs.parity.scopes import ParityWatch
 from pytest_rockskip.hooks import account, workers
 from pytest_rockskip.hooks.late_failures import add_to_failure, as_raised, drop_empty_trace_lines, make_failed
+from pytest_rockskip.hooks.parity_modes import note_parity_modes
 from pytest_rockskip.hooks.private import Failed, unreported_errors
 from pytest_rockskip.messages import RockskipError, unknown
 
@@ -81,9 +82,10 @@ def _overridden(settings: ParitySettings, mode: object, rtol: Any = None, atol: 
 
 
 @contextlib.contextmanager
-def taking_over(item: pytest.Item, *, is_counted: bool) -> Iterator[ParityFindings]:
+def taking_over(item: pytest.Item, settings: ParitySettings, *, is_counted: bool) -> Iterator[ParityFindings]:
     """For `check` and `capture`, which have settings of their own. The option rests meanwhile."""
     __tracebackhide__ = True
+    note_parity_modes(item, settings.modes)
     findings, plugin = _new_findings(item), item.config.pluginmanager.get_plugin(__name__)
     try:
         with (
@@ -168,6 +170,7 @@ class _SuiteParity:
         except RockskipError as error:
             raise pytest.fail.Exception(str(error), pytrace=False) from None
         if settings.is_on:
+            note_parity_modes(item, settings.modes)
             self._start_watching()
             self.findings = _new_findings(item)
             self._test.enter_context(self.watch.comparing(settings, self.findings))

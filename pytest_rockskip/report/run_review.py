@@ -11,7 +11,7 @@ from typing import Literal
 
 from pytest_rockskip.graphs.store.folder import shown
 from pytest_rockskip.graphs.store.results import CheckResult, is_unsaved, read_received
-from pytest_rockskip.messages import Notice, RockskipError, counted
+from pytest_rockskip.messages import PARITY_FAILURE, Notice, RockskipError, counted
 from pytest_rockskip.report.changes import (
     ChangeGroup,
     Command,
@@ -37,9 +37,7 @@ Ending = Literal["passed", "failed", "no tests", "stopped early"]
 _SHOWN = ("failed", "warned", "updated", "improved")
 _ERROR_PHASES = ("collect", "setup", "teardown")
 # From these words to the end of the text. pytest puts an `E` before each line.
-_MISMATCH = re.compile(
-    r"^(?:E +)?(?:[\w.]+: )?(compiled and eager results differ.*)", re.MULTILINE | re.DOTALL
-)
+_MISMATCH = re.compile(rf"^(?:E +)?(?:[\w.]+: )?({PARITY_FAILURE}.*)", re.MULTILINE | re.DOTALL)
 _CAUSE = re.compile(r"^(?:E)? *(cause: .*)", re.MULTILINE)
 # How pytest fails a test whose own body passed.
 _SUBTESTS = re.compile(r"contains \d+ failed subtest")

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Literal
 
+from pytest_rockskip.messages import ON_THE_SIDE, PARITY_FAILURE
 from pytest_rockskip.secrecy import masked
 from pytest_rockskip.skips.error_list import error_matches, matching_entries, plain
 from pytest_rockskip.skips.index import winning_rule
@@ -57,13 +58,24 @@ def judge_failure(
     return Judgement(rules[0], "failed differently", "\n".join(lines))
 
 
-def judge_pass(rules: Sequence[Rule], failed_subtests: Sequence[Judgement] = ()) -> Judgement | None:
-    """For a test whose own body passed. None if it is red for a subtest's sake."""
+def missing_parity(rule: Rule, modes: Collection[str]) -> str | None:
+    """The mode of parity without which a failure of the rule's cannot show, unless it is among these."""
+    errors = (error for error in rule.errors if PARITY_FAILURE in error or "ParityError" in error)
+    needed = ("inductor" if ON_THE_SIDE in error else "on" for error in errors)
+    return next((mode for mode in needed if mode not in modes), None)
+
+
+def judge_pass(
+    rules: Sequence[Rule], failed_subtests: Sequence[Judgement] = (), parity_modes: Collection[str] = ()
+) -> Judgement | None:
+    """For a test whose own body passed. None if it is red for a subtest's sake, or if no rule has a say."""
     if any(one.effect == "failed differently" for one in failed_subtests):
         return None
     if failed_subtests:
         return failed_subtests[0]
-    winner = rules[0]
+    winner = next((rule for rule in rules if not missing_parity(rule, parity_modes)), None)
+    if winner is None:
+        return None
     if winner.action == "flaky":
         return Judgement(winner, "flaky", winner.reported_reason, has_failed=False)
     return Judgement(winner, "passed", f"[XPASS(strict)] {winner.reported_reason}", has_failed=False)

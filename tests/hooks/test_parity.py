@@ -10,6 +10,7 @@ import pytest
 
 from pytest_rockskip.cli.main import main
 from pytest_rockskip.upkeep.error_entry import entries_for
+from tests.command import rockskip, table
 
 WRONG = """
 import os, unittest, pytest, torch
@@ -141,6 +142,51 @@ def test_workers_share_the_counts_and_the_first_places_and_a_rule_gets_a_bound(p
     pytester.runpytest_subprocess().assert_outcomes(xfailed=4, failed=1, passed=1)
 
 
+@pytest.mark.parametrize(
+    ("error", "options", "outcome"),
+    [
+        ("differ in output", [], "passed"),
+        ("differ in output", ["--rockskip-parity=on"], "failed"),
+        ("differ in output", ["--rockskip-parity=inductor"], "failed"),
+        ("differ with Inductor on the side, in output", ["--rockskip-parity=on"], "passed"),
+        ("differ with Inductor on the side, in output", ["--rockskip-parity=inductor"], "failed"),
+    ],
+)
+def test_a_rule_for_a_miscompile_is_strict_only_where_parity_looks_for_it(pytester, error, options, outcome):
+    pytester.makepyfile(test_a="def test_it(): pass")
+    table(f'tests = ["test_a.py"]; action = "xfail"; error = ["compiled and eager results {error}"]')
+    pytester.runpytest(*options).assert_outcomes(**{outcome: 1})
+
+
+@pytest.mark.slow
+def test_an_audit_without_parity_does_not_lift_a_rule_for_a_miscompile(pytester):
+    suite = """
+        from wrong import *
+        def test_wrong(): wrong()
+        def test_mended(): wrong(0.0)
+        def test_block(graph_snapshot):
+            with graph_snapshot.capture(parity=True): wrong(0.0)
+    """
+    pytester.makepyfile(wrong=WRONG, test_a=suite)
+    pytester.runpytest_subprocess("--snapshot-update").assert_outcomes(passed=3)
+    names = [f"test_a.py::test_{name}" for name in ("wrong", "mended", "block")]
+    table(f'tests = {names}; action = "xfail"; error = ["ParityError: compiled and eager results differ"]')
+
+    def verdicts_in(text):
+        return {name: verdict for verdict, name in re.findall(r"  (\w[\w ]+?) +\S+::test_(\w+)  \(", text)}
+
+    def audit(*options):
+        return rockskip("audit", "--repeat=1", "--", *options).out
+
+    assert "test_wrong  (1 needs --rockskip-parity=on)" in (blind := audit())
+    assert verdicts_in(blind) == {"wrong": "no evidence", "mended": "no evidence", "block": "fixed"}
+    assert verdicts_in(audit("--rockskip-parity=on")) == {
+        "wrong": "still needed",
+        "mended": "fixed",
+        "block": "fixed",
+    }
+
+
 @pytest.mark.slow
 def test_a_marked_test_compares_a_graph_that_an_earlier_test_compiled(pytester):
     pytester.makepyfile(
@@ -213,10 +259,8 @@ def test_a_fault_of_inductors_is_traced_from_beside_a_quick_backend(pytester, mo
     )
     _, found = failures(pytester, "--rockskip-parity=inductor", "--snapshot-update")
     for text in found["test_call"], found["test_check"]:
-        assert (
-            "with Inductor on the side\ncause: Inductor, in the lowering of sin\nop: sin at test_a.py:4\n"
-            in text
-        )
+        assert "compiled and eager results differ with Inductor on the side, in output\n" in text
+        assert "\ncause: Inductor, in the lowering of sin\nop: sin at test_a.py:4\n" in text
     script = re.search(r"^repro: (.*)$", found["test_call"], re.M)[1]
     monkeypatch.delenv("PYTHONPATH", raising=False)
     assert subprocess.run([sys.executable, script], check=False).returncode == 0

@@ -10,8 +10,8 @@ from pytest_rockskip.graphs.parity.cause.search import search
 from pytest_rockskip.graphs.parity.findings import Fault
 from pytest_rockskip.graphs.parity.mismatch import Mismatches
 from pytest_rockskip.graphs.parity.observation import GRADIENT
+from pytest_rockskip.messages import ON_THE_SIDE, PARITY_FAILURE
 
-_HEAD = "compiled and eager results differ"
 _VALUES_LISTED = 8
 _SECONDS_FOR_A_TRIAL = 20  # The script gets its one run, however long compiling again has taken.
 
@@ -22,13 +22,14 @@ def describe(faults: Sequence[Fault], how_to_widen: str) -> list[str]:
     if not found.repeatable:
         advice = "pass parity=False to check only its graphs"
         return [
-            f"{_HEAD}, but the function is not repeatable even in eager mode; {advice}",
+            f"{PARITY_FAILURE}, but the function is not repeatable even in eager mode; {advice}",
             "Two eager runs from the same arguments, module and random state differ in:",
             *_listed(found, list(found.differences)),
         ]
     # A wrong forward makes most gradients wrong, and they would only bury it.
     names = [name for name in found.differences if not name.startswith(GRADIENT)] or list(found.differences)
-    lines = [f"{_HEAD} in {names[0]}", *_listed(found, names)]
+    where = f"{ON_THE_SIDE}, in" if fault.is_aside else "in"
+    lines = [f"{PARITY_FAILURE} {where} {names[0]}", *_listed(found, names)]
     sizes = [problem.greatest for each in faults for problem in each.found.differences.values()]
     if any(size is not None for size in sizes):
         # No bound on a rounding error may accept a wrong shape beside it, or a later call that is far off.

@@ -74,8 +74,7 @@ def with_users_names(found: Mismatches, facts: GraphFacts, function: Function) -
 
 
 def note_fault(findings: ParityFindings, found: Mismatches, site: CallSite, suspect: Suspect) -> None:
-    fault = Fault(found, f"{site}, with Inductor on the side" if suspect.is_aside else str(site))
-    fault.graph = suspect.facts.module
+    fault = Fault(found, str(site), suspect.facts.module, suspect.is_aside)
     findings.faults.append(fault)
     if len(findings.faults) > 1 or not findings.may_look_for_cause():
         return

@@ -46,6 +46,11 @@ class ParitySettings:
     def is_on(self) -> bool:
         return self.own_backend or self.inductor
 
+    @property
+    def modes(self) -> list[str]:
+        """The words of the option whose failures these settings find."""
+        return ["on"] * self.own_backend + ["inductor"] * self.inductor
+
 
 @dataclass
 class Fault:
@@ -54,6 +59,7 @@ class Fault:
     found: Mismatches
     call: str  # which call, in words
     graph: Any = None  # Dynamo's graph module
+    is_aside: bool = False  # whether only Inductor on the side computed it
     was_examined: bool = False
     submodule: str | None = None
     cause: str | None = None  # the first layer that is wrong

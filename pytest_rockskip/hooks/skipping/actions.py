@@ -9,6 +9,7 @@ from typing import Any
 import pytest
 
 from pytest_rockskip.hooks import failures
+from pytest_rockskip.hooks.parity_modes import parity_modes_of
 from pytest_rockskip.hooks.private import skip_at_test
 from pytest_rockskip.hooks.run_platform import platform_of
 from pytest_rockskip.hooks.skipping.loaded_rules import mode_of, skips_of
@@ -144,7 +145,7 @@ class _Actions:
             if judgement and run.in_call:
                 run.failed_subtests.append(judgement)
         elif report.passed and report.when == "call" and not run.in_call:
-            _apply(judge_pass(run.rules, run.failed_subtests), report)
+            _apply(judge_pass(run.rules, run.failed_subtests, parity_modes_of(item)), report)
 
 
 def _apply(judgement: Judgement | None, report: pytest.TestReport) -> None:

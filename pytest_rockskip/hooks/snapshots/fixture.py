@@ -70,7 +70,7 @@ class GraphSnapshot:
         def run(torch_settings: TorchSettings, settings: ParitySettings = _NO_PARITY) -> Program:
             __tracebackhide__ = True
             capture = self._new_capture(torch_settings, stages, detail, one_call=True)
-            with parity_hooks.taking_over(self._item, is_counted=asked.is_on) as findings:
+            with parity_hooks.taking_over(self._item, settings, is_counted=asked.is_on) as findings:
                 not_compared = run_checked(
                     fn,
                     tuple(args),
@@ -119,7 +119,7 @@ class GraphSnapshot:
             check = self._new_check(name, stages, detail)
             settings = parity_hooks.settings_for(self._item, parity, rtol, atol)
             with (
-                parity_hooks.taking_over(self._item, is_counted=True) as findings,
+                parity_hooks.taking_over(self._item, settings, is_counted=True) as findings,
                 self._new_capture(check.torch_settings(), stages, detail) as capture,
                 comparing_alone(settings, findings),
             ):

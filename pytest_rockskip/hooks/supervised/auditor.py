@@ -12,20 +12,21 @@ import pytest
 from pytest_rockskip.hooks import account, collection, workers
 from pytest_rockskip.hooks.collection import logged_id, logged_names, path_in_root
 from pytest_rockskip.hooks.failures import raised_in
+from pytest_rockskip.hooks.parity_modes import parity_modes_of
 from pytest_rockskip.hooks.skipping.loaded_rules import skips_of
 from pytest_rockskip.hooks.supervised.runner import Runner
 from pytest_rockskip.messages import Notice, RockskipError, counted
 from pytest_rockskip.platform.value import Platform
 from pytest_rockskip.runs.printed_errors import last_exception, outcome_of
 from pytest_rockskip.runs.process import Processes, Suite
-from pytest_rockskip.runs.result import Result
+from pytest_rockskip.runs.result import Excuse, Outcome, Result
 from pytest_rockskip.skips.dead import fully_seen
 from pytest_rockskip.skips.index import Match
-from pytest_rockskip.skips.policy import accepting_rule
+from pytest_rockskip.skips.policy import accepting_rule, missing_parity
 from pytest_rockskip.skips.rule import Rule
 from pytest_rockskip.skips.unwrapping import raised_in_text
 from pytest_rockskip.upkeep.audit.live import survey_of, surveys_after_one_round
-from pytest_rockskip.upkeep.audit.observations import NEIGHBOURS, inventory_of
+from pytest_rockskip.upkeep.audit.observations import NEEDS_PARITY, NEIGHBOURS, inventory_of
 from pytest_rockskip.upkeep.audit.survey import Survey
 from pytest_rockskip.upkeep.audit.verdicts import PatternAudit, Verdict, judge, summary_lines
 
@@ -113,6 +114,7 @@ class _Auditor:
         self._covered: dict[pytest.Item, list[Rule]] = {}
         self._neighbours: list[pytest.Item] = []
         self._excused_phases: set[str] = set()
+        self._missing_parity: str | None = None
         runner.describe, runner.amend = self._describe, self._amend
         runner.sets_shared_failures_aside = True
 
@@ -183,14 +185,21 @@ class _Auditor:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, None]:
-        report = (yield).get_result()
-        if report.failed and (rule := accepting_rule(item.stash.get(_RULES, []), raised_in(item, report))):
+        report, rules = (yield).get_result(), item.stash.get(_RULES, [])
+        self._missing_parity = next(
+            filter(None, (missing_parity(rule, parity_modes_of(item)) for rule in rules)), None
+        )
+        if report.failed and (rule := accepting_rule(rules, raised_in(item, report))):
             report.outcome, report.wasxfail = "skipped", rule.reported_reason
             self._excused_phases.add(report.when)
 
     def _amend(self, result: Result) -> Result:
-        """What the terminal shows as expected is still a failure to the audit."""
+        """What the terminal shows as expected is still a failure to the audit, and no pass is blind."""
         phases, self._excused_phases = self._excused_phases, set()
+        mode, self._missing_parity = self._missing_parity, None
+        if mode and not result.failed:
+            excuse = Excuse(False, "", f"{NEEDS_PARITY}{mode}")
+            return replace(result, outcome=Outcome.SKIPPED, errors=(), excuse=excuse)
         if not phases or result.failed:
             return result
         outcome = outcome_of([error.text for error in result.errors], only_in_teardown=phases == {"teardown"})

@@ -19,6 +19,8 @@ from pytest_rockskip.skips.toml_lines import TomlPosition
 
 # The kind of the round that runs tests among the others of their file.
 NEIGHBOURS = "neighbours"
+# How the reason begins for a test that counts as skipped, since its rule's failure was not looked for.
+NEEDS_PARITY = "needs --rockskip-parity="
 # So many ordinary runs in a row stand for an audit of a flaky test.
 ORDINARY_RUNS = 50
 

@@ -11,6 +11,7 @@ from pytest_rockskip.messages import counted, printable
 from pytest_rockskip.platform.value import Platform
 from pytest_rockskip.runs.result import DEADLY, Outcome, Result
 from pytest_rockskip.skips.rule import Rule
+from pytest_rockskip.upkeep.audit.observations import NEEDS_PARITY
 from pytest_rockskip.upkeep.audit.survey import Claim, Survey, has_only_passed, rounds_in
 from pytest_rockskip.upkeep.causes import summary_of
 
@@ -116,6 +117,8 @@ def _state(rule: Rule, test: str, survey: Survey) -> _State:
         return failure_state(results)
     if not has_only_passed(results):
         words = "skipped a subtest" if any(one.skipped_subtests for one in results) else "skipped"
+        reasons = (one.excuse.reason for one in results if one.excuse)
+        words = next((reason for reason in reasons if reason.startswith(NEEDS_PARITY)), words)
         return words if results else "not run", Verdict.NO_EVIDENCE
     if test not in survey.passing or (survey.repeat is None and rule.action == "flaky"):
         return f"passed in {counted(rounds_in(results), 'run')}, which is no proof", Verdict.NO_EVIDENCE
