@@ -111,6 +111,8 @@ def _at_start(text: str) -> Mention | None:
     elif not text[:end].endswith(("::", ".py.")):
         end = len(text[:end].rstrip(".:"))
     test, after = _undotted(text[:end]), text[end:]
+    if after.startswith("@regexp") and looks_like_test(test.partition("[")[0]):  # A mistyped one.
+        return Mention(before, f"{test}@regexp", after.removeprefix("@regexp"))
     if "=" in re.split(r"[\[{(]", test)[0] or not looks_like_test(test):
         return None
     # C++ has `::` too.
@@ -172,7 +174,7 @@ def unittest_class(name: str, qualified: str) -> str:
 
 def mended_node_id(source: SkipList, line: int, node_id: str) -> str:
     """The id as a pattern."""
-    if "*" in node_id and not REGEXP.fullmatch(node_id):
+    if "*" in node_id and not node_id.endswith("@regexp"):
         source.warn(
             line, "wildcard", f"the * in {node_id!r} is a wildcard in a table, so it may cover further tests"
         )

@@ -33,7 +33,11 @@ def written_out(entries: Sequence[ListEntry], collected: Sequence[str] | None) -
     tests = tests_matching((found[1] for found in regexps if found), collected) if collected else {}
     for entry, found in zip(entries, regexps, strict=True):
         if found is None:
-            yield entry
+            if entry.pattern and entry.pattern.endswith("@regexp"):
+                problem = f'{entry.pattern[:200]} is not of the form test[r"..."]@regexp'
+                entry.source.leave_out(entry.line, "no pattern", problem)
+            else:
+                yield entry
             continue
         test, regexp = found.groups()
         try:

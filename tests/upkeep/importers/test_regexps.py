@@ -84,3 +84,12 @@ def test_with_the_collected_ids_any_regexp_is_written_out():
     assert "list.txt:3: the regexp '(a' is not valid" in result.warnings
     assert result.err.endswith("1 entry read, 2 left out\n")
     assert "needs --collected=FILE" in imported("list.txt", text).err
+
+
+@pytest.mark.parametrize("cases", ['[r".*-half]', '[".*-half"]', "[r'.*-half']", "[.*-half]", ""])
+@pytest.mark.parametrize(("name", "form"), [("list.txt", "{}\n{}"), ("list.yaml", "- {}\n- {}")])
+def test_a_mistyped_regexp_is_left_out(name, form, cases):
+    result = imported(name, form.format("test_a.py::test_a", f"test_a.py::test_b{cases}@regexp"))
+    assert (result.patterns, result.tally) == (["test_a.py::test_a"], "1 entry read, 1 left out")
+    [warning] = result.warnings.splitlines()
+    assert 'is not of the form test[r"..."]@regexp' in warning
