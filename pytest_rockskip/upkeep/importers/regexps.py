@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 
-from pytest_rockskip.skips.pattern import split_node_id
+from pytest_rockskip.skips.pattern import parse_pattern, split_node_id
 from pytest_rockskip.upkeep.collected import tests_matching
 from pytest_rockskip.upkeep.importers.entry import ListEntry
 from pytest_rockskip.upkeep.importers.node_ids import REGEXP
@@ -39,21 +39,28 @@ def written_out(entries: Sequence[ListEntry], collected: Sequence[str] | None) -
             else:
                 yield entry
             continue
-        test, regexp = found.groups()
+        test, regexp = found[1], found[2]
+        covered = tests.get(test, [])
+        # With a file, pytest-skip compares the whole id, and a pattern would also look in the file's classes.
+        own = [one for one in covered if len(split_node_id(one)[1]) == test.count("::")]
+        if own and own != covered and parse_pattern(test).path:
+            test, covered = test.replace("::", "::/", 1), own
         try:
             compiled = re.compile(regexp)
             choices = as_wildcards(regexp)
         except (re.error, OverflowError, RecursionError) as error:
             choices, problem = [], f"is not valid: {error}"
         except InexpressibleError as error:
-            names = (split_node_id(node_id)[1][-1] for node_id in tests.get(test, ()))
+            names = (split_node_id(node_id)[1][-1] for node_id in covered)
             parameters = dict.fromkeys(name.partition("[")[2][:-1] for name in names if "[" in name)
             choices = list(filter(compiled.match, parameters))
             problem = "matches no collected test" if collected else f"needs --collected=FILE, as {error}"
         if not choices:
             entry.source.leave_out(entry.line, "no pattern", f"the regexp {regexp[:200]!r} {problem}")
         for index, choice in enumerate(choices):
-            yield replace(entry, pattern=f"{test}[{choice}]", continues=index > 0)
+            # `.*` also matches a test that has no parameters.
+            pattern = test if choice == "*" else f"{test}[{choice}]"
+            yield replace(entry, pattern=pattern, continues=index > 0)
 
 
 class InexpressibleError(ValueError):

@@ -93,3 +93,14 @@ def test_a_mistyped_regexp_is_left_out(name, form, cases):
     assert (result.patterns, result.tally) == (["test_a.py::test_a"], "1 entry read, 1 left out")
     [warning] = result.warnings.splitlines()
     assert 'is not of the form test[r"..."]@regexp' in warning
+
+
+def test_a_regexp_for_any_parameters_also_covers_a_test_without_them():
+    assert imported("list.txt", 'test_a.py::test_b[r".*"]@regexp').patterns == ["test_a.py::test_b"]
+
+
+@pytest.mark.parametrize(("regexp", "cases"), [(r"\d+$", "[1]"), ("1.*", "[1*]"), (".*", "")])
+def test_a_regexp_does_not_reach_a_namesake_in_a_class(regexp, cases):
+    ids = collected("test_a.py::test_b[1]", "test_a.py::TestC::test_b[1]", "test_a.py::TestC::test_b[12]")
+    result = imported("list.txt", f'test_a.py::test_b[r"{regexp}"]@regexp', ids)
+    assert (result.patterns, result.warnings) == ([f"test_a.py::/test_b{cases}"], "")
