@@ -156,6 +156,8 @@ def holds_on(condition: str, platform: Overrides) -> bool | None:
     wanted: defaultdict[str, set[str]] = defaultdict(set)
     tags = [_words(tag) for tag in platform.get("tag", ())]
     tagged = {word for tag in tags if set(tag) <= set(words) for word in tag}
+    # In `full:H100_PCIe`, all the words name the machine, which is not any H100.
+    machine = _words(condition.partition(":")[2]) if re.fullmatch(r"\w+:[\w.-]+", condition) else ()
     for word in words:
         if word in tagged:
             verdicts.append(True)
@@ -163,7 +165,7 @@ def holds_on(condition: str, platform: Overrides) -> bool | None:
             verdicts.append(platform["backend"] != ("cpu",) if platform.get("backend") else None)
         elif key := "gpu" if target_of(word) else _KEY_OF_WORD.get(word):
             wanted[key].add(target_of(word) or word)
-        elif _PLATFORM_WORD.fullmatch(word):
+        elif word in machine or _PLATFORM_WORD.fullmatch(word):
             verdicts.append(None)
     verdicts += [platform[key][0] in some if platform.get(key) else None for key, some in wanted.items()]
     return False if False in verdicts else (bool(verdicts) and all(verdicts)) or None

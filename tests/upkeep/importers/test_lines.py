@@ -253,6 +253,8 @@ def test_an_entry_under_a_condition_needs_a_platform(line):
     [
         ("gpu=sm_90", ""),
         ("gpu=sm_90,tag=h100_pcie", "a"),
+        ("gpu=sm_90,tag=h100", ""),
+        ("gpu=sm_100,tag=b200", "b"),
         ("os=windows,package.scikit-learn=1.6.1", "cd"),
         ("os=linux,package.scikit-learn=1.6.1", "c"),
         ("package.scikit-learn=1.2", ""),
