@@ -63,6 +63,7 @@ MARKERS = """
     class TestMany:
         def test_real(self): assert len("a") == 1
         def test_empty(self): pass
+        def test_delegating(self): self.test_empty()
     @pytest.mark.skip("selection")  # partly fixed
     @pytest.mark.parametrize("n", ["selected", "unwanted"])
     def test_selection(n): assert n
@@ -159,7 +160,7 @@ def test_each_kind_of_skip_is_tried_and_named(pytester):
 
     result = rockskip("audit", "--source", "--repeat=2", "--", "-k", "not unwanted", "--rockskip-report=a.md")
     assert verdicts_in(result.out) == expected_in(*files)
-    assert "2 tests  (1 passed, 1 passed without doing anything; skip: class)" in result.out
+    assert "3 tests  (1 passed, 2 passed without doing anything; skip: class)" in result.out
     assert (result.status, Path("ran").exists()) == (1, False)
     assert "test_broken.py: ModuleNotFoundError: No module named" in result.err
     page = Path("a.md").read_text(encoding="utf-8")
@@ -242,6 +243,56 @@ def test_a_pass_counts_only_if_the_test_did_something(tmp_path, body, has_worked
     calls = []
     with watching_for_work(names["test"].__code__, lambda: calls.append(1)):
         names["test"]()
+    assert len(calls) == has_worked
+
+
+DELEGATES = """
+    import logging, unittest
+    def add(a, b):
+        return a + b
+    class Base(unittest.TestCase):
+        def check(self, *values):
+            "Left to subclasses."
+        def note(self):
+            logging.debug("to be written")
+            return
+        def forward(self):
+            return self.check()
+        async def later(self):
+            pass
+        def real(self):
+            self.note()
+            assert len("a")
+    class Case(Base):
+        async def test(self):
+"""
+
+
+@pytest.mark.parametrize(
+    ("body", "has_worked"),
+    [
+        ("self.check()", False),
+        ("super().check()", False),
+        ("self.note()\nself.forward()", False),
+        ("x = sorted([1])\nself.check(\n    x,\n    len(x),\n)", False),
+        ("for x in range(2):\n    self.forward()", False),
+        ("await self.later()", False),
+        ("self.note()\nself.real()", True),
+        ("self.note()\nsorted([1])", True),
+        ("self.check()\nself.assertIn(1, [1])", True),
+        ("self.assertIsNone(self.note())", True),
+        ("assert self.note() is None", True),
+        ("add(1, 2)", True),
+        ("(lambda: 1 / 2)()", True),
+    ],
+)
+def test_a_call_counts_only_if_its_function_did_something(tmp_path, body, has_worked):
+    path = tmp_path / "test_a.py"
+    path.write_text(textwrap.dedent(DELEGATES) + textwrap.indent(body, " " * 8))
+    exec(compile(path.read_text(), str(path), "exec"), names := {})
+    calls, test = [], names["Case"]().test
+    with watching_for_work(test.__code__, lambda: calls.append(1)):
+        list(test().__await__())
     assert len(calls) == has_worked
 
 

@@ -6,9 +6,10 @@ import ast
 import linecache
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
+from itertools import filterfalse
 from types import CodeType, FrameType
 from typing import Any
 
@@ -67,32 +68,52 @@ def possible_skips(source: str, names: Sequence[str]) -> Iterator[tuple[int, str
 
 
 @lru_cache(maxsize=1024)
-def working_lines(code: CodeType) -> frozenset[int] | None:
-    """The lines of a test's checks, or without any those of its last calls. None if its source is unknown."""
+def _work_in(code: CodeType, is_test: bool) -> dict[int, ast.stmt] | None:
+    """The statements that count as work, by line. None if the function's source is unknown."""
     if (definition := _definition_at(code.co_filename, code.co_firstlineno)) is None:
         return None
-    checks: set[int] = set()
-    calls: set[int] = set()
-    preparing: set[int] = set()  # The calls before a `return`, which may be a skip in all but name.
-    for statement in _statements_in(definition.body):
-        # What a compound statement calls in its head only decides whether anything runs.
-        parts: Sequence[ast.AST] = statement.items if isinstance(statement, ast.With) else [statement]
-        if hasattr(statement, "body") and not isinstance(statement, ast.With):
-            continue
+    statements = _statements_in(definition.body)
+    # A helper may be the code under test, or a check such as `assertIn` that calls nothing if it holds.
+    working = _checks_among(statements) if is_test else filterfalse(_is_idle, statements)
+    return {line: one for one in working for line in (one.lineno, *(e.lineno for e in _expressions_in(one)))}
+
+
+def _checks_among(statements: Iterable[ast.stmt]) -> list[ast.stmt]:
+    """A test's checks, or without any its last calls."""
+    checks: list[ast.stmt] = []
+    calls: list[ast.stmt] = []
+    preparing: list[ast.stmt] = []  # The calls before a `return`, which may be a skip in all but name.
+    for statement in statements:
         if isinstance(statement, ast.Raise):  # A test that passes has not reached it.
             continue
-        nodes = [node for part in parts for node in ast.walk(part)]
-        names = [ast.unparse(node.func) for node in nodes if isinstance(node, ast.Call)]
-        lines = {statement.lineno, *(node.lineno for node in nodes if isinstance(node, ast.expr))}
-        if isinstance(statement, ast.Assert):
-            checks |= set() if isinstance(statement.test, ast.Constant) else lines
-        elif any(map(_CHECKING.search, names)):
-            checks |= lines
+        names = [ast.unparse(node.func) for node in _expressions_in(statement) if isinstance(node, ast.Call)]
+        if isinstance(statement, ast.Assert) or any(map(_CHECKING.search, names)):
+            checks += [] if _is_idle(statement) else [statement]
         elif isinstance(statement, ast.Import | ast.ImportFrom) or not all(map(_IDLE_CALLS.fullmatch, names)):
-            calls |= lines
+            calls.append(statement)
         if isinstance(statement, ast.Return) and calls:
-            preparing, calls = calls, set()
-    return frozenset(checks or calls or preparing)
+            preparing, calls = calls, []
+    return checks or calls or preparing
+
+
+def _expressions_in(statement: ast.stmt) -> list[ast.expr]:
+    """The head of a compound statement other than `with` has none, as it only decides what runs."""
+    if hasattr(statement, "body") and not isinstance(statement, ast.With):
+        return []
+    parts: Sequence[ast.AST] = statement.items if isinstance(statement, ast.With) else [statement]
+    return [node for part in parts for node in ast.walk(part) if isinstance(node, ast.expr)]
+
+
+def _is_idle(statement: ast.stmt) -> bool:
+    match statement:
+        case ast.Pass() | ast.Expr(ast.Constant()) | ast.Assert(ast.Constant()):
+            return True
+        case ast.Return(None | ast.Constant(None)):
+            return True
+        case ast.Expr(ast.Call()):
+            calls = (node for node in _expressions_in(statement) if isinstance(node, ast.Call))
+            return all(_IDLE_CALLS.fullmatch(ast.unparse(call.func)) for call in calls)
+    return False
 
 
 def _statements_in(body: Sequence[ast.AST]) -> Iterator[ast.stmt]:
@@ -106,27 +127,38 @@ def _statements_in(body: Sequence[ast.AST]) -> Iterator[ast.stmt]:
 
 @contextmanager
 def watching_for_work(code: CodeType, on_work: Callable[[], None]) -> Iterator[None]:
-    """Calls `on_work` once the function has run one of its `working_lines`."""
-    lines, previous = working_lines(code), sys.gettrace()
+    """Calls `on_work` once the test has done some. A call is work if what it calls does some, or is in C."""
+    _work_in(code, True)  # Before the test can patch how files are read.
+    previous, is_over = sys.gettrace(), False
+    call: ast.stmt | None = None  # The statement that is running, until it enters a function in Python.
 
-    def in_test(frame: FrameType, event: str, _: object) -> Any:
-        if lines is None or (event == "line" and frame.f_lineno in lines):
-            on_work()
-            sys.settrace(previous)
+    def in_frame(frame: FrameType, event: str, _: object) -> Any:
+        nonlocal call, is_over
+        if is_over:
             frame.f_trace = None
             return None
-        return in_test
-
-    def until_test(frame: FrameType, event: str, _: object) -> Any:
-        if frame.f_code is not code:
+        work = _work_in(frame.f_code, frame.f_code is code)
+        statement = work.get(frame.f_lineno) if work and event == "line" else None
+        is_call = isinstance(getattr(statement, "value", None), ast.Call | ast.Await)
+        if work is None or (statement and not is_call) or call not in (None, statement):
+            is_over = True
+            on_work()
+            sys.settrace(previous)
             return None
+        call = statement
         # Tracing has to stay on, but Dynamo would try to compile a tracer that is written in Python.
-        # This one is in C, and gives None for `(frame, "call", None)`.
-        sys.settrace(getattr)
-        return in_test
+        # `getattr` is in C, and gives None for `(frame, "call", None)`.
+        sys.settrace(entering if call or (event == "return" and frame.f_code is not code) else getattr)
+        return in_frame
 
-    sys.settrace(until_test)
+    def entering(frame: FrameType, event: str, _: object) -> Any:
+        nonlocal call
+        call = None
+        return in_frame(frame, event, None)
+
+    sys.settrace(lambda frame, event, _: entering(frame, event, None) if frame.f_code is code else None)
     try:
         yield
     finally:
+        is_over = True
         sys.settrace(previous)
