@@ -17,7 +17,8 @@ from pytest_rockskip.skips.condition import Clause, Condition
 from pytest_rockskip.skips.index import Match, RuleIndex, winning_rule
 from pytest_rockskip.skips.pattern import Pattern, split_node_id
 from pytest_rockskip.skips.rule import Rule
-from pytest_rockskip.upkeep.audit.definitions import possible_skips
+from pytest_rockskip.skips.table import DEFAULT_NAME
+from pytest_rockskip.upkeep.audit.definitions import PossibleSkip, possible_skips
 
 _MAX_SOURCE_MEGABYTES = 16
 _RESULTS = {
@@ -38,7 +39,13 @@ def run(args: argparse.Namespace) -> int:
     node_id = _below_current_folder(args.test_id.strip())
     if not node_id:
         raise RockskipError("TEST_ID is empty")
-    rules = common.rules_from(args)
+    rules = []
+    if args.bundled or common.named_table_paths(args) or Path(DEFAULT_NAME).exists():
+        rules = common.rules_from(args)
+    else:
+        common.warn(
+            f"there is no {DEFAULT_NAME} here, so only the source is read; --table=PATH names a table"
+        )
     for line in explanation(node_id, rules, common.platform_from(args, rules)):
         print(printable(line))
     return 0
@@ -63,12 +70,19 @@ def explanation(node_id: str, rules: Sequence[Rule], platform: Platform) -> Iter
 
     yield f"test:     {node_id}"
     yield f"platform: {platform}"
-    if winner is not None:
-        yield f"result:   {_RESULTS[winner.action]} ({winner.place})"
+    path, names = split_node_id(full_id)
+    skips = _skips_in(path, names)
+    if certain := next((skip for skip in skips if skip.is_certain), None):
+        yield f"result:   skipped on every platform by its source ({path}:{certain.line})"
+        yield "source:   `rockskip audit --source` finds out whether that is still needed"
     else:
-        yield f"result:   no rule {'applies here' if patterns else 'matches it'}"
-    if winner is None or winner.action != "skip":
-        yield from _source_lines(full_id)
+        if winner is not None:
+            yield f"result:   {_RESULTS[winner.action]} ({winner.place})"
+        else:
+            yield f"result:   no rule {'applies here' if patterns else 'matches it'}"
+        if skips or winner is None or winner.action != "skip":
+            yield "source:   may still skip it; `rockskip audit --source` finds out"
+    yield from (f"  {path}:{skip.line}: {skip.text}" for skip in skips)
     for rule, pattern in patterns.items():
         yield ""
         yield f"{rule.place}: {rule.action}, {_verdict(rule, winner, platform)}"
@@ -80,15 +94,13 @@ def explanation(node_id: str, rules: Sequence[Rule], platform: Platform) -> Iter
         yield from (f"  {line}" for line in shortened(found))
 
 
-def _source_lines(node_id: str) -> Iterator[str]:
-    """Lists the decorators that may skip the test. A conftest.py or the test's own body may do so too."""
-    path, names = split_node_id(node_id)
+def _skips_in(path: str, names: Sequence[str]) -> list[PossibleSkip]:
+    """The decorators that may skip the test. A conftest.py or the test's own body may do so too."""
     try:
         source = read_text(Path(path), max_megabytes=_MAX_SOURCE_MEGABYTES) if os.path.isfile(path) else ""
     except RockskipError:
         source = ""
-    yield "source:   may still skip it; `rockskip audit --source` finds out"
-    yield from (f"  {path}:{line}: {text}" for line, text in possible_skips(source, names))
+    return list(possible_skips(source, names))
 
 
 def _verdict(rule: Rule, winner: Rule | None, platform: Platform) -> str:

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.command import rockskip, table
+from tests.command import rockskip, table, write
 
 pytestmark = pytest.mark.usefixtures("pytester")
 
@@ -57,3 +57,46 @@ def test_a_pattern_for_the_name_in_another_file_is_mentioned(node_id):
 def test_escape_codes_do_not_reach_the_terminal():
     table('tests = ["test_b"]; action = "xfail"; error = "\\u001b[2J"')
     assert "error:   \\x1b[2J" in explain("test_a.py::test_b")
+
+
+SOURCE = """
+    import pytest, unittest
+    @pytest.mark.skip(reason="later")
+    def test_always(n): ...
+    @pytest.mark.skipif(WINDOWS, reason="paths")
+    def test_at_times(): ...
+    @pytest.mark.skip
+    def test_redefined(): ...
+    def test_redefined(): ...
+    @unittest.skip("hangs")
+    class TestAll(Base): ...
+    class TestMarked(Base):
+        pytestmark = pytest.mark.skip
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "is_certain"),
+    [
+        ("test_always[1]", True),
+        ("TestAll::test_inherited", True),
+        ("TestMarked::test_inherited", True),
+        ("test_always_generated", False),
+        ("test_at_times", False),
+        ("test_redefined", False),
+    ],
+)
+def test_what_the_source_always_skips_is_not_said_to_run(name, is_certain):
+    write("test_a.py", SOURCE)
+    table('tests = ["test_a.py"]; action = "xfail"')
+    text = explain(f"test_a.py::{name}")
+    assert ("result:   skipped on every platform by its source (test_a.py:" in text) is is_certain
+    assert ("result:   runs as xfail" in text) is not is_certain
+
+
+def test_the_source_is_explained_without_a_table():
+    write("test_a.py", SOURCE)
+    result = rockskip("explain", "test_a.py::test_always", "--platform=backend=cpu")
+    assert result.status == 0 and "there is no rockskip.toml here" in result.err
+    assert "  test_a.py:2: @pytest.mark.skip(reason='later')" in result.out
+    assert rockskip("explain", "test_a.py::test_always", "--table=absent.toml").status == 2

@@ -64,11 +64,11 @@ def test_tables_come_from_the_options_and_the_variable(monkeypatch):
     assert rockskip("--table=one.toml", *export).out == "test_one.py\ntest_two.py\n"
 
 
-@pytest.mark.parametrize(("option", "status"), [("--bundled", 0), ("--bundled=on", 0), ("--bundled=off", 2)])
-def test_the_bundled_table_is_asked_for(option, status):
+@pytest.mark.parametrize("option", ["--bundled", "--bundled=on", "--bundled=off"])
+def test_the_bundled_table_is_asked_for(option):
     result = rockskip("explain", option, "test_torch.py::TestTorch::test_print", "--platform=gpu=gfx942")
-    assert result.status == status
-    assert ("result:   skipped" in result.out) == (status == 0)
+    assert result.status == 0
+    assert ("result:   skipped" in result.out) == (option != "--bundled=off")
 
 
 def test_the_quick_commands_import_neither_torch_nor_pytest():

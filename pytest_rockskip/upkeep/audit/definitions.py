@@ -11,13 +11,20 @@ from contextlib import contextmanager
 from functools import lru_cache
 from itertools import filterfalse
 from types import CodeType, FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 _SKIPPING = re.compile(r"(?i)skip|xfail|expected_?fail|require|only|slow")
+_ALWAYS_SKIPPING = re.compile(r"(?:@|pytestmark = )(?:(?:pytest\.)?mark|unittest)\.skip(?:\(.*\))?")
 _CHECKING = re.compile(r"(?i)assert|check|raises|warns|verify|compare|expect")
 _IDLE_CALLS = re.compile(r"print|(?:warnings|logging|logger|log)\.\w+")
+
+
+class PossibleSkip(NamedTuple):
+    line: int
+    text: str
+    is_certain: bool  # It has no condition, and is sure to be this test's.
 
 
 @lru_cache(maxsize=16)
@@ -47,23 +54,26 @@ def decorator_line(file: str, first_line: int, words: str) -> int:
     return next(iter(likely or [line for line, text in texts.items() if _SKIPPING.search(text)]), first_line)
 
 
-def possible_skips(source: str, names: Sequence[str]) -> Iterator[tuple[int, str]]:
-    """The line and text of each decorator or `pytestmark` above a test that is named like a skip."""
+def possible_skips(source: str, names: Sequence[str]) -> Iterator[PossibleSkip]:
+    """Each decorator or `pytestmark` above a test that is named like a skip."""
     body: Sequence[ast.stmt] = _tree_of(source).body
+    is_exact = True
+
+    def found(line: int, text: str) -> PossibleSkip:
+        return PossibleSkip(line, text, is_exact and bool(_ALWAYS_SKIPPING.fullmatch(text)))
+
     for name in names:
-        marks = (
-            one
-            for one in body
-            if isinstance(one, ast.Assign) and "pytestmark" in map(ast.unparse, one.targets)
-        )
-        yield from ((one.lineno, ast.unparse(one)) for one in marks if _SKIPPING.search(ast.unparse(one)))
+        for mark in (one for one in body if isinstance(one, ast.Assign)):
+            if "pytestmark" in map(ast.unparse, mark.targets) and _SKIPPING.search(ast.unparse(mark)):
+                yield found(mark.lineno, ast.unparse(mark))
         # PyTorch appends a device to the name of a class, and that and a dtype to the name of a test.
-        named = [one for one in body if isinstance(one, _Definition) and name.startswith(one.name)]
+        named = [one for one in reversed(body) if isinstance(one, _Definition) and name.startswith(one.name)]
         if (definition := max(named, key=lambda one: len(one.name), default=None)) is None:
             return
+        is_exact &= definition.name == name.partition("[")[0]
         for one in definition.decorator_list:
             if _SKIPPING.search(ast.unparse(one.func if isinstance(one, ast.Call) else one)):
-                yield one.lineno, f"@{ast.unparse(one)}"
+                yield found(one.lineno, f"@{ast.unparse(one)}")
         body = definition.body
 
 
