@@ -3,6 +3,8 @@
 import collections
 import dataclasses
 import functools
+import sys
+import types
 
 import torch
 from torch import nn
@@ -309,6 +311,14 @@ def hooked():
 DYNAMIC = dict(dynamic=True)
 FORWARD = dict(stages=("forward",))
 
+
+def in_a_module(source, **variables):
+    """Torch 2.9 imports the module of a function that it inlines."""
+    module = sys.modules["renamed"] = types.ModuleType("renamed")
+    vars(module).update(variables)
+    return eval(source, vars(module))
+
+
 SAME = {
     "weights": (seeded_linear(0), seeded_linear(1)),
     "module_in_a_lambda": (seeded_linear(0), wrapped_linear),
@@ -337,7 +347,7 @@ SAME = {
     "closed_over_modules": (two_modules, two_modules_renamed),
     "globals": (
         call(lambda x: x * EARLY - LATE),
-        call(eval("lambda x: x * ZETA - ALPHA", {"__name__": "renamed", "ZETA": EARLY, "ALPHA": LATE})),
+        call(in_a_module("lambda x: x * ZETA - ALPHA", ZETA=EARLY, ALPHA=LATE)),
     ),
     "cond": (pair(branches), pair(branches_renamed)),
     "while_loop": (call(repeat, fixed, fixed), call(repeat_renamed, fixed, fixed)),
