@@ -116,6 +116,8 @@ class Reachable:
             return
         if kind is weakref.ReferenceType:  # A scheduler's `step` holds its optimizer so.
             yield path, value()
+        if issubclass(kind, type):
+            self._add_class(value)
         if not is_data(value):
             self._found.has_iterator |= hasattr(kind, "__next__") and not hasattr(kind, "fileno")
             return
@@ -134,6 +136,9 @@ class Reachable:
                     self._found.empty.append(member)
                 elif type(member) not in _ATOMS:
                     yield holder.path_of(path, key, position), member
+        self._add_class(kind)
+
+    def _add_class(self, kind: type) -> None:
         if kind not in self._classes:
             self._classes.add(kind)
             self._outside += _class_members(kind)
@@ -157,6 +162,10 @@ def _class_members(kind: type) -> Iterator[tuple[str, Any]]:
         if str(owner.__module__).partition(".")[0] in ("torch", "builtins"):
             continue
         for name, member in vars(owner).items():
+            if type(member) in (staticmethod, classmethod):
+                member = member.__func__
+            elif type(member) is property:
+                member = member.fget
             if issubclass(type(member), (Tensor, nn.Module)) or (
                 type(member) is types.FunctionType and _is_users(member)
             ):
