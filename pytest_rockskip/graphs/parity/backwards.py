@@ -3,15 +3,23 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from typing import Any
 
 from torch import Tensor
 
 from pytest_rockskip.graphs.parity.compare import Tolerance
+from pytest_rockskip.graphs.parity.cut_results import ONE_NODE, cut_results
 from pytest_rockskip.graphs.parity.faults import CallSite, Suspect, note_fault
-from pytest_rockskip.graphs.parity.findings import BACKWARD, BACKWARD_LEFT_OUT, PART_LEFT_OUT, ParityFindings
+from pytest_rockskip.graphs.parity.findings import (
+    BACKWARD,
+    BACKWARD_LEFT_OUT,
+    PART_LEFT_OUT,
+    Fault,
+    ParityFindings,
+)
 from pytest_rockskip.graphs.parity.gradient_tap import Flow, Port, is_leaf_port, mark, tap
 from pytest_rockskip.graphs.parity.graph_facts import GraphFacts
 from pytest_rockskip.graphs.parity.mismatch import Mismatches
@@ -97,11 +105,16 @@ class Backwards:
                 if not wait_for_turn():
                     raise NotComparedError(OTHER_THREADS)
                 with aside():
-                    self._compare(forward, flow, run.is_restricted)
+                    self._compare(forward, flow, run.inputs)
             except Exception as error:
                 self._findings.counts[BACKWARD_LEFT_OUT, cause_of(error)] += 1
 
-    def _compare(self, forward: Forward, flow: Flow, is_restricted: bool) -> None:
+    def _compare(self, forward: Forward, flow: Flow, inputs: Sequence[Any]) -> None:
+        if (cut := cut_results(forward.run, flow, inputs)).differences:
+            fault = Fault(cut, str(forward.site), forward.facts.module, cause=ONE_NODE)
+            fault.why_no_script = "the fault lies in how the results are used"
+            fault.was_examined = not self._findings.faults and self._findings.may_look_for_cause()
+            self._findings.faults.append(fault)
         with bookkeeping():
             cotangents, gradients = flow.cotangents(), flow.gradients()
         if not cotangents and flow.entrances <= forward.run.ports.keys() and not flow.is_spoilt:
@@ -118,7 +131,7 @@ class Backwards:
         if not forward.run.replay.state.tensors.can_restore(forward.graph.replay.args):
             raise NotComparedError(STATE_CHANGED)
         sent = [(forward.inputs[port], each) for port, each in gradients.items() if port in forward.inputs]
-        silent = [port for _, _, port in flow.silent_exits if is_restricted and port in forward.inputs]
+        silent = [port for _, _, port in flow.silent_exits if inputs and port in forward.inputs]
 
         def named(run: WatchedRun) -> dict[str, Tensor]:
             return {run.ports[port]: each for port, each in cotangents.items() if port in run.ports}

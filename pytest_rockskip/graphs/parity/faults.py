@@ -24,6 +24,7 @@ from pytest_rockskip.graphs.torch_api.surroundings import ThreadSettings, bookke
 DYNAMOS_TRACE = (
     "Dynamo's trace. Each graph runs as written, but the graphs are not what the call does eagerly"
 )
+_MAY_BE_STALE = ". It may have reused an earlier call's graph after a change that no guard checks"
 NO_GRAPH_SHOWS_IT = "no graph shows the fault"
 _LAYERS = {"aot_eager": "AOTAutograd", "inductor": "Inductor, or AOTAutograd before it"}
 
@@ -90,7 +91,7 @@ def note_fault(findings: ParityFindings, found: Mismatches, site: CallSite, susp
 def _find_cause(fault: Fault, site: CallSite, suspect: Suspect) -> None:
     facts, run, in_graph = suspect.facts, suspect.run, suspect.compare()
     if not in_graph.differences:
-        fault.cause = DYNAMOS_TRACE
+        fault.cause = DYNAMOS_TRACE + _MAY_BE_STALE * (site.number > 1)
         raise NoScriptError(NO_GRAPH_SHOWS_IT)
     backend = "inductor" if facts.by_inductor or suspect.is_aside else site.backend
     fault.cause = _LAYERS.get(backend, f"the backend {backend}")

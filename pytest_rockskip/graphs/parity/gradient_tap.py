@@ -45,6 +45,7 @@ class Flow:
     def __init__(self, numbers: range, results: Iterable[Port]) -> None:
         self.numbers, self._results = numbers, set(results)
         self.entrances: set[Port] = set()
+        self.fed: set[Port] = set()  # the results that another result leads back to
         self.silent_exits: set[tuple[int, int, Port]] = set()  # those that have given no gradient
         self.is_spoilt = False
         self._arrived: dict[Port, Tensor] = {}
@@ -80,6 +81,7 @@ class Flow:
             (index, port) for index, port in edges if port[0] not in self.numbers or port in self._results
         ]
         if edges:
+            self.fed |= {port for _, port in edges if port in self._results}
             self.silent_exits |= {
                 (number, index, port) for index, port in edges if port[0] not in self.numbers
             }

@@ -9,6 +9,7 @@ import functools
 import io
 import logging
 import threading
+import weakref
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from typing import Any
@@ -58,9 +59,9 @@ class NotComparedError(Exception):
 def cause_of(error: Exception) -> str:
     if isinstance(error, torch.OutOfMemoryError):
         return "there is no memory for a second run"
-    return (
-        str(error) if isinstance(error, NotComparedError) else f"the second run raised {type(error).__name__}"
-    )
+    if isinstance(error, NotComparedError):
+        return str(error)
+    return f"running it eagerly raised {type(error).__name__}"
 
 
 class WatchedRun:
@@ -71,6 +72,7 @@ class WatchedRun:
         self.settings = ThreadSettings.now(replay.state.tensors.device_types)
         self.ports: dict[Port, str] = {}  # of the results that have a history
         self._hooked_by_the_call: set[str] = set()
+        self._unhooked: list[weakref.ref[Tensor]] = []
         self._draws_as_eager, self._random_state = True, list[bytes]()
         self._sample = Observation()
         self._values: list[Named] | None = None
@@ -182,10 +184,22 @@ class WatchedRun:
                     self.ports[port] = label.name
                     if gradient_hooks(tensor)[0]:
                         self._hooked_by_the_call.add(label.name)
+                    else:
+                        self._unhooked.append(weakref.ref(tensor))
                     # A view is given a new node when its base is overwritten.
                     base = base_of(tensor)
                     nodes += [tensor.grad_fn] + ([] if base is None or base.is_leaf else [base.grad_fn])
         return [node for node in nodes if number_of(node) in numbers]
+
+    def living_results(self) -> list[Tensor]:
+        """Of those that have a history, and got no hook from the call itself."""
+        return [tensor for each in self._unhooked if (tensor := each()) is not None]
+
+    @contextmanager
+    def eager_results(self) -> Iterator[dict[str, Tensor]]:
+        """Those of a new eager run that have a history."""
+        with self.replay.state.rewound(), self._running(self.replay.fn, ()) as values, bookkeeping():
+            yield {label.name: each for label, each in tensors_among(values) if each.grad_fn}
 
     def share_with(self, whole: WatchedRun, outputs: Any, numbers: range) -> None:
         """Prepare a graph whose call was compared whole, in case the gradients' cause has to be found."""

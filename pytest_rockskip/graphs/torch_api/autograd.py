@@ -48,7 +48,7 @@ def _began(roots: Any, args: Sequence[Any]) -> BackwardRun | None:
         return None
     with audience.guarded():
         _, retains_graph, creates_graph, inputs = args[:4]
-        run = BackwardRun(tuple(roots), bool(retains_graph), bool(creates_graph), bool(inputs))
+        run = BackwardRun(tuple(roots), bool(retains_graph), bool(creates_graph), tuple(inputs or ()))
         audience.tell("backward_began", run)
         return run
     return None

@@ -174,7 +174,7 @@ class BackwardRun:
     roots: tuple[Any, ...]  # tensors or gradient edges
     retains_graph: bool
     creates_graph: bool
-    is_restricted: bool  # only some inputs' gradients are asked for
+    inputs: tuple[Any, ...]  # likewise, if only their gradients are asked for
 
 
 class Observer:

@@ -321,3 +321,59 @@ def test_a_custom_op_is_blamed_for_its_schema_or_its_fake():
             quick(fn)(x)
         assert findings.faults[0].custom_op.startswith(f"the {part} of the custom op watched_tests.")
         assert "test_watched_faults.py:" in findings.faults[0].custom_op
+
+
+def encode_and_decode(x):
+    code = x * 2
+    return code * 3, code
+
+
+WAYS_TO_ASK = {
+    "hook": lambda decoded, code: (code.register_hook(lambda _: None), decoded.sum().backward()),
+    "retain_grad": lambda decoded, code: (code.retain_grad(), (decoded + code).sum().backward()),
+    "grad": lambda decoded, code: torch.autograd.grad(decoded.sum(), code, allow_unused=True),
+}
+
+
+@pytest.mark.parametrize("ask", WAYS_TO_ASK.values(), ids=WAYS_TO_ASK)
+@pytest.mark.parametrize(
+    ("fn", "backend", "wrong"),
+    [
+        (encode_and_decode, "aot_eager", ["gradient of output[1]"]),
+        (encode_and_decode, "eager", []),
+        (lambda x: (x * 6, x * 2), "aot_eager", []),
+        (lambda x: encode_and_decode(x)[::-1], "aot_eager", []),
+        (lambda x: ((code := x * 2).view(2), code), "aot_eager", []),
+    ],
+)
+def test_a_gradient_at_a_result_that_feeds_another(fn, backend, wrong, ask):
+    with watched() as findings:
+        ask(*quick(fn, backend)(leaf(2)))
+    assert differing(findings) == wrong and "not compared" not in said(findings)
+
+
+def test_a_result_that_feeds_another_is_no_fault_until_its_gradient_is_asked_for():
+    with watched() as findings:
+        sum(quick(encode_and_decode)(leaf(2))).sum().backward()
+    assert not differing(findings) and "1 backward pass" in said(findings)
+
+
+@pytest.mark.parametrize("kind", [lambda method: method, staticmethod, classmethod])
+def test_a_write_in_a_method_of_a_class_that_the_call_names(kind):
+    """Some versions of Dynamo lose it."""
+
+    def calls_noted():
+        notes = {"calls": 0}
+
+        class Helper:
+            @kind
+            def note(*_):
+                notes["calls"] += 1
+
+        quick(lambda x: (Helper().note(), x + 1))(torch.ones(2))
+        return notes["calls"]
+
+    alone = calls_noted()
+    with watched() as findings:
+        assert calls_noted() == alone
+    assert differing(findings) == ["closed-over notes"] * (alone == 0)
