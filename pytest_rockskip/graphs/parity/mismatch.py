@@ -25,8 +25,9 @@ from pytest_rockskip.graphs.parity.compare import (
 from pytest_rockskip.graphs.parity.excerpts import Excerpts
 from pytest_rockskip.graphs.parity.named_values import OPAQUE, Extent, Unreadable
 from pytest_rockskip.graphs.parity.observation import GRADIENT, OWN_GRADIENT, TANGENT, Observation
+from pytest_rockskip.graphs.parity.open_orders import TURNS
 from pytest_rockskip.graphs.parity.rounding import Rounding
-from pytest_rockskip.graphs.parity.undefined import FILLINGS, Filling, RandomLineage, moved_elements
+from pytest_rockskip.graphs.parity.undefined import Choice, RandomLineage, moved_elements
 from pytest_rockskip.graphs.torch_api.surroundings import bookkeeping, ranks_are_faked
 from pytest_rockskip.secrecy import masked
 
@@ -35,7 +36,7 @@ Rerun = Callable[[Sequence[AbstractContextManager[Any]]], Observation]
 Pairs = dict[str, tuple[Any, Any]]
 
 OWN_RANDOM_NUMBERS = "the backend draws its own random numbers"
-_UNWRITTEN = "memory that nothing wrote"
+_LEFT_OPEN = "memory that nothing wrote, or an order that torch leaves open"
 # After so many noisy runs, the values that still differ are compared again.
 _NOISY_RUNS = (4, 8, RUNS_TO_TELL_JUMPS)
 
@@ -88,7 +89,7 @@ def compare_with_eager(
     draws_as_eager: bool,
     cutting: tuple[Excerpts, Rerun] | None = None,
 ) -> Mismatches:
-    """What differs by more than chance, unwritten memory and rounding explain.
+    """What differs by more than chance, what torch leaves open, and rounding explain.
 
     Excerpts can only acquit: they overstate an error, so what they leave is judged whole. `eager` loses its
     values meanwhile, to make room for the next run's. A run that can cut its own values as it goes brings
@@ -109,11 +110,15 @@ def compare_with_eager(
             return found
         eager = rerun([])
     found = _judged(compiled, eager, rerun, tolerance, draws_as_eager)
-    if found.differences and (filled := _with_memory_filled(compiled, rerun, found.differences)):
-        compiled, eager, unwritten = filled
-        zeroed: Rerun = lambda modes: rerun([Filling(*FILLINGS[0]).mode(), *modes])  # noqa: E731
-        found = _judged(compiled, eager, zeroed, tolerance, draws_as_eager)
-        found.excuse(unwritten, _UNWRITTEN)
+    if found.differences and (settled := _with_one_choice(compiled, rerun, found.differences, tolerance)):
+        compiled, eager, left_open = settled
+        chosen: Rerun = lambda modes: rerun([Choice(0).mode(), *modes])  # noqa: E731
+        before, found = found, _judged(compiled, eager, chosen, tolerance, draws_as_eager)
+        found.excuse(left_open, _LEFT_OPEN)
+        if before.repeatable and found.repeatable:  # What matched eager's own choice is right.
+            found.differences = {
+                name: each for name, each in found.differences.items() if name in before.differences
+            }
     return found
 
 
@@ -219,23 +224,26 @@ def _leave_out_random(found: Mismatches, pairs: Pairs, rerun: Rerun) -> None:
             found.excuse([name], OWN_RANDOM_NUMBERS)
 
 
-def _with_memory_filled(
-    compiled: Observation, rerun: Rerun, names: Iterable[str]
+def _with_one_choice(
+    compiled: Observation, rerun: Rerun, names: Iterable[str], tolerance: Tolerance
 ) -> tuple[Observation, Observation, list[str]] | None:
-    """The two runs with zeros for unwritten memory, and the values that depend on it. None if none does."""
-    zeros, others = Filling(*FILLINGS[0]), []
+    """The two runs, made to agree on what torch leaves open, and the values that are wholly open.
+
+    None if nothing depends on such a choice.
+    """
+    first, others = Choice(0), []
     try:
-        eager = rerun([zeros.mode()])
-        if not zeros.was_needed:
+        eager = rerun([first.mode()])
+        if not first.was_needed:
             return None
-        again = rerun([zeros.mode()])
+        again = rerun([first.mode()])
     except Exception:
         return None
-    for filling in FILLINGS[1:]:
+    for turn in range(1, TURNS):
         with suppress(Exception):  # The function may refuse a NaN.
-            others.append(rerun([Filling(*filling).mode()]).values)
-    values, unwritten, is_changed = dict(compiled.values), [], False
-    for name in names:
+            others.append(rerun([Choice(turn).mode()]).values)
+    values, left_open, is_changed = dict(compiled.values), [], False
+    for name in dict.fromkeys([*names, *_beyond_tolerance(compiled, eager, tolerance)]):
         actual, base = values.get(name), eager.values.get(name)
         if type(actual) is type(base) is float:
             actual, base = torch.tensor(0.0), torch.tensor(0.0)
@@ -244,15 +252,15 @@ def _with_memory_filled(
             with bookkeeping():
                 moved = torch.zeros_like(base, dtype=torch.bool)
                 for each in others:
-                    moved |= moved_elements(base, each.get(name))
+                    moved |= moved_elements(base, each.get(name), actual)
                 moved &= ~moved_elements(base, again.values.get(name))
         else:
             continue
         if moved.any():
             is_changed = True
             values[name] = eager.values[name] if moved.all() else torch.where(moved, base, actual)
-            unwritten += [name] if moved.all() else []
-    return (replace(compiled, values=values), eager, unwritten) if is_changed else None
+            left_open += [name] if moved.all() else []
+    return (replace(compiled, values=values), eager, left_open) if is_changed else None
 
 
 def _leave_out_unsteady(

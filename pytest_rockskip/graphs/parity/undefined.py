@@ -1,4 +1,4 @@
-"""Finds the values that two right runs need not share: random ones, and memory that nothing wrote."""
+"""Finds the values that two right runs need not share: random ones, and those that torch leaves open."""
 
 from __future__ import annotations
 
@@ -11,17 +11,21 @@ import torch
 from torch import Tensor
 
 from pytest_rockskip.graphs.parity.generators import random_state
+from pytest_rockskip.graphs.parity.open_orders import with_ties_turned, write_another_winner
 from pytest_rockskip.graphs.torch_api.ops import (
     AroundEachOp,
     may_draw,
     only_allocates,
     tensors_in,
+    unordered_writes,
+    unstable_sort,
     written_by,
 )
-from pytest_rockskip.graphs.torch_api.tensors import storages_behind
+from pytest_rockskip.graphs.torch_api.tensors import has_memory, storages_behind
 
-# For floats and for integers. The first is what the memory holds in the runs that are then compared.
-FILLINGS = ((0.0, 0), (math.nan, 1), (3e4, 111), (-3e4, -111))
+# For floats and for integers, on each turn.
+_FILLINGS = ((0.0, 0), (math.nan, 1), (3e4, 111), (-3e4, -111))
+_TIMES_THE_MOVE = 4
 
 
 class RandomLineage:
@@ -56,12 +60,15 @@ def _storages_of(tensors: list[Tensor]) -> list[Any]:
     return [storage for tensor in tensors for storage in storages_behind(tensor)]
 
 
-class Filling:
-    """One eager run in which `torch.empty` and its kin return memory with known contents."""
+class Choice:
+    """One eager run that settles what torch leaves open, and on each turn in another way.
 
-    def __init__(self, for_floats: float, for_integers: int) -> None:
+    That is what `torch.empty` holds, the order of ties in a sort, and which write to an element comes last.
+    """
+
+    def __init__(self, turn: int) -> None:
         self.was_needed = False
-        self._for_floats, self._for_integers = for_floats, for_integers
+        self._turn = turn
 
     def mode(self) -> AroundEachOp:
         return AroundEachOp(self._run_op)
@@ -71,16 +78,31 @@ class Filling:
         if only_allocates(op) and storages_behind(result):
             self.was_needed = True
             is_inexact = result.is_floating_point() or result.is_complex()
-            value = torch.tensor(self._for_floats if is_inexact else self._for_integers, device="cpu")
-            result.fill_(value.to(result.dtype))
+            value = torch.tensor(_FILLINGS[self._turn][0 if is_inexact else 1], device="cpu")
+            return result.fill_(value.to(result.dtype))
+        if not all(map(has_memory, tensors_in((args, kwargs)))):
+            return result
+        if (sort := unstable_sort(op, args, kwargs)) and (turned := with_ties_turned(self._turn, **sort)):
+            self.was_needed = True
+            for target, source in zip(result, turned, strict=True):
+                target.copy_(source)
+        elif writes := unordered_writes(op, args, kwargs):
+            self.was_needed |= write_another_winner(self._turn, result, *writes)
         return result
 
 
-def moved_elements(value: Tensor, other: Any) -> Tensor:
-    """Where another run's value is clearly not this one. Sums in another order must not count."""
+def moved_elements(value: Tensor, other: Any, compiled: Tensor | None = None) -> Tensor:
+    """Where another run's value is clearly not this one, or about as far from it as the compiled one is.
+
+    A sum in another order moves a little too, and must not excuse a real fault.
+    """
     if not isinstance(other, Tensor) or (other.shape, other.dtype) != (value.shape, value.dtype):
         return torch.ones_like(value, dtype=torch.bool)
     if value.is_floating_point() or value.is_complex():
         wide = torch.complex64 if value.is_complex() else torch.float32
-        return ~torch.isclose(other.to(wide), value.to(wide), rtol=0.1, atol=0, equal_nan=True)
+        value, other = value.to(wide), other.to(wide)
+        moved = ~torch.isclose(other, value, rtol=0.1, atol=0, equal_nan=True)
+        if compiled is not None:
+            moved |= (compiled.to(wide) - value).abs() < _TIMES_THE_MOVE * (other - value).abs()
+        return moved
     return other != value

@@ -19,6 +19,15 @@ _COLLECTIVES = {"c10d", "_c10d_functional", "_c10d_functional_autograd", "_dtens
 _MATRIX_PRODUCTS = {"mm", "addmm", "bmm", "baddbmm", "addbmm", "mv", "addmv", "matmul", "linear", "einsum"}
 
 
+# With the operand that each writes.
+_UNORDERED_WRITES = {
+    "scatter": "src",
+    "index_copy": "source",
+    "index_put": "values",
+    "index_put_impl": "values",
+}
+
+
 # By the name in `fp32_precision`, a dtype with as many digits.
 _SHORTENED_FLOAT32 = {"tf32": torch.float16, "bf16": torch.bfloat16}
 
@@ -72,9 +81,54 @@ def written_by(op: Any, args: Any, kwargs: Any) -> Any:
     """The operands that an op may write to."""
     if not _is_aten(op):
         return args, kwargs
-    given = dict(zip((each.name for each in op._schema.arguments), args, strict=False)) | kwargs
+    given = _by_name(op, args, kwargs)
     written = [each.name for each in op._schema.arguments if each.alias_info and each.alias_info.is_write]
     return [given.get(name) for name in (*written, "running_mean", "running_var")]
+
+
+def _by_name(op: Any, args: Any, kwargs: Any) -> dict[str, Any]:
+    return dict(zip((each.name for each in op._schema.arguments), args, strict=False)) | dict(kwargs)
+
+
+def unstable_sort(op: Any, args: Any, kwargs: Any) -> dict[str, Any] | None:
+    """What is asked of a sort that may put equal values in any order."""
+    if not _is_aten(op) or op.overloadpacket.__name__ not in ("sort", "topk"):
+        return None
+    given = _by_name(op, args, kwargs)
+    if given.get("stable") or not given["self"].dim():
+        return None
+    dim = given.get("dim", -1)
+    return {
+        "values": given["self"],
+        "dim": dim,
+        "descending": given.get("largest", True) if "k" in given else given.get("descending", False),
+        "count": given.get("k", given["self"].shape[dim]),
+        "is_sorted": given.get("sorted", True),
+    }
+
+
+def unordered_writes(op: Any, args: Any, kwargs: Any) -> tuple[Tensor, Tensor] | None:
+    """Where an op writes in no promised order, counting through its result, and what it writes there."""
+    name = op.overloadpacket.__name__.strip("_") if _is_aten(op) else ""
+    if name not in _UNORDERED_WRITES or torch.are_deterministic_algorithms_enabled():
+        return None
+    given = _by_name(op, args, kwargs)
+    target, values = given["self"], given.get(_UNORDERED_WRITES[name])
+    if (
+        values is None
+        or given.get("accumulate")
+        or given.get("reduce")
+        or not (values.dim() and target.dim())
+    ):
+        return None
+    every_place = torch.arange(target.numel(), device=target.device).view(target.shape)
+    if name == "scatter":
+        places = every_place.gather(given["dim"], given["index"])
+        return places, values[tuple(map(slice, places.shape))]
+    if name == "index_copy":
+        return every_place.index_select(given["dim"], given["index"]), values
+    places = torch.ops.aten.index(every_place, given["indices"])
+    return places, values.expand(places.shape)
 
 
 def may_draw(op: Any) -> bool:

@@ -131,6 +131,15 @@ def test_an_optimizers_step(options):
     assert all(state["step"] == 3 for state in optimizer.state.values())
 
 
+def test_ties_and_writes_to_one_element_raise_no_false_alarm():
+    def fn(x, at, rows):
+        return x.sort(), x.topk(5), x[0].index_put((at,), rows), x[0].scatter(0, at, rows)
+
+    with watched() as findings:
+        torch.compile(fn)(random(64, 20).round(), torch.randint(20, (4096,), device="cuda"), random(4096))
+    assert_all_compared(findings, 1, 0)
+
+
 def test_inputs_and_a_backward_on_another_stream():
     model, side = block(), torch.cuda.Stream()
     side.wait_stream(torch.cuda.current_stream())
