@@ -277,6 +277,8 @@ def _compare_elements(
             samples = [each[part] for each in noisy]
             allowed[part] = _allowed(actual[part], eager[part], dtype, tolerance, samples)
         wrong = (gap > allowed) | gap.isinf()
+        if not wrong.any():
+            return None
         worst = int((gap - allowed).nan_to_num(math.inf).masked_fill(~wrong, -1).argmax())
         limit = f", allowed difference {float(allowed[worst]):.2g}"
         is_small = gap[wrong].norm() <= _NEAR_SHARE * _sizes(eager).norm()
@@ -288,10 +290,10 @@ def _compare_elements(
         wrong = actual != eager
         for each in noisy:  # Rounding can tip a comparison or an `argmax`.
             wrong &= actual != each
+        if not wrong.any():
+            return None
         gap, wrong = (_widened(actual) - _widened(eager)).abs(), wrong.cpu()
         worst, limit, is_near = int(wrong.byte().argmax()), "", False
-    if not wrong.any():
-        return None
     pair = zip(labels, (actual, eager), strict=True)
     numbers = ", ".join(f"{label} {_number(each[worst].item())}" for label, each in pair) + limit
     if shape:
