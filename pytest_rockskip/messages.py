@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 # How a parity failure begins. Rules and the review page know one by these words.
 PARITY_FAILURE, ON_THE_SIDE = "compiled and eager results differ", "with Inductor on the side"
+PARITY_MODES = ("off", "on", "inductor")  # Each finds all that those before it do.
 
 _SHOWN = 12
 _LONGEST_SPAN = 400

@@ -19,7 +19,7 @@ from pytest_rockskip.graphs.parity.findings import Counts, ParityFindings, Parit
 from pytest_rockskip.graphs.parity.scopes import ParityWatch
 from pytest_rockskip.hooks import account, workers
 from pytest_rockskip.hooks.late_failures import add_to_failure, as_raised, drop_empty_trace_lines, make_failed
-from pytest_rockskip.hooks.parity_modes import note_parity_modes
+from pytest_rockskip.hooks.parity_modes import note_parity_modes, parity_of_run
 from pytest_rockskip.hooks.private import Failed, unreported_errors
 from pytest_rockskip.messages import RockskipError, unknown
 
@@ -64,7 +64,7 @@ def settings_for(
 
 
 def _of_run(config: pytest.Config) -> ParitySettings:
-    mode = config.getoption(_NAME) or config.getini(_NAME) or "off"
+    mode = parity_of_run(config) or "off"
     if mode not in _MODES:
         raise pytest.UsageError(unknown(_NAME, mode, tuple(_MODES)))
     return _MODES[mode]

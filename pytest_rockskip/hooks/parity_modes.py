@@ -1,4 +1,4 @@
-"""Which modes of parity a test ran under. It stands apart, so that rules can ask without loading parity."""
+"""The modes of parity of a run or a test. It stands apart, so that rules can ask without loading parity."""
 
 from __future__ import annotations
 
@@ -7,6 +7,12 @@ from collections.abc import Iterable
 import pytest
 
 _MODES = pytest.StashKey[set[str]]()
+
+
+def parity_of_run(config: pytest.Config) -> str:
+    """Empty if it is off."""
+    mode: str = config.getoption("rockskip_parity") or config.getini("rockskip_parity")
+    return "" if mode == "off" else mode
 
 
 def note_parity_modes(item: pytest.Item, modes: Iterable[str]) -> None:

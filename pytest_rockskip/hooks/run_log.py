@@ -13,6 +13,7 @@ import pytest
 
 from pytest_rockskip.hooks import run_results, workers
 from pytest_rockskip.hooks.account import Notice, notify
+from pytest_rockskip.hooks.parity_modes import parity_of_run
 from pytest_rockskip.hooks.run_platform import platform_of
 from pytest_rockskip.platform.detect import requested_overrides
 from pytest_rockskip.runs.cancellation import CancellationMark
@@ -55,6 +56,7 @@ class _LogFile:
             commit_of(config.rootpath),
             getattr(config, "workerinput", {}).get("testrunuid") or new_id(),
             bool(requested_overrides(config.getoption("rockskip_platform"))),
+            parity=parity_of_run(config),
         )
         try:
             self._file = (self._folder / new_log_name("rockskip")).open("ab", buffering=0)

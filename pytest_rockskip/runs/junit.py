@@ -22,6 +22,7 @@ from pytest_rockskip.runs.result import (
     ERRORS,
     MAX_PIECE_MEGABYTES,
     NODE_ID,
+    PARITY,
     PLATFORM,
     RUINED_BY,
     TIME_FORMAT,
@@ -98,6 +99,7 @@ class _SuiteElement:
     passes_in_totals: int | None
     time: str
     commit: str
+    parity: str = ""
     platforms: set[str] = field(default_factory=set)
     # The cases with nothing in them, which are most: each name's duration, and how often it came again.
     empty: dict[JUnitName, float] = field(default_factory=dict)
@@ -105,7 +107,7 @@ class _SuiteElement:
     cases: defaultdict[JUnitName, list[_Case]] = field(default_factory=lambda: defaultdict(list))
 
     def results(self, inherited: set[str]) -> Iterator[Result]:
-        run_on = cache(lambda platform: Run(platform, self.time, self.commit))
+        run_on = cache(lambda platform: Run(platform, self.time, self.commit, parity=self.parity))
         cases = [case for of_name in self.cases.values() for case in of_name]
         labels = {case.properties[PLATFORM] for case in cases if PLATFORM in case.properties}
         named = self.platforms or inherited or labels
@@ -204,7 +206,7 @@ class _JUnitReader:
         elif tag in ("testsuite", "testsuites"):
             outer = self.suites[-1] if self.suites else _SuiteElement(None, "", "")
             time = _time_of(attributes.get("timestamp", "")) or outer.time
-            self.suites.append(_SuiteElement(_passes_in_totals(attributes), time, outer.commit))
+            self.suites.append(_SuiteElement(_passes_in_totals(attributes), time, outer.commit, outer.parity))
         elif not self.suites:
             raise OtherFormatError(f"not JUnit XML: it starts with <{tag}>, not <testsuites>", self.path)
         elif tag == "property":
@@ -253,6 +255,8 @@ class _JUnitReader:
                 self.suites[-1].platforms.add(value)
             elif name == COMMIT:
                 self.suites[-1].commit = value
+            elif name == PARITY:
+                self.suites[-1].parity = value
         elif name in (PLATFORM, NODE_ID, RUINED_BY):
             self.case.properties[name] = value
         elif name == ERRORS:

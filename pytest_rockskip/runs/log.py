@@ -58,6 +58,7 @@ def first_line(run: Run) -> LogLine:
         "overridden": run.is_overridden,
         "command": run.command,
         "audit": run.audit,
+        "parity": run.parity,
     }
     return {FORMAT_KEY: FORMAT_VERSION, "platform": run.platform} | {k: v for k, v in optional.items() if v}
 
@@ -145,7 +146,8 @@ class _Log:
             raise RockskipError("audit must be an object")
         time, commit, run, command = (_text(first, key) for key in ("time", "commit", "run", "command"))
         command = "triage" if first.get("triaged") else command
-        self.run = Run(platform, time, commit, run, bool(first.get("overridden")), command, audit)
+        is_overridden, parity = bool(first.get("overridden")), _text(first, "parity")
+        self.run = Run(platform, time, commit, run, is_overridden, command, audit, parity)
         self.running: str | None = None
         self.is_cancelled = False
         self.cancelled_in: str | None = None

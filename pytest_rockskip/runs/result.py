@@ -8,14 +8,14 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, NamedTuple
 
-from pytest_rockskip.messages import RockskipError
+from pytest_rockskip.messages import PARITY_FAILURE, PARITY_MODES, RockskipError
 from pytest_rockskip.skips.raised import Raised
 
 # The names of JUnit properties.
 PLATFORM, COMMIT, NODE_ID = "rockskip.platform", "rockskip.commit", "rockskip.nodeid"
 # A JSON list of all the test's errors, masked, as a log has them.
 ERRORS = "rockskip.errors"
-RUINED_BY = "rockskip.ruined_by"
+RUINED_BY, PARITY = "rockskip.ruined_by", "rockskip.parity"
 
 # In UTC, so that the order of the texts is that of the times.
 TIME_FORMAT = "%Y-%m-%dT%H:%M:%S.%fZ"
@@ -70,6 +70,11 @@ class Run:
     is_overridden: bool = False
     command: str = ""  # "triage" or "audit", if one of them wrote the log.
     audit: Mapping[str, Any] = field(default_factory=dict)  # What an audit noted of the suite.
+    parity: str = ""  # The mode of `--rockskip-parity`, unless it was off.
+
+    @property
+    def parity_rank(self) -> int:
+        return PARITY_MODES.index(self.parity) if self.parity in PARITY_MODES else 0
 
 
 class Excuse(NamedTuple):
@@ -120,6 +125,14 @@ class Result:
     @property
     def failed(self) -> bool:
         return self.outcome not in _NOT_FAILED
+
+    @property
+    def least_parity_rank(self) -> int:
+        """That of the runs which could have met this failure. A pass in any other says nothing of it."""
+        # A JUnit file does not say how an xfailed test failed.
+        may_be_parity = self.errors or self.outcome is Outcome.XFAILED
+        is_parity = may_be_parity and all(PARITY_FAILURE in error.text for error in self.errors)
+        return self.run.parity_rank if is_parity else 0
 
     @property
     def wholly_passed(self) -> bool:

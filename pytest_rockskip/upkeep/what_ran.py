@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from pytest_rockskip.messages import PARITY_MODES
 from pytest_rockskip.runs.node_ids import NodeIds
 from pytest_rockskip.runs.result import Excuse, JUnitName, Outcome, Result
 from pytest_rockskip.runs.writing import masked_each
@@ -128,9 +129,10 @@ class _Ledger:
         self._slots: dict[str | JUnitName, int] = {}
         self._real_ids: dict[JUnitName, str] = {}
         self.fates: defaultdict[str, list[_Fate]] = defaultdict(list)
-        # By platform and commit, and then apart for logs and JUnit files, which may tell of the same run.
-        self._passes: defaultdict[tuple[str, str, bool], array[int]] = defaultdict(lambda: array("I"))
+        # By platform, commit and parity, and apart for logs and JUnit files, which may tell of the same run.
+        self._passes: defaultdict[tuple[str, str, int, bool], array[int]] = defaultdict(lambda: array("I"))
         self._failures: defaultdict[tuple[str, str], Counter[tuple[int, bool]]] = defaultdict(Counter)
+        self._least_parity: dict[tuple[str, str, int], int] = {}  # By platform, commit and slot.
 
     def add_all(self, results: Iterable[Result]) -> None:
         slots, run, passed = self._slots, None, Outcome.PASSED
@@ -140,7 +142,7 @@ class _Ledger:
                 platform = run.platform or self._platform
                 # An audit runs what is skipped, which says nothing of what the platform's own runs cover.
                 fates = [] if run.command == "audit" else self.fates[platform]
-                passes = self._passes[platform, run.commit, is_junit]
+                passes = self._passes[platform, run.commit, run.parity_rank, is_junit]
                 room = 0
             slot = slots.setdefault(result.key, len(slots))
             if slot >= room:
@@ -161,6 +163,8 @@ class _Ledger:
             # A test that fails after another has ruined the process has not failed by itself.
             elif fate.rank <= _LAST_THAT_RAN and result.ruined_by in (None, "", result.test):
                 self._failures[platform, run.commit][slot, is_junit] += 1
+                key, least = (platform, run.commit, slot), result.least_parity_rank
+                self._least_parity[key] = min(least, self._least_parity.get(key, least))
 
     def slots_by_test(self, root: Path, collected: Sequence[str]) -> dict[str, list[int]]:
         ids = NodeIds(root, [*(key for key in self._slots if isinstance(key, str)), *collected])
@@ -214,15 +218,21 @@ class _Ledger:
         failed: Counter[tuple[str, str]] = Counter()
         passed: Counter[tuple[str, str]] = Counter()
         for (platform, commit), failures in self._failures.items():
-            passes = [self._passes[platform, commit, is_junit] for is_junit in (False, True)]
             for test in {tests[slot] for slot, _ in failures}:
                 some = slots[test]
-                if count := max(sum(one[slot] for slot in some if slot < len(one)) for one in passes):
+                known = (self._least_parity.get((platform, commit, slot)) for slot in some)
+                least = min(each for each in known if each is not None)
+                if count := max(self._count(platform, commit, least, kind, some) for kind in (False, True)):
                     passed[test, platform] += count
                     failed[test, platform] += max(
                         sum(failures[s, kind] for s in some) for kind in (False, True)
                     )
         return (Unsteady(*key, failed[key], failed[key] + passed[key]) for key in failed)
+
+    def _count(self, platform: str, commit: str, least_parity: int, is_junit: bool, slots: list[int]) -> int:
+        ranks = range(least_parity, len(PARITY_MODES))
+        passes = (self._passes[platform, commit, rank, is_junit] for rank in ranks)
+        return sum(one[slot] for one in passes for slot in slots if slot < len(one))
 
 
 def _parent_of(test: str) -> str:

@@ -1,5 +1,6 @@
 """`--rockskip-parity` through real pytest and torch, with a backend that is wrong on purpose."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -156,6 +157,37 @@ def test_a_rule_for_a_miscompile_is_strict_only_where_parity_looks_for_it(pytest
     pytester.makepyfile(test_a="def test_it(): pass")
     table(f'tests = ["test_a.py"]; action = "xfail"; error = ["compiled and eager results {error}"]')
     pytester.runpytest(*options).assert_outcomes(**{outcome: 1})
+
+
+@pytest.mark.parametrize("output", ["--rockskip-log=results", "--junitxml=results/{}.xml"])
+@pytest.mark.parametrize(
+    ("failing", "passing", "error", "is_flaky"),
+    [
+        ("on", "off", "compiled and eager results differ in output", False),
+        ("inductor", "on", "compiled and eager results differ with Inductor on the side, in output", False),
+        ("on", "on", "compiled and eager results differ in output", True),
+        ("on", "inductor", "compiled and eager results differ in output", True),
+        ("on", "off", "the loss is too high", True),
+    ],
+)
+def test_a_pass_speaks_of_a_miscompile_only_if_parity_looked(
+    pytester, monkeypatch, output, failing, passing, error, is_flaky
+):
+    """The test raises parity's error by itself."""
+    suite = "import os\ndef test_other(): pass\ndef test_it(): assert not os.environ['E'], os.environ['E']"
+    pytester.makepyfile(test_a=suite)
+
+    def run_both():
+        shutil.rmtree("results", ignore_errors=True)
+        for name, mode, text in ("a", failing, error), ("b", passing, ""):
+            monkeypatch.setenv("E", text)
+            pytester.runpytest("--rockskip-mode=apply", f"--rockskip-parity={mode}", output.format(name))
+        return json.loads(rockskip("status", "results", "--format=json").out)["unsteady"]
+
+    assert bool(run_both()) == is_flaky
+    assert rockskip("record", "results", "--write").status == 0
+    assert f'action = "{"flaky" if is_flaky else "xfail"}"' in (pytester.path / "rockskip.toml").read_text()
+    assert is_flaky or not run_both()
 
 
 @pytest.mark.slow

@@ -14,11 +14,12 @@ import pytest
 
 from pytest_rockskip.hooks.collection import node_id_of
 from pytest_rockskip.hooks.failures import RuinWatch, stored_errors_of
+from pytest_rockskip.hooks.parity_modes import parity_of_run
 from pytest_rockskip.hooks.private import junit_writers
 from pytest_rockskip.hooks.run_platform import platform_of
 from pytest_rockskip.hooks.workers import link_of, told_by_workers
 from pytest_rockskip.runs.printed_errors import last_exception
-from pytest_rockskip.runs.result import COMMIT, ERRORS, NODE_ID, PLATFORM, RUINED_BY
+from pytest_rockskip.runs.result import COMMIT, ERRORS, NODE_ID, PARITY, PLATFORM, RUINED_BY
 from pytest_rockskip.runs.writing import commit_of
 from pytest_rockskip.secrecy import masked
 from pytest_rockskip.skips.raised import Raised
@@ -64,6 +65,8 @@ class JUnitProperties:
             writer.add_global_property(PLATFORM, platform)
             if commit := commit_of(self._config.rootpath):
                 writer.add_global_property(COMMIT, commit)
+            if parity := parity_of_run(self._config):
+                writer.add_global_property(PARITY, parity)
 
     @cached_property
     def _is_written(self) -> bool:

@@ -27,6 +27,7 @@ _LATER_KEYS = ("gpu_count", "gpu_memory", "machine")
 _GROUP = re.compile(r"@[^\]:/]*\Z")
 
 _Key = str | JUnitName
+_Slot = tuple[Platform, str, int]  # With the commit, and the rank of the parity.
 
 
 @dataclass
@@ -83,11 +84,11 @@ def gather(
 
 
 class _Gatherer:
-    """Each pair of a platform and a commit has a bit. Runs with no known commit count as one."""
+    """Each platform, commit and parity together have a bit. Runs with no known commit count as one."""
 
     def __init__(self, fallback: Callable[[], Platform | None]) -> None:
         self._fallback = fallback
-        self._bits: dict[tuple[Platform, str], int] = {}
+        self._bits: dict[_Slot, int] = {}
         self._first_runs: dict[str, str] = {}  # By commit, the earliest time at which it was tested.
         self._passes: dict[_Key, int] = {}
         self._working = 0
@@ -112,7 +113,7 @@ class _Gatherer:
 
     def _bit_of(self, run: Run, path: Path) -> int:
         if run not in self._bits_of_runs:
-            where = self._platform(run.platform, path), run.commit
+            where = self._platform(run.platform, path), run.commit, run.parity_rank
             self._bits_of_runs[run] = self._bits.setdefault(where, len(self._bits))
             if run.commit and run.time:
                 self._first_runs[run.commit] = min(run.time, self._first_runs.get(run.commit, run.time))
@@ -157,13 +158,13 @@ class _Gatherer:
             text = test if isinstance(test, str) else node_ids.of(test)
             return _GROUP.sub("", text) if "@" in text and "::" in text else text
 
-        seen = list(dict.fromkeys(platform for platform, _ in self._bits))
+        seen = list(dict.fromkeys(platform for platform, *_ in self._bits))
         joined = dict(zip(seen, _joined(seen), strict=True))
         platforms = list(dict.fromkeys(joined.values()))
-        slots = [(joined[platform], commit) for platform, commit in self._bits]
+        slots = [(joined[platform], commit, parity) for platform, commit, parity in self._bits]
 
         @cache
-        def slots_in(bits: int) -> set[tuple[Platform, str]]:
+        def slots_in(bits: int) -> set[_Slot]:
             return {slot for bit, slot in enumerate(slots) if bits >> bit & 1}
 
         # pytest's own names in a JUnit file still hold the secrets that a log's ids have lost.
@@ -195,19 +196,19 @@ class _Gatherer:
 
         @cache
         def by_platform(bits: int) -> int:
-            return sum({1 << platforms.index(platform) for platform, _ in slots_in(bits)})
+            return sum({1 << platforms.index(platform) for platform, *_ in slots_in(bits)})
 
         for name, bits in passes.items():
             passes[name] = by_platform(bits)
         known = {name: bits for name, bits in passes.items() if "::" in name or name in failures}
-        working = {platform for platform, _ in slots_in(self._working)}
+        working = {platform for platform, *_ in slots_in(self._working)}
         return Evidence(platforms, known, failures, node_ids.guessed_paths, dict(victims), working)
 
     def _troubles(
         self,
         name_of: Callable[[_Key], str],
-        slots: list[tuple[Platform, str]],
-        passes_of: Callable[[str], set[tuple[Platform, str]]],
+        slots: list[_Slot],
+        passes_of: Callable[[str], set[_Slot]],
     ) -> tuple[dict[str, dict[Platform, Trouble]], set[tuple[str, Platform]]]:
         """What went wrong, and the tests that failed only on commits before one on which they pass."""
         failures: dict[str, dict[Platform, Trouble]] = defaultdict(dict)
@@ -215,8 +216,8 @@ class _Gatherer:
         stored, times = cache(Raised.stored), self._first_runs
         # Cancelled tests come last, and count only where nothing else is known.
         for result, bit in sorted(self._failures, key=lambda pair: pair[0].outcome is Outcome.CANCELLED):
-            test, (platform, commit) = name_of(result.key), slots[bit]
-            passed = [other for where, other in passes_of(test) if where == platform]
+            test, (platform, commit, _), least = name_of(result.key), slots[bit], result.least_parity_rank
+            passed = [other for where, other, rank in passes_of(test) if where == platform and rank >= least]
             if result.outcome is Outcome.CANCELLED and (passed or platform in failures.get(test, ())):
                 continue
             if (
