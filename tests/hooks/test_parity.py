@@ -291,7 +291,7 @@ def test_a_fault_of_inductors_is_traced_from_beside_a_quick_backend(pytester, mo
     )
     _, found = failures(pytester, "--rockskip-parity=inductor", "--snapshot-update")
     for text in found["test_call"], found["test_check"]:
-        assert "compiled and eager results differ with Inductor on the side, in output\n" in text
+        assert "compiled and eager results differ with Inductor on the side, in output[0]\n" in text
         assert "\ncause: Inductor, in the lowering of sin\nop: sin at test_a.py:4\n" in text
     script = re.search(r"^repro: (.*)$", found["test_call"], re.M)[1]
     monkeypatch.delenv("PYTHONPATH", raising=False)
