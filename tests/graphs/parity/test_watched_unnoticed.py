@@ -176,7 +176,7 @@ def test_the_same_bits_and_the_same_compiles(program, backend):
         assert run() == plain
     is_poisoned = program is outputs_that_feed_each_other and backend == "aot_eager"  # by the unused `sqrt`
     assert differing(findings) == ["gradient of output[0]", "gradient of input x"] * is_poisoned
-    assert "run raised" not in said(findings) and "mode: 0 compiled" not in said(findings)
+    assert "eagerly raised" not in said(findings) and "mode: 0 compiled" not in said(findings)
 
 
 def test_a_training_loop_has_each_call_and_backward_compared():
