@@ -57,14 +57,16 @@ def named_table_paths(args: argparse.Namespace) -> list[Path]:
     return [Path(os.path.expanduser(path)) for path in (*args.table, *tables_in_environment())]
 
 
+def found_table_paths(args: argparse.Namespace) -> list[Path]:
+    """The named tables, or else the default one if it exists."""
+    default = Path(DEFAULT_NAME)
+    return named_table_paths(args) or ([default] if default.exists() else [])
+
+
 def table_paths(args: argparse.Namespace) -> list[Path]:
     """The project's tables. Without `--bundled` there has to be one."""
-    if named := named_table_paths(args):
-        return named
-    if Path(DEFAULT_NAME).exists():
-        return [Path(DEFAULT_NAME)]
-    if args.bundled:
-        return []
+    if (paths := found_table_paths(args)) or args.bundled:
+        return paths
     raise RockskipError(f"there is no {DEFAULT_NAME} here; name a table with --table=PATH, or use --bundled")
 
 

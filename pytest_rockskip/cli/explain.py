@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
     if not node_id:
         raise RockskipError("TEST_ID is empty")
     rules = []
-    if args.bundled or common.named_table_paths(args) or Path(DEFAULT_NAME).exists():
+    if args.bundled or common.found_table_paths(args):
         rules = common.rules_from(args)
     else:
         common.warn(
