@@ -113,8 +113,7 @@ class Backwards:
         if (cut := cut_results(forward.run, flow, inputs)).differences:
             fault = Fault(cut, str(forward.site), forward.facts.module, cause=ONE_NODE)
             fault.why_no_script = "the fault lies in how the results are used"
-            fault.was_examined = not self._findings.faults and self._findings.may_look_for_cause()
-            self._findings.faults.append(fault)
+            self._findings.add(fault)
         with bookkeeping():
             cotangents, gradients = flow.cotangents(), flow.gradients()
         if not cotangents and flow.entrances <= forward.run.ports.keys() and not flow.is_spoilt:

@@ -12,7 +12,7 @@ from typing import Any
 from torch import Tensor
 
 from pytest_rockskip.graphs.parity.compare import Difference
-from pytest_rockskip.graphs.parity.gradient_tap import Flow, port_at, port_of
+from pytest_rockskip.graphs.parity.gradient_tap import Flow, edges_of, port_at, port_of
 from pytest_rockskip.graphs.parity.mismatch import Mismatches
 from pytest_rockskip.graphs.parity.observation import GRADIENT
 from pytest_rockskip.graphs.parity.own_backward import nodes_under
@@ -36,8 +36,7 @@ def cut_results(run: WatchedRun, flow: Flow, inputs: Collection[Any]) -> Mismatc
         return found
     with run.eager_results() as results:
         for end in (name for port, name in run.ports.items() if port in flow.entrances and name in results):
-            edges = (edge for node in nodes_under([results[end]]) for edge in node.next_functions)
-            under = {port_at(node, position) for node, position in edges if node is not None}
+            under = {port for node in nodes_under([results[end]]) for _, port in edges_of(node)}
             for name in suspects:
                 if name in results and port_of(results[name]) in under:
                     text = f"eager's has what comes through {end}, and the compiled one does not"

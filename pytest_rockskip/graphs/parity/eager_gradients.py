@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from pytest_rockskip.graphs.parity.excerpts import Excerpts, is_large
-from pytest_rockskip.graphs.parity.gradient_tap import Port, port_at, port_of
+from pytest_rockskip.graphs.parity.gradient_tap import Port, edges_of, port_of
 from pytest_rockskip.graphs.parity.heap import trim_heap_beside
 from pytest_rockskip.graphs.parity.observation import Observation, storages_of
 from pytest_rockskip.graphs.parity.own_backward import nodes_under
@@ -48,9 +48,8 @@ def _only_senders(ends: Sequence[Tensor], leaves: Mapping[str, Tensor]) -> dict[
     large = {name: port_of(leaf) for name, leaf in leaves.items() if is_large(leaf) and has_memory(leaf)}
     senders: defaultdict[Port, list[tuple[Any, int]]] = defaultdict(list)
     for node in nodes_under(ends) if large else ():
-        for index, (below, position) in enumerate(node.next_functions):
-            if below is not None:
-                senders[port_at(below, position)].append((node, index))
+        for index, port in edges_of(node):
+            senders[port].append((node, index))
     given = set(map(port_of, ends))
     return {
         name: senders[port][0]

@@ -76,10 +76,9 @@ def with_users_names(found: Mismatches, facts: GraphFacts, function: Function) -
 
 def note_fault(findings: ParityFindings, found: Mismatches, site: CallSite, suspect: Suspect) -> None:
     fault = Fault(found, str(site), suspect.facts.module, suspect.is_aside)
-    findings.faults.append(fault)
-    if len(findings.faults) > 1 or not findings.may_look_for_cause():
+    findings.add(fault)
+    if not fault.was_examined:
         return
-    fault.was_examined = True
     try:
         _find_cause(fault, site, suspect)
     except NoScriptError as error:

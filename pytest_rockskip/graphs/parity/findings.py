@@ -77,6 +77,11 @@ class ParityFindings:
     counts: Counts = field(default_factory=Counter)
     thread: int = field(default_factory=threading.get_ident)  # the test's
 
+    def add(self, fault: Fault) -> None:
+        """Only a test's first fault is examined."""
+        fault.was_examined = not self.faults and self.may_look_for_cause()
+        self.faults.append(fault)
+
 
 def summary_of(counts: Counts) -> list[str]:
     """How much a run has checked, and why not the rest."""

@@ -35,6 +35,11 @@ def port_at(node: Any, position: int) -> Port:
     return (_LEAF, id(node.variable)) if is_leaf else (number_of(node), position)
 
 
+def edges_of(node: Any) -> list[tuple[int, Port]]:
+    """For each gradient that a node passes on, its index and where it goes."""
+    return [(index, port_at(*edge)) for index, edge in enumerate(node.next_functions) if edge[0] is not None]
+
+
 def is_leaf_port(port: Port) -> bool:
     return port[0] == _LEAF
 
@@ -75,10 +80,9 @@ class Flow:
     def tap(self, node: Any, hooks: ExitStack) -> None:
         number = number_of(node)
         edges = [
-            (index, port_at(*edge)) for index, edge in enumerate(node.next_functions) if edge[0] is not None
-        ]
-        edges = [
-            (index, port) for index, port in edges if port[0] not in self.numbers or port in self._results
+            (index, port)
+            for index, port in edges_of(node)
+            if port[0] not in self.numbers or port in self._results
         ]
         if edges:
             self.fed |= {port for _, port in edges if port in self._results}
